@@ -1,0 +1,1 @@
+"""Sources, decoding, sampling, augmentation and tf.data pipelines."""

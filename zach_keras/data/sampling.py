@@ -1,0 +1,37 @@
+"""Seeded few-shot sampling."""
+
+import numpy as np
+
+from ..errors import InputError
+from .dataset import Dataset
+
+
+def few_shot_rows(dataset: Dataset, shots: int, seed: int) -> np.ndarray:
+    """Draw `shots` rows of each class from the train split, and return them in order.
+
+    The draw depends on the labels and the seed alone, so every model gets the same images, and a
+    smaller sample lies inside a larger one. `RandomState` is used because NumPy keeps its stream
+    the same in every release.
+    """
+    dataset.require_single_label()
+    if shots < 1:
+        raise InputError(f"The number of shots must be at least 1, not {shots}.")
+    labels = dataset.split("train").labels
+    counts = np.bincount(labels, minlength=dataset.num_classes)
+    if counts.min() < shots:
+        short = ", ".join(
+            f"class {name!r} has {count}"
+            for name, count in zip(dataset.class_names, counts, strict=True)
+            if count < shots
+        )
+        fix = (
+            f"Use --shots {counts.min()} or fewer."
+            if counts.min()
+            else "Number the classes from 0 with no gaps, and give each some training images."
+        )
+        raise InputError(
+            f"{dataset.name} has too few training images for {shots} a class: {short}. {fix}"
+        )
+    order = np.random.RandomState(seed).permutation(len(labels))
+    chosen = [order[labels[order] == label][:shots] for label in range(dataset.num_classes)]
+    return np.sort(np.concatenate(chosen))

@@ -1,0 +1,1 @@
+"""Metrics, intervals, explanations and the spatial probe."""

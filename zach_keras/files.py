@@ -1,0 +1,104 @@
+"""Writing files so that a kill or a full disk leaves the old version or the new one."""
+
+import contextlib
+import csv
+import hashlib
+import json
+import os
+import re
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from .errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def atomic(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path with the same suffix; on success, move what is there to `path`.
+
+    The block may create a file or a folder.
+    """
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".partial-{uuid.uuid4().hex[:12]}{path.suffix}")
+    try:
+        yield temporary
+        if temporary.is_file():
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+        if temporary.is_dir() and path.exists():
+            previous = path.rename(temporary.with_name(f".previous-{uuid.uuid4().hex[:12]}"))
+            temporary.rename(path)
+            _remove(previous)
+        else:
+            temporary.replace(path)
+    finally:
+        _remove(temporary)
+
+
+def remove_partials(folder: Path) -> None:
+    """Remove what `atomic` left in a folder when its process was killed. Hold the folder's lock."""
+    for path in folder.glob(".partial-*"):
+        _remove(path)
+
+
+def ensure_writable(folder: PathLike) -> Path:
+    """Create a folder and prove that files can be written in it."""
+    folder = Path(folder)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder) as file:
+            file.write(b"0")
+    except OSError as error:
+        raise InputError(
+            f"Cannot write in {folder}: {error.strerror}. Choose another output folder."
+        ) from error
+    return folder
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with atomic(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def write_json(path: PathLike, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=1) + "\n")
+
+
+def as_text(cell: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if not isinstance(cell, str) or re.fullmatch(r"[+-]?\d+(\.\d+)?|[+-]", cell):
+        return cell
+    return f"'{cell}" if re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell
+
+
+def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Write UTF-8 CSV in which no cell can become a formula."""
+    with (
+        atomic(path) as temporary,
+        temporary.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(map(as_text, header))
+        writer.writerows(map(as_text, row) for row in rows)
+
+
+def checksum(path: PathLike, algorithm: str = "md5") -> str:
+    """The hex digest of a file. MD5 is the default because MedMNIST publishes MD5."""
+    with open(path, "rb") as file:
+        return hashlib.file_digest(
+            file, lambda: hashlib.new(algorithm, usedforsecurity=False)
+        ).hexdigest()

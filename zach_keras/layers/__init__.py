@@ -1,0 +1,26 @@
+"""Keras layers. They use `keras.ops` alone, and load from a `.keras` file in safe mode."""
+
+from .attention import SelfAttention
+from .class_names import ClassNames
+from .dropout import CounterDropout
+from .encoder import AdaptiveResidual, ZeroTokenEncoder
+from .patches import PatchEmbedding
+from .tokens import AttentionPooling, ClassToken, PositionalEmbedding, ShuffleTokens
+from .views import MeanOverViews, Views
+from .whitening import PatchWhitening
+
+__all__ = [
+    "AdaptiveResidual",
+    "AttentionPooling",
+    "ClassNames",
+    "ClassToken",
+    "CounterDropout",
+    "MeanOverViews",
+    "PatchEmbedding",
+    "PatchWhitening",
+    "PositionalEmbedding",
+    "SelfAttention",
+    "ShuffleTokens",
+    "Views",
+    "ZeroTokenEncoder",
+]

@@ -1,0 +1,88 @@
+"""A fixed first convolution that decorrelates neighbouring pixels and colours."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+Tensor = Any
+
+
+@keras.saving.register_keras_serializable("zach_keras")
+class PatchWhitening(keras.layers.Layer):
+    """Projects each small patch on the principal components of the training patches.
+
+    Each component is scaled to about unit variance. Faint texture and stain differences then weigh
+    as much as brightness, which otherwise dominates a first layer. Until `adapt` is called, the
+    layer only maps pixels from 0-255 to about -2 to 2.
+
+    Args:
+        size: Side of a patch. The output has `size * size` times the input's channels.
+        strides: Step between patches. The last row and column are repeated to fill the last patch.
+        epsilon: Added to each component's variance, as a share of the pixels' variance, so that
+            noise is not amplified without limit.
+    """
+
+    def __init__(
+        self, size: int = 2, strides: int = 1, epsilon: float = 0.02, **kwargs: Any
+    ) -> None:
+        super().__init__(**{"dtype": "float32", **kwargs})
+        self.size = size
+        self.strides = strides
+        self.epsilon = epsilon
+
+    def build(self, input_shape: tuple) -> None:
+        width = self.size**2 * input_shape[-1]
+        self.kernel = self.add_weight(
+            shape=(width, width),
+            initializer=keras.initializers.Identity(1 / 64),
+            trainable=False,
+            name="kernel",
+        )
+        self.mean = self.add_weight(
+            shape=input_shape[-1:],
+            initializer=keras.initializers.Constant(127.5),
+            trainable=False,
+            name="mean",
+        )
+
+    def adapt(self, images: np.ndarray) -> None:
+        """Fit the layer to raw training images (count, height, width, channels)."""
+        images = np.asarray(images)
+        if not self.built:
+            self.build(images.shape)
+        mean = images.mean(axis=(0, 1, 2), dtype="float64")
+        width = self.kernel.shape[0]
+        covariance = np.zeros((width, width))
+        for image in images:
+            windows = np.lib.stride_tricks.sliding_window_view(
+                image - mean, (self.size, self.size), axis=(0, 1)
+            )
+            patches = windows.transpose(0, 1, 3, 4, 2).reshape(-1, width)
+            covariance += patches.T @ patches / (len(patches) * len(images))
+        variances, components = np.linalg.eigh(covariance)
+        floor = self.epsilon * max(variances.mean(), 1.0)
+        self.kernel.assign(components / np.sqrt(np.maximum(variances, 0) + floor))
+        self.mean.assign(mean)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        x = inputs - self.mean
+        for _ in range(self.size - 1):
+            x = ops.concatenate([x, x[:, -1:]], axis=1)
+            x = ops.concatenate([x, x[:, :, -1:]], axis=2)
+        kernel = ops.reshape(self.kernel, (self.size, self.size, inputs.shape[-1], -1))
+        return ops.conv(x, kernel, self.strides, data_format="channels_last")
+
+    def compute_output_shape(self, input_shape: tuple) -> tuple:
+        batch, height, width, channels = input_shape
+        step = self.strides
+        return (batch, -(-height // step), -(-width // step), self.size**2 * channels)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "size": self.size,
+            "strides": self.strides,
+            "epsilon": self.epsilon,
+        }

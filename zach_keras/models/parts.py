@@ -1,0 +1,98 @@
+"""The start and the end that every model shares."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import keras
+
+Tensor = Any
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+
+def image_input(input_shape: Sequence[int]) -> Tensor:
+    """The input of a model: raw pixels, 0-255, channels last."""
+    if len(input_shape) != 3 or any(side is None or side < 1 for side in input_shape):
+        raise ValueError(f"input_shape must be (height, width, channels), not {input_shape}.")
+    return keras.Input(tuple(int(side) for side in input_shape), dtype="float32", name="images")
+
+
+def prepare(
+    images: Tensor,
+    resize: int | None = None,
+    mean: Sequence[float] | None = None,
+    std: Sequence[float] | None = None,
+    interpolation: str = "bilinear",
+    colour: bool = False,
+) -> Tensor:
+    """Resize raw pixels, divide by 255 and standardise, all in float32.
+
+    Args:
+        images: The model's input.
+        resize: Side of the square to resize to, or None.
+        mean: Mean of each channel, on a scale of 0-1.
+        std: Standard deviation of each channel, on the same scale.
+        interpolation: For the resize.
+        colour: Present grey images as three equal channels.
+    """
+    if resize and tuple(images.shape[1:3]) != (resize, resize):
+        images = keras.layers.Resizing(resize, resize, interpolation, dtype="float32")(images)
+    if colour and images.shape[-1] == 1:
+        images = keras.layers.Concatenate(dtype="float32")([images] * 3)
+    if colour and images.shape[-1] != 3:
+        raise ValueError(f"This model takes 1 or 3 channels, not {images.shape[-1]}.")
+    if mean is None or std is None:
+        return keras.layers.Rescaling(1 / 255, dtype="float32")(images)
+    scale = [1 / (255 * float(spread)) for spread in std]
+    offset = [-float(centre) / float(spread) for centre, spread in zip(mean, std, strict=True)]
+    return keras.layers.Rescaling(scale, offset, dtype="float32")(images)
+
+
+def classify(features: Tensor, num_classes: int, activation: str | None = "softmax") -> Tensor:
+    """The classifier, in float32 under any precision policy."""
+    if num_classes < 1:
+        raise ValueError(f"num_classes must be at least 1, not {num_classes}.")
+    if num_classes == 1 and activation == "softmax":
+        raise ValueError(
+            "A softmax over one output is always 1. "
+            'Use num_classes=2, or classifier_activation="sigmoid".'
+        )
+    dense = keras.layers.Dense(int(num_classes), activation, dtype="float32", name="classifier")
+    return dense(features)
+
+
+def frozen_under_head(
+    backbone: keras.Model, head: Callable[[Tensor], Tensor], name: str
+) -> keras.Model:
+    """Join a model named "backbone", frozen, to a head, so that `frozen_parts` finds both."""
+    backbone.trainable = False
+    features = keras.Input(backbone.output_shape[1:])
+    top = keras.Model(features, head(features), name="head")
+    images = image_input(backbone.input_shape[1:])
+    return keras.Model(images, top(backbone(images)), name=name)
+
+
+def frozen_parts(network: keras.Model) -> tuple[keras.Model, keras.Model] | None:
+    """The backbone and the head of a model whose features need computing only once."""
+    layers = network.layers[1:]
+    if [layer.name for layer in layers] == ["backbone", "head"] and not layers[0].trainable:
+        return layers[0], layers[1]
+    return None
+
+
+def walk(layer: keras.Layer) -> Iterator[keras.Layer]:
+    """A layer and all the layers inside it, each once, in the order in which they were added."""
+    seen: set[int] = set()
+
+    def visit(item: Any) -> Iterator[keras.Layer]:
+        if isinstance(item, list | tuple):
+            for child in item:
+                yield from visit(child)
+        elif isinstance(item, keras.Layer) and id(item) not in seen:
+            seen.add(id(item))
+            yield item
+            is_model = isinstance(item, keras.Model)
+            yield from visit(item.layers if is_model else list(vars(item).values()))
+
+    return visit(layer)

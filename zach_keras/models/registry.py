@@ -1,0 +1,156 @@
+"""Every model by name."""
+
+import dataclasses
+import difflib
+import importlib
+import inspect
+import json
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from ..errors import InputError
+from ..files import PathLike, checksum
+from .trained import load_model, network_of
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelSpec:
+    """How to build and train one model.
+
+    Attributes:
+        name: Its name in commands and results.
+        factory: Takes `input_shape` and `num_classes`; returns a model from raw pixels to
+            probabilities.
+        groups: Names that select it together with others.
+        xla_on_cpu: Whether XLA makes it faster on a CPU.
+        micro_batch: Given the image shape, how many images a CPU should work on at once.
+        logistic_c: If set, the head is fitted by scikit-learn with this C, whatever the recipe.
+        load_pretrained: Loads the publisher's weights, or a local copy of them if given a path,
+            and returns a description of what it loaded.
+    """
+
+    name: str
+    factory: Callable[..., keras.Model]
+    groups: tuple[str, ...] = ()
+    xla_on_cpu: bool = False
+    micro_batch: Callable[[Sequence[int]], int] | None = None
+    logistic_c: float | None = None
+    load_pretrained: Callable[[keras.Model, Path | None], str] | None = None
+
+    def accepts(self, option: str) -> bool:
+        return option in inspect.signature(self.factory).parameters
+
+    def changed_options(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The options that differ from the defaults, as JSON values."""
+        parameters = inspect.signature(self.factory).parameters
+        open_ended = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+        known = [name for name in parameters if name not in ("input_shape", "num_classes")]
+        if (unknown := sorted(set(options) - set(known))) and not open_ended:
+            raise InputError(
+                f"{self.name} has no option {unknown[0]}. It has: {', '.join(known) or 'none'}."
+            )
+        return {
+            name: json.loads(json.dumps(value))
+            for name, value in sorted(options.items())
+            if name not in parameters
+            or json.dumps(value) != json.dumps(parameters[name].default, default=repr)
+        }
+
+
+_MODELS: dict[str, ModelSpec] = {}
+
+
+def register_model(spec: ModelSpec) -> None:
+    """Add a model to this process's registry."""
+    if spec.name in _MODELS:
+        raise ValueError(f"A model named {spec.name!r} is registered already.")
+    _MODELS[spec.name] = spec
+
+
+def list_models(group: str | None = None) -> list[str]:
+    """The names of all models, or of those in one group."""
+    return [name for name, spec in _MODELS.items() if group is None or group in spec.groups]
+
+
+def expand_groups(names: Sequence[str]) -> list[str]:
+    """Replace each group's name by its models, and drop repeats."""
+    return list(dict.fromkeys(model for name in names for model in list_models(name) or [name]))
+
+
+def model_spec(name: str) -> ModelSpec:
+    """Look up a name, or import a factory given as `package.module:function`."""
+    if name in _MODELS:
+        return _MODELS[name]
+    if ":" in name:
+        module, _, function = name.partition(":")
+        try:
+            factory = getattr(importlib.import_module(module), function)
+            inspect.signature(factory)
+        except (ImportError, AttributeError, ValueError, TypeError) as error:
+            raise InputError(
+                f"Cannot import the model factory {name}: {error}. "
+                "Install its package, or add its folder to PYTHONPATH."
+            ) from error
+        return ModelSpec(name, factory)
+    close = difflib.get_close_matches(name, _MODELS, 1)
+    hint = f" Did you mean {close[0]}?" if close else ""
+    raise InputError(
+        f"There is no model named {name!r}.{hint} "
+        f"Choose from {', '.join(_MODELS)}, or give package.module:function."
+    )
+
+
+def create_model(
+    name: str,
+    input_shape: Sequence[int] = (224, 224, 3),
+    num_classes: int = 9,
+    weights: PathLike | None = None,
+    **options: Any,
+) -> keras.Model:
+    """Build a model that takes raw pixels, 0-255, and returns probabilities.
+
+    Args:
+        name: One of `list_models()`, or `package.module:function`.
+        input_shape: (height, width, channels).
+        num_classes: Number of outputs.
+        weights: None for random weights, "pretrained" for the publisher's, or a path.
+        **options: Arguments of the model's factory.
+    """
+    spec = model_spec(name)
+    spec.changed_options(options)
+    try:
+        model = spec.factory(input_shape=tuple(input_shape), num_classes=num_classes, **options)
+    except InputError:
+        raise
+    except (ValueError, TypeError) as error:
+        raise InputError(f"Cannot build {name}: {error}") from error
+    load_weights(name, model, weights)
+    return model
+
+
+def load_weights(name: str, model: keras.Model, weights: PathLike | None) -> str:
+    """Load starting weights into a model, and return a description of them for the record."""
+    spec = model_spec(name)
+    if weights is None:
+        return "random"
+    if weights == "pretrained":
+        if spec.load_pretrained is None:
+            raise InputError(f"{name} has no pretrained weights. Give a path, or start at random.")
+        return spec.load_pretrained(model, None)
+    path = Path(weights)
+    if not path.is_file():
+        raise InputError(f"There is no weights file at {path}.")
+    try:
+        if path.suffix == ".keras":
+            model.set_weights(network_of(load_model(path)).get_weights())
+        elif spec.load_pretrained is None:
+            model.load_weights(path)
+        else:
+            spec.load_pretrained(model, path)
+    except (ValueError, OSError, KeyError) as error:
+        reason = str(error).strip().splitlines()[0][:300]
+        raise InputError(f"{path} does not hold weights for this {name}: {reason}") from error
+    return f"{path.name} sha256:{checksum(path, 'sha256')}"

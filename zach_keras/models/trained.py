@@ -1,0 +1,93 @@
+"""A trained model: a network together with its views and its class names, in one `.keras` file."""
+
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import keras
+
+from ..errors import InputError
+from ..files import PathLike, atomic
+from ..layers import ClassNames, MeanOverViews, Views
+from .parts import image_input
+
+
+def package(
+    network: keras.Model,
+    class_names: ClassNames | Sequence[str],
+    views: Sequence[int] = (0,),
+    centre_crop: float = 1.0,
+) -> keras.Model:
+    """Wrap a network for saving and serving. The weights are shared, not copied.
+
+    Args:
+        network: From raw pixels to probabilities.
+        class_names: The names, or a `ClassNames` layer.
+        views: Average the probabilities over these mirror images; see `layers.Views`.
+        centre_crop: Enlarge the image so that the network sees this share of each side.
+    """
+    if not isinstance(class_names, ClassNames):
+        class_names = ClassNames(class_names)
+    height, width, _ = network.input_shape[1:]
+    x = images = image_input(network.input_shape[1:])
+    if centre_crop < 1:
+        larger = int(height / centre_crop), int(width / centre_crop)
+        x = keras.layers.Resizing(*larger, dtype="float32")(x)
+        top, left = (larger[0] - height) // 2, (larger[1] - width) // 2
+        margins = ((top, larger[0] - height - top), (left, larger[1] - width - left))
+        x = keras.layers.Cropping2D(margins, dtype="float32")(x)
+    x = MeanOverViews(len(views))(network(Views(views)(x))) if len(views) > 1 else network(x)
+    return keras.Model(images, class_names(x), name=f"trained_{network.name}")
+
+
+def class_names_of(model: keras.Model) -> ClassNames:
+    """The layer that holds a trained model's class names and decision rule."""
+    if not isinstance(model.layers[-1], ClassNames):
+        raise InputError(
+            "This model holds no class names, so zach-keras did not train it. "
+            "Add them with zach_keras.package(model, class_names) and save the result."
+        )
+    return model.layers[-1]
+
+
+def network_of(model: keras.Model) -> keras.Model:
+    """The network inside a packaged model; any other model is returned as it is."""
+    if not isinstance(model.layers[-1], ClassNames):
+        return model
+    return next((layer for layer in model.layers if isinstance(layer, keras.Model)), model)
+
+
+def views_of(model: keras.Model) -> tuple[int, ...]:
+    return next((layer.views for layer in model.layers if isinstance(layer, Views)), (0,))
+
+
+def save_model(model: keras.Model, path: PathLike) -> None:
+    with atomic(path) as temporary:
+        model.save(temporary)
+
+
+def load_model(source: PathLike | keras.Model) -> keras.Model:
+    """Open an image model's `.keras` file in safe mode. A model is returned as it is."""
+    if isinstance(source, keras.Model):
+        return source
+    path = Path(source)
+    if (path / "model.keras").is_file():
+        path = path / "model.keras"
+    if not path.is_file():
+        raise InputError(f"There is no model file at {path}. Give the path of a .keras file.")
+    if path.suffix != ".keras" or not zipfile.is_zipfile(path):
+        raise InputError(f"{path} is damaged or is not a .keras model file.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if (member := archive.testzip()) is not None:
+                raise ValueError(f"{member} fails its checksum")
+        model = keras.saving.load_model(path, compile=False, safe_mode=True)
+        shapes = model.input_shape, model.output_shape
+    except Exception as error:  # Keras, h5py and zipfile raise many kinds on a bad file.
+        reason = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
+        raise InputError(
+            f"{path} is damaged, or needs code that zach-keras does not have: {reason}"
+        ) from error
+    if [len(shape) for shape in shapes] != [4, 2] or None in shapes[0][1:]:
+        raise InputError(f"{path} is not an image classifier: it maps {shapes[0]} to {shapes[1]}.")
+    return model

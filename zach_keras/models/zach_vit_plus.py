@@ -1,0 +1,74 @@
+"""ZACH-ViT's encoder behind a convolutional stem: the model of the tuned recipe."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+
+from ..layers import PatchWhitening, ZeroTokenEncoder
+from .parts import classify, image_input
+
+Tensor = Any
+
+WORKING_SIDE = 40
+"""Larger images are halved by strided layers until their mean side is at most this."""
+
+TOKEN_SIDE = 8
+"""The stem stops pooling once the mean side is at most this."""
+
+
+def _side(x: Tensor) -> float:
+    return (x.shape[1] * x.shape[2]) ** 0.5
+
+
+def _convolve(x: Tensor, width: int, strides: int = 1, pool: bool = False) -> Tensor:
+    x = keras.layers.Conv2D(width, 3, strides, "same", use_bias=False)(x)
+    if pool:
+        x = keras.layers.MaxPooling2D(padding="same")(x)
+    return keras.layers.ReLU()(keras.layers.BatchNormalization(momentum=0.9)(x))
+
+
+def zach_vit_plus(
+    input_shape: Sequence[int] = (28, 28, 3),
+    num_classes: int = 9,
+    stem_units: Sequence[int] = (32, 64, 96),
+    transformer_units: Sequence[int] = (96,),
+    num_heads: int = 4,
+    classifier_activation: str | None = "softmax",
+    *,
+    halvings: int | None = None,
+    whitening: bool = True,
+) -> keras.Model:
+    """Build the model. It takes raw pixels, 0-255.
+
+    Before a plain `fit`, call `model.get_layer("whitening").adapt(images)`.
+
+    Args:
+        input_shape: (height, width, channels).
+        num_classes: Number of outputs.
+        stem_units: Widths of the 3 x 3 convolutions. Each but the first is followed by pooling,
+            while the grid is larger than `TOKEN_SIDE`.
+        transformer_units: The width of each encoder block. `()` leaves the encoder out.
+        num_heads: Attention heads.
+        classifier_activation: "softmax", "sigmoid", or None for logits.
+        halvings: How often the image is halved before the stem. Default: see `WORKING_SIDE`.
+        whitening: If False, only colours are whitened, not 2 x 2 patches.
+    """
+    images = image_input(input_shape)
+    if halvings is None:
+        halvings = next(n for n in range(32) if _side(images) / 2**n <= WORKING_SIDE)
+    if halvings < 0:
+        raise ValueError(f"halvings must be at least 0, not {halvings}.")
+    size = 2 if whitening and min(input_shape[:2]) > 1 else 1
+    x = PatchWhitening(size, min(size, 1 + halvings), name="whitening")(images)
+    for _ in range(halvings - (size - 1)):
+        x = _convolve(x, stem_units[0], strides=2)
+    for index, width in enumerate(stem_units):
+        x = _convolve(x, width, pool=index > 0 and _side(x) > TOKEN_SIDE)
+    x = keras.layers.Reshape((x.shape[1] * x.shape[2], x.shape[3]), name="tokens")(x)
+    if transformer_units:
+        x = ZeroTokenEncoder(transformer_units, num_heads, dropout=0.0, name="encoder")(x)
+    x = keras.layers.GlobalAveragePooling1D(name="pooling")(x)
+    return keras.Model(
+        images, classify(x, num_classes, classifier_activation), name="zach_vit_plus"
+    )

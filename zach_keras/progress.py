@@ -1,0 +1,52 @@
+"""Progress on standard error: a live bar in a terminal, an occasional line in a log."""
+
+import contextlib
+import datetime
+import time
+from collections.abc import Callable, Iterator
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+Report = Callable[[float, float], None]
+"""Called with the work done and the total."""
+
+LOG_INTERVAL_SECONDS = 20
+
+console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+
+
+@contextlib.contextmanager
+def progress(description: str, enabled: bool = True) -> Iterator[Report]:
+    """Yield a function that reports progress, shown with the time left."""
+    if not enabled:
+        yield lambda done, total: None
+    elif console.is_terminal:
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeRemainingColumn(),
+            TextColumn("left"),
+        )
+        with Progress(*columns, console=console, transient=True, speed_estimate_period=600) as bar:
+            task = bar.add_task(description, total=None)
+            yield lambda done, total: bar.update(task, completed=done, total=total)
+    else:
+        yield _log_lines(description)
+
+
+def _log_lines(description: str) -> Report:
+    start = shown = time.monotonic()
+    first: float | None = None
+
+    def report(done: float, total: float) -> None:
+        nonlocal first, shown
+        first = done if first is None else first
+        now = time.monotonic()
+        if now - shown >= LOG_INTERVAL_SECONDS and first < done <= total:
+            left = datetime.timedelta(seconds=round((now - start) * (total - done) / (done - first)))
+            console.print(f"{description}: {done / total:.0%}, {left} left")
+            shown = now
+
+    return report

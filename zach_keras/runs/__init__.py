@@ -1,0 +1,1 @@
+"""The run folder: its format, its results, and running what is missing."""

@@ -1,0 +1,1 @@
+"""Recipes, the runtime, and the one training loop."""

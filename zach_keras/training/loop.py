@@ -1,0 +1,91 @@
+"""The one training loop."""
+
+import math
+import time
+from pathlib import Path
+
+import numpy as np
+
+from ..data.pipeline import training_batches
+from ..data.stores import Images
+from ..errors import InputError
+from ..progress import Report
+from . import checkpoint
+from .checkpoint import History
+from .recipes import Plan
+from .runtime import Devices
+from .step import Stepper
+
+
+class TrainingDiverged(InputError):
+    """The loss or the weights stopped being finite."""
+
+
+def run_epochs(
+    stepper: Stepper,
+    inputs: Images,
+    labels: np.ndarray,
+    plan: Plan,
+    seed: int,
+    devices: Devices,
+    checkpoint_path: Path | None = None,
+    report: Report | None = None,
+) -> History:
+    """Train to the end of the plan, from the checkpoint if there is one.
+
+    Returns:
+        For each epoch, the loss and accuracy on its augmented batches, the last learning rate, and
+        the seconds that it took.
+    """
+    history = checkpoint.restore(checkpoint_path, stepper.variables, devices)
+    step = len(history) * plan.steps_per_epoch
+    started = time.perf_counter()
+    batches = iter(
+        training_batches(
+            inputs,
+            labels,
+            plan.order,
+            plan.epochs,
+            seed,
+            first_epoch=len(history),
+            augmentation=plan.augmentation,
+            label_smoothing=plan.recipe.label_smoothing,
+            num_classes=stepper.network.output_shape[-1],
+        )
+    )
+    for epoch in range(len(history) + 1, plan.epochs + 1):
+        totals = np.zeros(3)
+        for _ in range(plan.steps_per_epoch):
+            images, targets = next(batches)
+            rate = plan.rate(step)
+            loss, right = stepper(images, targets, rate, seed, step)
+            if not math.isfinite(loss):
+                raise _diverged(epoch, checkpoint_path)
+            totals += (loss, right, len(images))
+            step += 1
+            if report:
+                report(step, plan.steps)
+        if not all(np.isfinite(weights).all() for weights in stepper.network.get_weights()):
+            raise _diverged(epoch, checkpoint_path)
+        now = time.perf_counter()
+        history.append(
+            {
+                "epoch": epoch,
+                "loss": float(totals[0] / totals[2]),
+                "accuracy": float(totals[1] / totals[2]),
+                "learning_rate": rate,
+                "seconds": now - started,
+            }
+        )
+        started = now
+        if checkpoint_path and devices.is_chief:
+            checkpoint.save(checkpoint_path, stepper.variables, history)
+    return history
+
+
+def _diverged(epoch: int, path: Path | None) -> TrainingDiverged:
+    kept = f" The last good epoch is kept in {path}." if path and path.exists() else ""
+    return TrainingDiverged(
+        f"The loss or the weights stopped being finite in epoch {epoch}. "
+        f"Try a lower --learning-rate, or --precision float32.{kept}"
+    )

@@ -1,0 +1,148 @@
+"""Devices, distribution strategy, precision and XLA."""
+
+import contextlib
+import ctypes
+import dataclasses
+import functools
+import json
+import os
+import platform
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from ..errors import InputError
+
+CHOICES = {
+    "strategy": ("auto", "single", "mirrored", "multi-worker"),
+    "precision": ("auto", "float32", "mixed_float16", "mixed_bfloat16"),
+    "xla": ("auto", "on", "off"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Runtime:
+    """Where and how to compute.
+
+    Attributes:
+        strategy: "auto" is multi-worker if TF_CONFIG names several workers, mirrored if there are
+            several GPUs, and otherwise single.
+        precision: "auto" is float32 on CPU, bfloat16 on GPUs from compute capability 8, and
+            float16 with loss scaling on 7.x.
+        xla: "auto" is on for GPUs, and on CPU for the models whose registry entry says it helps.
+    """
+
+    strategy: str = "auto"
+    precision: str = "auto"
+    xla: str = "auto"
+
+    def __post_init__(self) -> None:
+        for name, choices in CHOICES.items():
+            if (value := getattr(self, name)) not in choices:
+                raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+
+    def strategy_name(self) -> str:
+        if self.strategy != "auto":
+            return self.strategy
+        if _cluster_size() > 1:
+            return "multi-worker"
+        return "mirrored" if len(gpus()) > 1 else "single"
+
+    def policy(self) -> str:
+        if self.precision != "auto":
+            return self.precision
+        details = map(tf.config.experimental.get_device_details, gpus())
+        oldest = min((item.get("compute_capability", (0,))[0] for item in details), default=0)
+        return "mixed_bfloat16" if oldest >= 8 else "mixed_float16" if oldest == 7 else "float32"
+
+    def compiles(self, helps_on_cpu: bool) -> bool:
+        return self.xla == "on" or (self.xla == "auto" and (helps_on_cpu or bool(gpus())))
+
+    def devices(self) -> "Devices":
+        """Start the strategy. For multi-worker, call this before any other TensorFlow work."""
+        return _devices(self.strategy_name())
+
+
+def gpus() -> list[Any]:
+    return tf.config.get_visible_devices("GPU")
+
+
+def _cluster_size() -> int:
+    try:
+        cluster = json.loads(os.environ.get("TF_CONFIG") or "{}").get("cluster", {})
+        return len(cluster.get("worker", ())) + len(cluster.get("chief", ()))
+    except (ValueError, AttributeError) as error:
+        raise InputError(f"TF_CONFIG is not a JSON object with a cluster: {error}") from error
+
+
+@dataclasses.dataclass(frozen=True)
+class Devices:
+    """A started strategy, and what its workers need to act as one."""
+
+    name: str
+    strategy: tf.distribute.Strategy
+    is_chief: bool = True
+
+    def from_chief(self, array: Any) -> np.ndarray:
+        """The chief's value of an array, on every worker. All of them must call this."""
+        array = np.asarray(array)
+        if self.name != "multi-worker":
+            return array
+        own = array.astype("float64") if self.is_chief else np.zeros(array.shape)
+        spread = self.strategy.experimental_distribute_values_from_function(
+            lambda context: tf.constant(own * (context.replica_id_in_sync_group == 0))
+        )
+        return np.asarray(self.strategy.reduce("SUM", spread, axis=None)).astype(array.dtype)
+
+
+@functools.cache
+def _devices(name: str) -> Devices:
+    for gpu in gpus():
+        with contextlib.suppress(RuntimeError, ValueError):  # The caller has set it up already.
+            tf.config.experimental.set_memory_growth(gpu, True)
+    if name == "single":
+        return Devices(name, tf.distribute.get_strategy())
+    if name == "mirrored":
+        devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+        return Devices(name, tf.distribute.MirroredStrategy(devices))
+    if not _cluster_size():
+        raise InputError(
+            "The multi-worker strategy needs TF_CONFIG to name the workers. "
+            "Set it on each machine, or use --strategy auto."
+        )
+    strategy = tf.distribute.MultiWorkerMirroredStrategy()
+    resolver = strategy.cluster_resolver
+    first = "chief" if "chief" in resolver.cluster_spec().jobs else "worker"
+    return Devices(name, strategy, (resolver.task_type, resolver.task_id) == (first, 0))
+
+
+@contextlib.contextmanager
+def precision_policy(name: str) -> Iterator[None]:
+    """Build layers under a policy, and put the caller's back afterwards."""
+    previous = keras.config.dtype_policy()
+    keras.config.set_dtype_policy(name)
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(previous)
+
+
+def keep_freed_memory() -> bool:
+    """Have glibc reuse large blocks in this process, and say whether it agreed.
+
+    By default it maps and unmaps each large tensor, and the page faults can double a step's time.
+    The commands call this; the library leaves the choice to its caller.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        return False
+    trim_threshold, mmap_threshold = -1, -3
+    libc = ctypes.CDLL(None)
+    return bool(libc.mallopt(trim_threshold, 2**30) and libc.mallopt(mmap_threshold, 2**28))
+
+
+def cpu_cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

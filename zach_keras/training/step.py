@@ -1,0 +1,157 @@
+"""One optimiser step, on one device or many.
+
+`model.fit` fails under `MultiWorkerMirroredStrategy` and turns XLA off under any strategy with
+several replicas. Here the gradient is a pure function, which XLA compiles under every strategy;
+only the exchange of gradients lies outside it.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from ..models.parts import walk
+from .optimizers import make_optimizer
+
+Tensor = Any
+
+
+def shares(count: int, parts: int) -> list[tuple[int, int]]:
+    """Cut `range(count)` into consecutive (start, stop) pairs of nearly equal length."""
+    return list(itertools.pairwise(-(-count * part // parts) for part in range(parts + 1)))
+
+
+class Stepper:
+    """Trains a network that returns probabilities, on the mean cross-entropy of each batch.
+
+    Dropout masks depend on the seed, the step and the replica alone, so a resumed run draws the
+    masks that an unbroken one would.
+
+    Args:
+        network: Built under the strategy's scope.
+        optimizer: A name that `make_optimizer` knows.
+        weight_decay: For the optimiser.
+        strategy: Splits each batch over its replicas.
+        xla: Compile the gradient.
+        micro_batch: Images that a replica works on at once; the gradients add up to those of the
+            whole batch. Ignored for a network with batch norm, whose statistics it would change.
+        loss_scaling: Scale the loss dynamically, for float16.
+    """
+
+    def __init__(
+        self,
+        network: keras.Model,
+        optimizer: str,
+        weight_decay: float = 0.0,
+        strategy: tf.distribute.Strategy | None = None,
+        xla: bool = False,
+        micro_batch: int | None = None,
+        loss_scaling: bool = False,
+    ) -> None:
+        self.network = network
+        self.strategy = strategy or tf.distribute.get_strategy()
+        self.xla = xla
+        weights = {id(variable) for variable in network.weights}
+        self._seeds = [v for v in network.non_trainable_variables if id(v) not in weights]
+        self._statistics = [
+            variable
+            for layer in walk(network)
+            if isinstance(layer, keras.layers.BatchNormalization) and layer.trainable
+            for variable in layer.non_trainable_weights
+        ]
+        self.micro_batch = None if self._statistics else micro_batch
+        with self.strategy.scope():
+            self.optimizer = make_optimizer(optimizer, weight_decay, network.trainable_variables)
+            if loss_scaling:
+                self.optimizer = keras.optimizers.LossScaleOptimizer(self.optimizer)
+            self.optimizer.build(network.trainable_variables)
+        self._fresh_optimizer = [variable.numpy() for variable in self.optimizer.variables]
+        self._largest = 0
+        self._distributed = self.strategy is not tf.distribute.get_strategy()
+        self.gradients = tf.function(self._gradients, jit_compile=xla, autograph=False)
+        # Under a strategy the update talks to the other replicas, which a nested function cannot.
+        self._apply = (
+            self._update
+            if self._distributed
+            else tf.function(self._update, jit_compile=xla, autograph=False)
+        )
+        self._step = tf.function(self._run, autograph=False)
+
+    @property
+    def variables(self) -> list[keras.Variable]:
+        """Everything that a checkpoint must hold."""
+        return [*self.network.weights, *self.optimizer.variables]
+
+    def restart(self, weights: Sequence[np.ndarray]) -> None:
+        """Begin another run from these weights, keeping the compiled functions."""
+        for variable, value in zip(self.variables, [*weights, *self._fresh_optimizer], strict=True):
+            variable.assign(value)
+
+    def __call__(
+        self, images: Tensor, targets: Tensor, rate: float, seed: int = 0, step: int = 0
+    ) -> tuple[float, float]:
+        """Update on one global batch, and return its summed loss and its count of right answers."""
+        self.optimizer.learning_rate = rate
+        self._largest = max(self._largest, len(images))
+        loss, right = self._step(images, targets, tf.constant([seed, step], "int64"))
+        return float(loss), float(right)
+
+    def _run(self, images: Tensor, targets: Tensor, key: Tensor) -> Tensor:
+        totals = self.strategy.run(self._replica, (images, targets, key))
+        return self.strategy.reduce("SUM", totals, axis=None)
+
+    def _replica(self, images: Tensor, targets: Tensor, key: Tensor) -> Tensor:
+        context = tf.distribute.get_replica_context()
+        replica = int(tf.get_static_value(context.replica_id_in_sync_group))
+        replicas, count = context.num_replicas_in_sync, images.shape[0]
+        start, stop = shares(count, replicas)[replica]
+        if self._statistics:  # Padding would enter the statistics, so this shape is compiled too.
+            size = max(1, stop - start)
+        else:
+            size = min(self.micro_batch or self._largest, -(-self._largest // replicas))
+        results: list[Any] = []
+        for first in range(start, max(stop, start + 1), size):
+            rows = first + np.arange(size)
+            weights = tf.constant((rows < stop) / count, "float32")
+            rows = np.minimum(rows, count - 1)
+            x, y = tf.gather(images, rows), tf.gather(targets, rows)
+            part = tf.concat([key, [first]], axis=0)
+            # Two micro-batches run at a time, whatever the number of cores, to bound memory.
+            with tf.control_dependencies([results[-2][0]] if len(results) > 1 else []):
+                results.append(self.gradients(x, y, weights, part))
+        totals, gradients, statistics = tf.nest.map_structure(lambda *p: tf.add_n(p), *results)
+        if statistics and self._distributed:
+            share = (stop - start) / count
+            statistics = context.all_reduce("SUM", [value * share for value in statistics])
+        self._apply(gradients, statistics)
+        return totals * count
+
+    def _update(self, gradients: Sequence[Tensor], statistics: Sequence[Tensor]) -> None:
+        self.optimizer.apply(gradients, self.network.trainable_variables)
+        for variable, value in zip(self._statistics, statistics, strict=True):
+            variable.assign(value)
+
+    def _gradients(self, images: Tensor, targets: Tensor, weights: Tensor, key: Tensor) -> tuple:
+        seed, step, part = tf.unstack(key)
+        states = [
+            (variable, tf.stack([(seed * 7919 + index * 15485863 + part) % 2**31, step * 16]))
+            for index, variable in enumerate(self._seeds)
+        ]
+        variables = [variable.value for variable in self.network.trainable_variables]
+        with tf.GradientTape() as tape, keras.StatelessScope(states, collect_losses=True) as scope:
+            probabilities = self.network(images, training=True)
+            losses = keras.losses.categorical_crossentropy(targets, probabilities)
+            penalty = sum(tf.cast(extra, "float32") for extra in self.network.losses)
+            loss = tf.reduce_sum((losses + penalty) * weights)
+            scaled = self.optimizer.scale_loss(loss)
+        gradients = tape.gradient(scaled, variables, unconnected_gradients="zero")
+        right = tf.cast(tf.argmax(probabilities, 1) == tf.argmax(targets, 1), "float32")
+        statistics = [scope.get_current_value(variable) for variable in self._statistics]
+        return (
+            tf.stack([loss, tf.reduce_sum(right * weights)]),
+            [tf.convert_to_tensor(gradient) for gradient in gradients],
+            statistics,
+        )
