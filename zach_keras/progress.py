@@ -45,7 +45,9 @@ def _log_lines(description: str) -> Report:
         first = done if first is None else first
         now = time.monotonic()
         if now - shown >= LOG_INTERVAL_SECONDS and first < done <= total:
-            left = datetime.timedelta(seconds=round((now - start) * (total - done) / (done - first)))
+            left = datetime.timedelta(
+                seconds=round((now - start) * (total - done) / (done - first))
+            )
             console.print(f"{description}: {done / total:.0%}, {left} left")
             shown = now
 

@@ -101,9 +101,9 @@ class Dataset:
             )
 
 
-def content_checksum(*splits: Split | None) -> str:
+def content_checksum(*splits: Split | None, class_names: Sequence[str] = ()) -> str:
     """A digest of pixels, labels and groups, for data that is not one file."""
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(ascii(list(class_names)).encode())
     for split in splits:
         digest.update(repr(split and split.images.shape).encode())
         if split is not None:

@@ -55,6 +55,11 @@ def catalogue() -> dict[str, Entry]:
     return entries
 
 
+def nearest_size(side: int) -> int:
+    """The published size to resize from: the largest that is not above `side`."""
+    return max((size for size in SIZES if size <= side), default=SIZES[0])
+
+
 def load_official(name: str, size: int = 28, data_dir: PathLike | None = None) -> Dataset:
     """Open a set by name, downloading it if need be."""
     entry = catalogue()[name]
@@ -116,7 +121,9 @@ def load_objects(*objects: Any) -> Dataset:
     path = Path(getattr(first, "root", "")) / f"{first.flag}{getattr(first, 'size_flag', '')}.npz"
     if path.is_file():
         stored = load_npz(path)
-        same = all(content_checksum(getattr(stored, n)) == content_checksum(s) for n, s in splits.items())
+        same = all(
+            content_checksum(getattr(stored, n)) == content_checksum(s) for n, s in splits.items()
+        )
         if same and stored.official:
             return stored
         splits = {**dict(stored.splits()), **splits}

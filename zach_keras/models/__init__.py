@@ -23,6 +23,6 @@ _SCRATCH = ("all", "scratch")
 for _spec in (
     ModelSpec("zach-vit", functools.partial(zach_vit, resize=224), _SCRATCH, xla_on_cpu=True),
     ModelSpec("zach-vit-plus", zach_vit_plus),
-    ModelSpec("logreg", logreg, logistic_c=1.0),
+    ModelSpec("logreg", logreg, groups=("frozen",), logistic_c=1.0),
 ):
     register_model(_spec)

@@ -153,4 +153,4 @@ def load_weights(name: str, model: keras.Model, weights: PathLike | None) -> str
     except (ValueError, OSError, KeyError) as error:
         reason = str(error).strip().splitlines()[0][:300]
         raise InputError(f"{path} does not hold weights for this {name}: {reason}") from error
-    return f"{path.name} sha256:{checksum(path, 'sha256')}"
+    return f"a file, sha256:{checksum(path, 'sha256')}"

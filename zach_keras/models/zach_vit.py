@@ -70,7 +70,12 @@ def zach_vit(
     )
     images = image_input(input_shape)
     x = PatchEmbedding(
-        transformer_units[0], patch_size, resize, embedding_activation, fold_resize, name="embedding"
+        transformer_units[0],
+        patch_size,
+        resize,
+        embedding_activation,
+        fold_resize,
+        name="embedding",
     )(prepare(images))
     if shuffle_patches:
         x = ShuffleTokens(name="shuffle")(x)

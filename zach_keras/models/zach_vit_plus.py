@@ -38,6 +38,7 @@ def zach_vit_plus(
     *,
     halvings: int | None = None,
     whitening: bool = True,
+    pools: Sequence[int] = (1, 2),
 ) -> keras.Model:
     """Build the model. It takes raw pixels, 0-255.
 
@@ -64,7 +65,7 @@ def zach_vit_plus(
     for _ in range(halvings - (size - 1)):
         x = _convolve(x, stem_units[0], strides=2)
     for index, width in enumerate(stem_units):
-        x = _convolve(x, width, pool=index > 0 and _side(x) > TOKEN_SIDE)
+        x = _convolve(x, width, pool=index in pools and _side(x) > TOKEN_SIDE)
     x = keras.layers.Reshape((x.shape[1] * x.shape[2], x.shape[3]), name="tokens")(x)
     if transformer_units:
         x = ZeroTokenEncoder(transformer_units, num_heads, dropout=0.0, name="encoder")(x)

@@ -9,7 +9,7 @@ import keras
 import numpy as np
 
 from ..errors import InputError
-from ..files import atomic
+from ..files import atomic, write_csv
 from .runtime import Devices
 
 History = list[dict[str, float]]
@@ -37,3 +37,8 @@ def restore(path: Path | None, variables: Sequence[keras.Variable], devices: Dev
         variable.assign(devices.from_chief(value))
     epochs = int(devices.from_chief(len(history)))
     return history if found else [{"seconds": 0.0} for _ in range(epochs)]
+
+
+def write_history(path: Path, history: History) -> None:
+    columns = list(dict.fromkeys(name for epoch in history for name in epoch)) or ["epoch"]
+    write_csv(path, columns, ([epoch.get(name) for name in columns] for epoch in history))

@@ -32,6 +32,7 @@ from .runtime import Runtime, gpus, precision_policy
 from .step import Stepper
 
 WHITENING_IMAGES = 500
+WATCHED_IMAGES = 500
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,9 +71,10 @@ def fit(
     runtime: Runtime | None = None,
     checkpoint: Path | None = None,
     report: Report | None = None,
+    watch: Split | None = None,
     features: Callable[[keras.Model, Images], np.ndarray] | None = None,
 ) -> Fitted:
-    """Train a registered model. Nothing but `split` is looked at.
+    """Train a registered model. It learns from `split` alone.
 
     Args:
         split: The training images.
@@ -86,6 +88,7 @@ def fit(
         runtime: Where and how to compute.
         checkpoint: A file to write after each epoch, and to resume from.
         report: Told of each step.
+        watch: Images to score now and then for the learning curves. They change nothing.
         features: Runs a frozen backbone over images; give one that remembers its results.
     """
     started = time.perf_counter()
@@ -132,7 +135,10 @@ def fit(
     stepper = _stepper(build, head_only, recipe.optimizer, recipe.weight_decay, runtime)
     stepper.restart(trained.get_weights())
     setup = time.perf_counter() - started
-    history = run_epochs(stepper, images, split.labels, plan, seed, devices, checkpoint, report)
+    monitor = _monitor(stepper, watch) if watch and not head_only else None
+    history = run_epochs(
+        stepper, images, split.labels, plan, seed, devices, checkpoint, report, monitor
+    )
     trained.set_weights(stepper.network.get_weights())
     used = {
         "strategy": devices.name,
@@ -142,6 +148,21 @@ def fit(
     }
     seconds = setup + sum(epoch["seconds"] for epoch in history)
     return Fitted(_finish(network, names, plan), history, plan.summary(), used, origin, seconds)
+
+
+def _monitor(stepper: Stepper, watch: Split) -> Callable[[], dict[str, float]]:
+    rows = np.random.RandomState(0).permutation(len(watch))[:WATCHED_IMAGES]
+    sample, predict = watch.take(np.sort(rows)).in_memory(), Predictor(stepper.network)
+
+    def monitor() -> dict[str, float]:
+        probabilities = predict(sample.images)
+        truth = probabilities[np.arange(len(sample)), sample.labels]
+        return {
+            "val_loss": float(-np.log(np.maximum(truth, 1e-7)).mean()),
+            "val_accuracy": float(np.mean(probabilities.argmax(axis=1) == sample.labels)),
+        }
+
+    return monitor
 
 
 def _finish(network: keras.Model, names: ClassNames, plan: Plan) -> keras.Model:

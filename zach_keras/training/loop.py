@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ from .checkpoint import History
 from .recipes import Plan
 from .runtime import Devices
 from .step import Stepper
+
+MONITORED_EPOCHS = 20
 
 
 class TrainingDiverged(InputError):
@@ -30,12 +33,13 @@ def run_epochs(
     devices: Devices,
     checkpoint_path: Path | None = None,
     report: Report | None = None,
+    monitor: Callable[[], dict[str, float]] | None = None,
 ) -> History:
     """Train to the end of the plan, from the checkpoint if there is one.
 
     Returns:
         For each epoch, the loss and accuracy on its augmented batches, the last learning rate, and
-        the seconds that it took.
+        the seconds that it took. Up to `MONITORED_EPOCHS` of them add what `monitor` returns.
     """
     history = checkpoint.restore(checkpoint_path, stepper.variables, devices)
     step = len(history) * plan.steps_per_epoch
@@ -77,7 +81,9 @@ def run_epochs(
                 "seconds": now - started,
             }
         )
-        started = now
+        if monitor and (plan.epochs - epoch) % -(-plan.epochs // MONITORED_EPOCHS) == 0:
+            history[-1].update(monitor())
+        started = time.perf_counter()
         if checkpoint_path and devices.is_chief:
             checkpoint.save(checkpoint_path, stepper.variables, history)
     return history

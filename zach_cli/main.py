@@ -1,0 +1,130 @@
+"""Train, check and export compact image classifiers."""
+
+import argparse
+from collections.abc import Callable, Sequence
+
+from . import arguments
+from .process import run_command
+
+_DATA = "a folder with one folder a class, a CSV of paths and labels, a .npz, or a MedMNIST name"
+_MODEL = "a .keras file"
+
+
+def _add_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help=_DATA)
+    add = parser.add_argument_group("reading the data").add_argument
+    add(
+        "--group-by",
+        metavar="WHAT",
+        help="what names the patient: a CSV column, 'dicom', or a regular expression on the path",
+    )
+    add("--skip-bad", action="store_true", help="leave out missing, empty and broken images")
+    add("--path-column", metavar="NAME", help="the CSV column of paths, if not 'path'")
+    add("--label-column", metavar="NAME", help="the CSV column of labels, if not 'label'")
+    add("--data-dir", metavar="DIR", help="where downloads are kept (MedMNIST: ~/.medmnist)")
+
+
+def _add_images(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=_MODEL)
+    parser.add_argument("images", metavar="IMAGES", nargs="+", help="files, or folders to search")
+    parser.add_argument("--skip-bad", action="store_true", help="leave out unreadable images")
+
+
+def _train(parser: argparse.ArgumentParser) -> None:
+    _add_data(parser)
+    add = parser.add_argument
+    add("--out", required=True, metavar="DIR", help="gets model.keras and report.html")
+    add("--overwrite", action="store_true", help="replace a finished run in DIR")
+    add("--seed", type=arguments.seed, default=0, metavar="N")
+    add("--model", metavar="NAME", help="a name or package.module:function (default: the recipe's)")
+    add("--init", metavar="MODEL", help="fine-tune this earlier .keras file")
+    add("--weights", metavar="FILE", help="a pretrained model's local weights, or 'random'")
+    add(
+        "--image-size", type=arguments.positive, metavar="N", help="default: 56 px for larger files"
+    )
+    add(
+        "--intensity",
+        default="auto",
+        choices=["auto", "shared", "per-image"],
+        help="the window that brings images of more than 8 bits to 0-255",
+    )
+    add = parser.add_argument_group("evaluation").add_argument
+    add("--folds", type=arguments.positive, metavar="K", help="cross-validate, then train on all")
+    add("--test-share", type=float, default=0.2, metavar="SHARE", help="to hold out (default: 0.2)")
+    add("--positive-class", metavar="NAME", help="of a binary task")
+    add("--threshold", type=float, metavar="P", help="the probability that counts as positive")
+    add("--shareable", action="store_true", help="leave images and paths out of the report")
+    arguments.add_recipe_flags(parser, "tuned")
+    arguments.add_runtime_flags(parser)
+
+
+def _predict(parser: argparse.ArgumentParser) -> None:
+    _add_images(parser)
+    parser.add_argument("--out", required=True, metavar="FILE.csv")
+    parser.add_argument("--embeddings", metavar="FILE", help="also write these: .npy, .npz or .csv")
+
+
+def _evaluate(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help=_MODEL)
+    _add_data(parser)
+    add("--split", choices=["train", "val", "test"], help="default: the last that the data has")
+    add("--out", metavar="DIR", help="also write evaluation.html and evaluation.json there")
+    add("--shareable", action="store_true", help="leave images and paths out of the page")
+
+
+def _explain(parser: argparse.ArgumentParser) -> None:
+    _add_images(parser)
+    parser.add_argument("--out", required=True, metavar="DIR", help="gets one PNG an image")
+    parser.add_argument("--class", dest="class_name", metavar="NAME", help="default: as predicted")
+    parser.add_argument("--method", default="auto", choices=["auto", "occlusion", "attention"])
+
+
+def _probe(parser: argparse.ArgumentParser) -> None:
+    _add_data(parser)
+    add = parser.add_argument
+    add("--out", default="probe", metavar="DIR", help="gets probe.png and .json (default: probe)")
+    add("--seed", type=arguments.seed, default=0, metavar="N")
+    add("--epochs", type=arguments.positive, metavar="N", help="of each small model")
+    add("--image-size", type=arguments.positive, metavar="N")
+    arguments.add_runtime_flags(parser)
+
+
+def _export(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help=_MODEL)
+    add("--format", default="savedmodel", choices=["savedmodel", "litert", "onnx"])
+    add("--out", required=True, metavar="PATH", help="a folder for savedmodel, otherwise a file")
+    add("--int8", action="store_true", help="quantise a LiteRT file")
+    add("--data", metavar="DATA", help="labelled images to check on (default: generated ones)")
+    add("--overwrite", action="store_true", help="replace an earlier export")
+
+
+COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
+    "train": ("train a model, and report on held-out images", _train),
+    "predict": ("classify images into a CSV file", _predict),
+    "evaluate": ("score a model on labelled images", _evaluate),
+    "explain": ("draw heat maps over images", _explain),
+    "probe": ("measure how much layout matters in a data set", _probe),
+    "export": ("write a SavedModel, LiteRT or ONNX file, and check it", _export),
+}
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("zach-keras", description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (summary, add_flags) in COMMANDS.items():
+        description = f"{summary[0].upper()}{summary[1:]}."
+        add_flags(commands.add_parser(name, help=summary, description=description))
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = parser().parse_args(argv)
+
+    def work() -> None:
+        from . import commands
+
+        getattr(commands, args.command)(args)
+
+    return run_command(work)

@@ -1,0 +1,63 @@
+"""What every command does around its work: quiet start-up, messages and exit status."""
+
+import contextlib
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+
+USER_ERROR = 2
+INTERRUPTED = 130
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """Drop TensorFlow's logs, unless ZACH_KERAS_VERBOSE is set.
+
+    Its C++ code writes some lines to descriptor 2 at any log level. That descriptor is therefore
+    pointed at nothing, and Python's `sys.stderr` at a copy of the real one.
+    """
+    if os.environ.get("ZACH_KERAS_VERBOSE"):
+        yield
+        return
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    stream, real = sys.stderr, os.dup(2)
+    stream.flush()
+    with (
+        open(os.devnull, "w") as nothing,
+        open(real, "w", 1, errors="backslashreplace") as copy,
+        contextlib.redirect_stderr(copy if stream is sys.__stderr__ else stream),
+        warnings.catch_warnings(),
+    ):
+        os.dup2(nothing.fileno(), 2)
+        warnings.simplefilter("ignore")
+        logging.disable(logging.ERROR)
+        try:
+            yield
+        finally:
+            logging.disable(logging.NOTSET)
+            os.dup2(real, 2)
+
+
+def run_command(work: Callable[[], int | None]) -> int:
+    """Load the library, do the work, and return the exit status."""
+    # TensorFlow turns oneDNN on for some CPUs only; it speeds up convolutions on the others too.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with _quiet():
+            from zach_keras.errors import InputError
+            from zach_keras.training.runtime import keep_freed_memory
+
+            keep_freed_memory()
+            try:
+                return work() or 0
+            except (InputError, OSError) as error:
+                print(f"Error: {error}", file=sys.stderr)
+                return USER_ERROR
+    except KeyboardInterrupt:
+        print("\nInterrupted. The same command resumes from the last epoch.", file=sys.stderr)
+        return INTERRUPTED

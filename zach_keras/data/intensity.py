@@ -1,0 +1,56 @@
+"""From 12-bit, 16-bit and float pixels to 0-255."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .resize import to_bytes
+
+RULES = ("auto", "shared", "per-image")
+
+_SAME_SCALE = 12
+"""Images are on one scale if the brightest is at most this many times a dim one."""
+
+_FULL_SCALES = (1, 2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
+
+Window = tuple[float, float]
+
+
+def value_range(values: np.ndarray) -> Window:
+    """The range of an image without its most extreme thousandth at each end: hot pixels."""
+    step = max(1, int((values.size / 2**18) ** 0.5))
+    low, high = np.percentile(values[::step, ::step], [0.1, 99.9])
+    return (float(low), float(high)) if high > low else (float(values.min()), float(values.max()))
+
+
+def shared_window(ranges: Sequence[Window], any_eight_bit: bool, rule: str) -> Window | None:
+    """One window for all deep images, or None if each must have its own.
+
+    A shared window keeps differences of brightness between images, which can be the diagnosis. It
+    would turn 12-bit images black beside 16-bit ones, so "auto" takes it only on one scale.
+    """
+    if not ranges or rule == "per-image":
+        return None
+    low, high = min(low for low, _ in ranges), max(high for _, high in ranges)
+    peaks = np.abs(ranges).max(axis=1)
+    one_scale = not any_eight_bit and peaks.max() <= _SAME_SCALE * np.percentile(peaks, 5)
+    return (low, high) if high > low and (one_scale or rule == "shared") else None
+
+
+def own_window(low: float, high: float) -> Window:
+    """The least bit depth that holds an image, or its own range if it fills under a quarter."""
+    full = next((scale for scale in _FULL_SCALES if high <= scale), None)
+    if full and low >= 0 and (high - low >= full / 4 or high == low):
+        return 0.0, float(full)
+    return low, high if high > low else low + 1
+
+
+def apply_window(values: np.ndarray, window: Window) -> np.ndarray:
+    low, high = window
+    return to_bytes((values - low) * (255 / (high - low)))
+
+
+def fits_badly(own: Window, window: Window) -> bool:
+    """Whether a shared window leaves an image nearly flat, or cuts off most of its range."""
+    shown = min(own[1], window[1]) - max(own[0], window[0])
+    return own[1] > own[0] and shown < max((own[1] - own[0]) / 2, (window[1] - window[0]) / 32)

@@ -1,0 +1,56 @@
+"""Which parts of an image a model relies on."""
+
+import itertools
+
+import keras
+import numpy as np
+
+import mdmlp_keras
+
+from ..models.parts import walk
+from ..models.trained import network_of
+from ..training.inference import Predictor
+
+WINDOW_SHARE = 0.25
+POSITIONS = 10
+
+
+def has_attention_tool(model: keras.Model) -> bool:
+    return any(isinstance(layer, mdmlp_keras.MDAttnTool) for layer in walk(model))
+
+
+def attention_map(model: keras.Model, image: np.ndarray) -> np.ndarray:
+    """The absolute value of `MDAttnTool`'s map, as in the MDMLP paper, stretched to 0-1."""
+    found = np.abs(mdmlp_keras.attention_maps(network_of(model), image[None])[0])
+    return (found - found.min()) / max(float(np.ptp(found)), 1e-12)
+
+
+def _log_odds(probabilities: np.ndarray, target: int) -> np.ndarray:
+    rest = np.delete(probabilities, target, axis=1).sum(axis=1, dtype="float64")
+    return np.log(probabilities[:, target].astype("float64") + 1e-30) - np.log(rest + 1e-30)
+
+
+def occlusion_map(predict: Predictor, image: np.ndarray, target: int) -> np.ndarray:
+    """How far the log-odds of a class fall when each part is hidden, scaled to 0-1.
+
+    A window a quarter of each side is filled with the image's median colour, at up to 10 x 10
+    positions. A pixel gets the mean fall of the windows that cover it. This needs no gradients, so
+    it suits every model.
+    """
+
+    def spans(side: int) -> list[slice]:
+        width = max(1, round(side * WINDOW_SHARE))
+        starts = np.unique(np.linspace(0, side - width, POSITIONS).round().astype(int))
+        return [slice(start, start + width) for start in starts]
+
+    windows = list(itertools.product(*map(spans, image.shape[:2])))
+    copies = np.repeat(image[None], len(windows) + 1, axis=0)
+    for copy, window in zip(copies[1:], windows, strict=True):
+        copy[window] = np.median(image, axis=(0, 1))
+    odds = _log_odds(predict(copies), target)
+    total, count = np.zeros((2, *image.shape[:2]))
+    for fall, window in zip(odds[0] - odds[1:], windows, strict=True):
+        total[window] += fall
+        count[window] += 1
+    heat = np.maximum(total / np.maximum(count, 1), 0)
+    return heat / max(heat.max(), 1e-12)

@@ -1,0 +1,153 @@
+"""Figures about one model or one data set."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from sklearn.metrics import roc_curve
+
+from ..evaluation.assessment import Assessment
+from ..evaluation.probe import Probe
+from ..training.checkpoint import History
+from . import style
+
+_MOST_NAMED_CURVES = 16
+_MOST_NUMBERED_CLASSES = 20
+
+
+@style.house_style()
+def learning_curves(histories: Sequence[History], watched: str) -> Figure:
+    """One line for each fit, on its training batches and on the images that it was watched on."""
+    figure, panels = style.panels(2, extra=1.8)
+    for axes, name in zip(panels, ("loss", "accuracy"), strict=True):
+        for history in histories:
+            for index, (key, label) in enumerate(
+                ((name, "training batches"), (f"val_{name}", watched))
+            ):
+                if points := [(epoch["epoch"], epoch[key]) for epoch in history if key in epoch]:
+                    axes.plot(
+                        *zip(*points, strict=True),
+                        ".-",
+                        label=label,
+                        color=style.COLOURS[index],
+                        ms=3,
+                    )
+        axes.set(xlabel="Epoch", ylabel=name.capitalize())
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    style.shared_legend(figure)
+    return figure
+
+
+@style.house_style()
+def confusion_figure(assessment: Assessment) -> Figure:
+    matrix, names = assessment.scorer.matrix(), [style.short(n) for n in assessment.class_names]
+    side = min(
+        18.0,
+        2.0
+        + 0.06 * max(map(len, names))
+        + max(2.0, min(0.42 * len(names), 8.4), 0.14 * len(names)),
+    )
+    figure, (axes,) = style.panels(1, width=side, height=side)
+    shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
+    axes.set_yticks(range(len(names)), names)
+    axes.set(xlabel="Predicted", ylabel="True")
+    if len(names) <= _MOST_NUMBERED_CLASSES:
+        for (row, column), count in np.ndenumerate(matrix):
+            colour = "white" if shares[row, column] > 0.55 else "black" if count else "0.7"
+            axes.text(column, row, str(count), ha="center", va="center", color=colour)
+    return figure
+
+
+@style.house_style()
+def roc_figure(assessment: Assessment) -> Figure:
+    names, labels = assessment.class_names, assessment.split.labels
+    figure, (axes,) = style.panels(1, width=3.6, height=3.5, extra=2.0)
+    shown = (
+        [names.index(assessment.positive_class)] if assessment.positive_class else range(len(names))
+    )
+    lines = {}
+    for order, index in enumerate(shown):
+        if 0 < np.mean(labels == index) < 1:
+            false, true, _ = roc_curve(labels == index, assessment.probabilities[:, index])
+            lines[index] = axes.plot(false, true, linewidth=1.3, **style.line_style(order))[0]
+    axes.plot([0, 1], [0, 1], ":", color="0.6")
+    axes.set(xlabel="1 - specificity", ylabel="Sensitivity", aspect="equal")
+    if 0 < len(lines) <= _MOST_NAMED_CURVES:
+        # The space keeps a name that starts with an underscore in the legend.
+        figure.legend(
+            lines.values(), [f" {style.short(names[i])}" for i in lines], loc="outside right upper"
+        )
+    return figure
+
+
+@style.house_style()
+def reliability_figure(assessment: Assessment) -> Figure:
+    count, confidence, accuracy = assessment.scorer.reliability()
+    figure, (axes,) = style.panels(1, width=3.6, height=3.5)
+    axes.plot([0, 1], [0, 1], ":", color="0.6")
+    axes.scatter(
+        confidence, accuracy, 8 + 200 * count / count.max(), color=style.COLOURS[0], alpha=0.8
+    )
+    axes.set(xlabel="Probability of the top class", ylabel="Share that are right", aspect="equal")
+    return figure
+
+
+@style.house_style()
+def heat_map_figure(image: np.ndarray, heat: np.ndarray, title: str, scale: str) -> Figure:
+    figure, (plain, heated) = style.panels(2, width=3.0, height=3.2, extra=0.7)
+    style.show_image(plain, image)
+    style.show_image(heated, image.mean(axis=-1, keepdims=True))
+    height, width = image.shape[:2]
+    overlay = heated.imshow(
+        heat,
+        "inferno",
+        vmin=0,
+        vmax=1,
+        alpha=0.6,
+        interpolation="bilinear",
+        extent=(-0.5, width - 0.5, height - 0.5, -0.5),
+    )
+    figure.colorbar(overlay, ax=heated, shrink=0.8, label=scale, ticks=[0, 1])
+    figure.suptitle(title)
+    return figure
+
+
+@style.house_style()
+def attention_grid(images: np.ndarray, maps: dict[str, np.ndarray]) -> Figure:
+    """The MDMLP paper's Figure 2: images above the absolute values of each model's maps."""
+    figure = Figure((0.9 * len(images) + 1, 0.95 * (1 + len(maps))), layout="constrained")
+    grid = figure.subplots(1 + len(maps), len(images), squeeze=False)
+    for row, (name, pictures) in zip(grid, {"Image": images, **maps}.items(), strict=True):
+        for axes, picture in zip(row, pictures, strict=True):
+            if picture.ndim == 3:
+                style.show_image(axes, picture)
+            else:
+                axes.imshow(np.abs(picture), "gray")
+                axes.set_axis_off()
+        row[0].text(-0.08, 0.5, name, transform=row[0].transAxes, ha="right", va="center")
+    return figure
+
+
+@style.house_style()
+def probe_figure(probe: Probe) -> Figure:
+    figure = Figure((8.4, 3.0), layout="constrained")
+    left, right = figure.subfigures(1, 2, width_ratios=(5, 3))
+    grid = left.subplots(2, len(probe.examples[0]))
+    for row, images, name in zip(grid, probe.examples, ("Intact", "Shuffled"), strict=True):
+        for axes, image in zip(row, images, strict=True):
+            style.show_image(axes, image)
+        row[0].text(-0.1, 0.5, name, transform=row[0].transAxes, ha="right", va="center")
+    axes = right.subplots()
+    for index, (value, low, high) in enumerate((probe.intact, probe.shuffled)):
+        axes.bar(index, value, 0.6, color=style.COLOURS[index])
+        axes.vlines(index, low, high, color="black")
+    axes.axhline(probe.chance, color="black", linestyle=":")
+    axes.text(1.4, probe.chance, "chance", va="bottom")
+    axes.set(ylim=(0, 1.02), xlim=(-0.5, 2), ylabel="Balanced accuracy")
+    axes.set_title(f"Difference {probe.difference}", fontsize=9)
+    axes.set_xticks([0, 1], ["Intact", "Shuffled"])
+    figure.suptitle(probe.conclusion)
+    return figure

@@ -1,0 +1,91 @@
+"""What all figures share. They are drawn without pyplot, so no global state changes."""
+
+import base64
+import contextlib
+import io
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.figure import Figure
+
+from ..files import atomic
+
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+"""Okabe and Ito's palette, which readers with any common colour blindness can tell apart."""
+
+MARKERS = "osD^v<>PX*"
+DASHES = ("-", "--", ":", "-.")
+
+
+def line_style(index: int) -> dict[str, str]:
+    return {"color": COLOURS[index % 8], "linestyle": DASHES[index // 8 % len(DASHES)]}
+
+
+def point_style(index: int) -> dict[str, str]:
+    return {"color": COLOURS[index % 8], "marker": MARKERS[index % len(MARKERS)]}
+
+
+@contextlib.contextmanager
+def house_style() -> Iterator[None]:
+    """Use as a decorator on each function that draws. Users' text is never read as a formula."""
+    settings = {
+        "text.parse_math": False,
+        "font.size": 9,
+        "axes.titlesize": 10,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "legend.frameon": False,
+        "pdf.fonttype": 42,
+    }
+    with mpl.rc_context(settings), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def panels(
+    count: int, columns: int = 3, width: float = 3.4, height: float = 2.9, extra: float = 0.0
+) -> tuple[Figure, list]:
+    """A figure with `count` axes, and `extra` inches of width for a legend."""
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    figure = Figure((width * columns + extra, height * rows), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def shared_legend(figure: Figure) -> None:
+    """One legend beside the axes, where it can hide nothing."""
+    entries = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        entries.update(zip(labels, handles, strict=True))
+    figure.legend(entries.values(), entries.keys(), loc="outside right upper")
+
+
+def short(text: str, length: int = 28) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def show_image(axes: mpl.axes.Axes, image: np.ndarray) -> None:
+    axes.imshow(image.squeeze(-1) if image.shape[-1] == 1 else image, "gray", vmin=0, vmax=255)
+    axes.set_axis_off()
+
+
+@house_style()
+def save(figure: Figure, *paths: Path) -> None:
+    for path in paths:
+        with atomic(path) as temporary:
+            figure.savefig(temporary, dpi=160)
+
+
+def data_uri(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
+
+
+@house_style()
+def embedded(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=130)
+    return data_uri(buffer.getvalue())

@@ -1,0 +1,73 @@
+"""Finished runs that differ in their seed alone. Nothing else is ever averaged."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ..evaluation.intervals import Estimate, estimate, seed_mean_samples
+from .folder import Result
+from .spec import digest
+
+
+@dataclasses.dataclass(frozen=True)
+class Group:
+    results: tuple[Result, ...]
+
+    @property
+    def first(self) -> Result:
+        return self.results[0]
+
+    def __getitem__(self, key: str) -> Any:
+        return self.first[key]
+
+    @property
+    def seeds(self) -> list[int]:
+        return [result["seed"] for result in self.results]
+
+    @property
+    def split(self) -> str:
+        """The split that the runs are judged on."""
+        return self["settings"]["splits"][-1]
+
+    def scores(self, metric: str | None = None) -> list[float]:
+        return [result.score(metric, self.split) for result in self.results]
+
+    def mean(self, metric: str | None = None) -> float:
+        return float(np.mean(self.scores(metric)))
+
+    def only(self, seeds: Iterable[int]) -> "Group":
+        wanted = set(seeds)
+        if wanted >= set(self.seeds):
+            return self
+        return Group(tuple(result for result in self.results if result["seed"] in wanted))
+
+    @functools.cached_property
+    def samples(self) -> np.ndarray:
+        stored = [result.predictions(self.split) for result in self.results]
+        chosen = [probabilities.argmax(axis=1) for _, probabilities in stored]
+        return seed_mean_samples(stored[0][0], chosen, len(self["class_names"]), self.first.metric)
+
+    def interval(self) -> Estimate:
+        """The mean of the main score, with an interval over both images and seeds."""
+        return estimate(self.samples)
+
+    def difference(self, other: "Group") -> Estimate | None:
+        """This group minus another on the same data, paired by image and by their shared seeds."""
+        if not (seeds := set(self.seeds) & set(other.seeds)):
+            return None
+        return estimate(self.only(seeds).samples - other.only(seeds).samples)
+
+    def key_without(self, *names: str) -> str:
+        """Equal for groups whose settings differ in those fields alone."""
+        return digest({k: v for k, v in self["settings"].items() if k not in names})
+
+
+def group_results(results: Iterable[Result]) -> list[Group]:
+    """Groups in order of first appearance, each sorted by seed."""
+    found: dict[tuple[str, str], dict[int, Result]] = {}
+    for result in results:
+        found.setdefault((result["dataset"], result["settings_id"]), {})[result["seed"]] = result
+    return [Group(tuple(seeds[seed] for seed in sorted(seeds))) for seeds in found.values()]

@@ -1,0 +1,103 @@
+"""From the arguments of a benchmark to a checked list of runs."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..data import medmnist
+from ..data.dataset import Dataset
+from ..data.sampling import few_shot_rows
+from ..data.sources import load_dataset
+from ..data.splitting import hold_out
+from ..errors import InputError
+from ..models.registry import model_spec
+from ..training.fit import check_seed
+from ..training.recipes import Recipe
+from ..training.runtime import Runtime
+from .spec import DataSpec, Run
+
+
+def open_data(source: str, size: int | None, data_dir: str | None) -> Dataset:
+    """Load data for a benchmark. Image files without a test split get a fixed hold-out."""
+    entry = medmnist.catalogue().get(source.lower())
+    if entry and entry.multi_label:  # Refused before gigabytes are fetched.
+        raise InputError(
+            f"{entry.name} is multi-label: an image can have several classes. "
+            "Choose a data set with one class an image."
+        )
+    dataset = load_dataset(source, size, data_dir)
+    dataset.require_single_label()
+    train = dataset.split("train")
+    if dataset.test is None and train.paths is not None:
+        kept, held = hold_out(train, dataset.class_names, seed=0)
+        return dataclasses.replace(dataset, train=train.take(kept), test=train.take(held))
+    return dataset
+
+
+@dataclasses.dataclass(frozen=True)
+class Grid:
+    """What the runs of one benchmark share. See `Run` for the fields."""
+
+    seeds: Sequence[int]
+    shots: Sequence[int | None] = (None,)
+    size: int | None = None
+    data_dir: str | None = None
+    runtime: Runtime = dataclasses.field(default_factory=Runtime)
+    splits: tuple[str, ...] = ("val", "test")
+    curves: bool = False
+    keep_model: bool = True
+
+    def check_data(self, source: str) -> DataSpec:
+        """Open a data set now, so that its faults show before anything is trained."""
+        dataset = open_data(source, self.size, self.data_dir)
+        dataset.split(self.splits[-1])
+        if dataset.num_classes < 2:
+            raise InputError(f"{dataset.name} has only one class. Training needs at least two.")
+        for shots in self.shots:
+            few_shot_rows(dataset, 1 if shots is None else shots, 0)
+        return DataSpec(
+            source, self.size, self.data_dir, dataset.name, dataset.checksum, dataset.image_shape
+        )
+
+    def unchecked_data(self, source: str) -> DataSpec:
+        """A stand-in for listing runs without opening or fetching anything."""
+        return DataSpec(source, self.size, self.data_dir, Path(source).stem, "", ())
+
+    def runs(
+        self,
+        data: DataSpec,
+        model: str,
+        recipe: Recipe,
+        options: Mapping[str, Any] | None = None,
+        weights: str | None = None,
+    ) -> list[Run]:
+        """One run for each number of shots and each seed. Pretrained models start pretrained."""
+        spec = model_spec(model)
+        for seed in self.seeds:
+            check_seed(seed)
+        if weights not in (None, "pretrained", "random") and not Path(str(weights)).is_file():
+            raise InputError(f"There is no weights file at {weights}.")
+        weights = weights or ("pretrained" if spec.load_pretrained else None)
+        shared = Run(
+            data,
+            model,
+            recipe,
+            0,
+            options=spec.changed_options(options or {}),
+            weights=None if weights == "random" else weights,
+            runtime=self.runtime,
+            splits=self.splits,
+            curves=self.curves,
+            keep_model=self.keep_model,
+        )
+        return [
+            dataclasses.replace(shared, shots=shots, seed=seed)
+            for shots in dict.fromkeys(self.shots)
+            for seed in dict.fromkeys(self.seeds)
+        ]
+
+
+def distinct(runs: Sequence[Run]) -> list[Run]:
+    """The runs without repeats, in order."""
+    return list({run.to_json(): run for run in runs}.values())

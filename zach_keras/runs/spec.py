@@ -1,0 +1,113 @@
+"""What identifies a run."""
+
+import dataclasses
+import hashlib
+import inspect
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from ..files import checksum
+from ..models.registry import ModelSpec, model_spec
+from ..training.recipes import Recipe
+from ..training.runtime import Runtime
+
+
+@dataclasses.dataclass(frozen=True)
+class DataSpec:
+    """How to open a data set again, and what it was when the run was planned."""
+
+    source: str
+    size: int | None
+    data_dir: str | None
+    name: str
+    checksum: str
+    image_shape: tuple[int, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """One model trained once.
+
+    Attributes:
+        shots: Images a class, or None for the whole train split.
+        options: Arguments of the model's factory that differ from its defaults.
+        weights: None, "pretrained" or a path.
+        splits: The splits to score after training.
+        curves: Score the validation split during training, for the record only.
+        keep_model: Store the model file. It is not part of the run's identity.
+    """
+
+    data: DataSpec
+    model: str
+    recipe: Recipe
+    seed: int
+    shots: int | None = None
+    options: dict[str, Any] = dataclasses.field(default_factory=dict)
+    weights: str | None = None
+    runtime: Runtime = dataclasses.field(default_factory=Runtime)
+    splits: tuple[str, ...] = ("val", "test")
+    curves: bool = False
+    keep_model: bool = True
+
+    def settings(self) -> dict[str, Any]:
+        """Everything but the seed that can change a result."""
+        spec = model_spec(self.model)
+        settings = {
+            "data_checksum": self.data.checksum,
+            "image_shape": self.data.image_shape,
+            "model": self.model,
+            "options": self.options,
+            "weights": self.weights,
+            "recipe": recipe_changes(self.recipe),
+            "shots": self.shots,
+            "splits": self.splits,
+            "strategy": self.runtime.strategy_name(),
+            "precision": self.runtime.policy(),
+            "xla": self.runtime.compiles(spec.xla_on_cpu),
+        }
+        if self.weights not in (None, "pretrained"):
+            settings["weights"] = f"sha256:{checksum(str(self.weights), 'sha256')}"
+        if code := factory_checksum(spec):
+            settings["factory_checksum"] = code
+        return json.loads(json.dumps(settings))
+
+    def relative_path(self) -> Path:
+        name = f"{self.recipe.name}-{digest(self.settings())}"
+        return Path("runs", *map(_safe, (self.data.name, self.model, name)), f"seed-{self.seed}")
+
+    def __str__(self) -> str:
+        shots = f" {self.shots} shots" if self.shots else ""
+        options = "".join(f" {name}={value}" for name, value in self.options.items())
+        return f"{self.data.name} {self.model}{options} {self.recipe.name}{shots} seed {self.seed}"
+
+    def to_json(self) -> str:
+        return json.dumps(dataclasses.asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Run":
+        fields = json.loads(text)
+        for name, kind in (("data", DataSpec), ("recipe", Recipe), ("runtime", Runtime)):
+            fields[name] = kind(**fields[name])
+        return cls(**fields)
+
+
+def factory_checksum(spec: ModelSpec) -> str | None:
+    """Of the file of a user's own factory, so that an edited model is not taken for the old one."""
+    source = getattr(inspect.getmodule(spec.factory), "__file__", None)
+    return checksum(source, "sha256") if ":" in spec.name and source else None
+
+
+def recipe_changes(recipe: Recipe, base: Recipe | None = None) -> dict[str, Any]:
+    """The fields that differ from `base`. A field added in a later release thus renames no run."""
+    defaults = dataclasses.asdict(base or Recipe())
+    return {k: v for k, v in dataclasses.asdict(recipe).items() if v != defaults[k]}
+
+
+def digest(settings: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _safe(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:80]

@@ -1,0 +1,1 @@
+"""What the `zach-keras` commands do, as Python functions."""

@@ -1,0 +1,55 @@
+"""The folder of one `train` run: a finished run in it is never overwritten by accident."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ..errors import InputError
+from ..files import PathLike, ensure_writable, remove_partials
+
+FILES = ("model.keras", "report.html", "predictions.csv", "history.csv", "run.json")
+"""In the order of publishing. The last marks the run as finished."""
+
+_UNFINISHED = "unfinished"
+_PUBLISHING = "publishing"
+
+
+class Output:
+    def __init__(self, path: PathLike, overwrite: bool) -> None:
+        self.path, self.overwrite = ensure_writable(path), overwrite
+        self._check(f"{_UNFINISHED}-*")
+
+    def _check(self, stage: str) -> None:
+        present = [name for name in FILES if (self.path / name).exists()]
+        interrupted = FILES[-1] not in present and any(self.path.glob(f"{stage}/{_PUBLISHING}"))
+        if present and not interrupted and not self.overwrite:
+            raise InputError(
+                f"{self.path} holds a run already ({present[0]}). "
+                "Choose another --out, or replace it with --overwrite."
+            )
+
+    @contextlib.contextmanager
+    def staging(self, settings_id: str) -> Iterator[Path]:
+        """Yield the folder of these settings' checkpoints, and publish what is written there."""
+        stage = self.path / f"{_UNFINISHED}-{settings_id}"
+        try:
+            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+        except Timeout as error:
+            raise InputError(f"Another command is training in {self.path}.") from error
+        with lock:
+            self._check(stage.name)
+            remove_partials(ensure_writable(stage))
+            try:
+                yield stage
+            except BaseException:
+                with contextlib.suppress(OSError):
+                    stage.rmdir()  # Only if there is nothing to resume from.
+                raise
+            (stage / _PUBLISHING).touch()
+            (self.path / FILES[-1]).unlink(missing_ok=True)
+            for name in FILES:
+                (stage / name).replace(self.path / name)
+            shutil.rmtree(stage)
