@@ -33,14 +33,16 @@ def shared_window(ranges: Sequence[Window], any_eight_bit: bool, rule: str) -> W
         return None
     low, high = min(low for low, _ in ranges), max(high for _, high in ranges)
     peaks = np.abs(ranges).max(axis=1)
-    one_scale = not any_eight_bit and peaks.max() <= _SAME_SCALE * np.percentile(peaks, 5)
+    one_scale = not any_eight_bit and peaks.max() <= _SAME_SCALE * np.percentile(
+        peaks, 5, method="lower"
+    )
     return (low, high) if high > low and (one_scale or rule == "shared") else None
 
 
 def own_window(low: float, high: float) -> Window:
-    """The least bit depth that holds an image, or its own range if it fills under a quarter."""
+    """The least bit depth that holds an image, or its own range if it fills under half."""
     full = next((scale for scale in _FULL_SCALES if high <= scale), None)
-    if full and low >= 0 and (high - low >= full / 4 or high == low):
+    if full and low >= 0 and (high - low >= full / 2 or high == low):
         return 0.0, float(full)
     return low, high if high > low else low + 1
 

@@ -10,12 +10,20 @@ Tensor = Any
 
 @keras.saving.register_keras_serializable("zach_keras")
 class PositionalEmbedding(keras.layers.Layer):
-    """Adds a learned vector to each token position."""
+    """Adds a learned vector to each token position.
+
+    Args:
+        stddev: Of the vectors' random start.
+    """
+
+    def __init__(self, stddev: float = 0.02, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.stddev = stddev
 
     def build(self, input_shape: tuple) -> None:
         self.positions = self.add_weight(
             shape=input_shape[1:],
-            initializer=keras.initializers.TruncatedNormal(stddev=0.02),
+            initializer=keras.initializers.TruncatedNormal(stddev=self.stddev),
             name="positions",
         )
 
@@ -24,6 +32,9 @@ class PositionalEmbedding(keras.layers.Layer):
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         return input_shape
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "stddev": self.stddev}
 
 
 @keras.saving.register_keras_serializable("zach_keras")

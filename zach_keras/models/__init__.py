@@ -2,8 +2,17 @@
 
 import functools
 
+from . import mdmlp, mil
 from .linear import logreg
+from .minimal_vit import minimal_vit
 from .registry import ModelSpec, create_model, list_models, model_spec, register_model
+from .rivals.as_mlp import as_mlp
+from .rivals.gmlp import gmlp
+from .rivals.mlp_mixer import mlp_mixer
+from .rivals.resmlp import resmlp
+from .rivals.resnet20 import resnet20
+from .rivals.vip import vip
+from .rivals.vit_tiny import vit_tiny
 from .zach_vit import set_reference_weights, zach_vit
 from .zach_vit_plus import zach_vit_plus
 
@@ -19,10 +28,23 @@ __all__ = [
 ]
 
 _SCRATCH = ("all", "scratch")
+_STUDY = ("mdmlp-study",)
 
 for _spec in (
     ModelSpec("zach-vit", functools.partial(zach_vit, resize=224), _SCRATCH, xla_on_cpu=True),
     ModelSpec("zach-vit-plus", zach_vit_plus),
-    ModelSpec("logreg", logreg, groups=("frozen",), logistic_c=1.0),
+    ModelSpec("logreg", logreg, ("frozen",), logistic_c=1.0),
+    ModelSpec("abmil", mil.abmil, _SCRATCH, xla_on_cpu=True),
+    ModelSpec("cnn-abmil", mil.cnn_abmil, (*_SCRATCH, "frozen")),
+    ModelSpec("transmil", mil.transmil, _SCRATCH),
+    ModelSpec("minimal-vit", minimal_vit, _SCRATCH, xla_on_cpu=True),
+    ModelSpec("mdmlp", mdmlp.mdmlp, _STUDY, xla_on_cpu=True, micro_batch=mdmlp.micro_batch),
+    ModelSpec("resnet20", resnet20, _STUDY),
+    ModelSpec("vit-tiny", vit_tiny, _STUDY),
+    ModelSpec("as-mlp", as_mlp, _STUDY),
+    ModelSpec("gmlp", gmlp, _STUDY),
+    ModelSpec("resmlp", resmlp, _STUDY),
+    ModelSpec("vip", vip, _STUDY),
+    ModelSpec("mlp-mixer", mlp_mixer, _STUDY),
 ):
     register_model(_spec)

@@ -1,5 +1,7 @@
 """The start and the end that every model shares."""
 
+import contextlib
+import random
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -60,6 +62,22 @@ def classify(features: Tensor, num_classes: int, activation: str | None = "softm
         )
     dense = keras.layers.Dense(int(num_classes), activation, dtype="float32", name="classifier")
     return dense(features)
+
+
+def first_token(tokens: Tensor) -> Tensor:
+    only = keras.layers.Cropping1D((0, tokens.shape[1] - 1))(tokens)
+    return keras.layers.Flatten(name="pooling")(only)
+
+
+@contextlib.contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Fix the seeds that new layers draw, and leave the caller's generator as it was."""
+    state = random.getstate()
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(state)
 
 
 def frozen_under_head(

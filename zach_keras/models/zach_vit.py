@@ -14,7 +14,7 @@ from ..layers import (
     ShuffleTokens,
     ZeroTokenEncoder,
 )
-from .parts import classify, image_input, prepare
+from .parts import classify, first_token, image_input, prepare
 
 POOLINGS = ("average", "max", "attention", "cls")
 
@@ -85,7 +85,7 @@ def zach_vit(
         x = ClassToken(name="class_token")(x)
     x = encoder(x)
     if pooling == "cls":
-        x = keras.layers.Flatten(name="pooling")(keras.layers.Cropping1D((0, x.shape[1] - 1))(x))
+        x = first_token(x)
     else:
         x = {
             "average": keras.layers.GlobalAveragePooling1D,

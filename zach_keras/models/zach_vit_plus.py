@@ -5,7 +5,7 @@ from typing import Any
 
 import keras
 
-from ..layers import PatchWhitening, ZeroTokenEncoder
+from ..layers import PatchWhitening, PositionalEmbedding, ZeroTokenEncoder
 from .parts import classify, image_input
 
 Tensor = Any
@@ -31,14 +31,14 @@ def _convolve(x: Tensor, width: int, strides: int = 1, pool: bool = False) -> Te
 def zach_vit_plus(
     input_shape: Sequence[int] = (28, 28, 3),
     num_classes: int = 9,
-    stem_units: Sequence[int] = (32, 64, 96),
+    stem_units: Sequence[int] = (32, 64, 64, 96),
     transformer_units: Sequence[int] = (96,),
     num_heads: int = 4,
     classifier_activation: str | None = "softmax",
     *,
     halvings: int | None = None,
     whitening: bool = True,
-    pools: Sequence[int] = (1, 2),
+    positional_embedding: bool = False,
 ) -> keras.Model:
     """Build the model. It takes raw pixels, 0-255.
 
@@ -47,13 +47,14 @@ def zach_vit_plus(
     Args:
         input_shape: (height, width, channels).
         num_classes: Number of outputs.
-        stem_units: Widths of the 3 x 3 convolutions. Each but the first is followed by pooling,
-            while the grid is larger than `TOKEN_SIDE`.
+        stem_units: Widths of the 3 x 3 convolutions. The first and the third are followed by
+            pooling, while the grid is larger than `TOKEN_SIDE`.
         transformer_units: The width of each encoder block. `()` leaves the encoder out.
         num_heads: Attention heads.
         classifier_activation: "softmax", "sigmoid", or None for logits.
         halvings: How often the image is halved before the stem. Default: see `WORKING_SIDE`.
         whitening: If False, only colours are whitened, not 2 x 2 patches.
+        positional_embedding: Add learned positions, for data in which layout gives the class.
     """
     images = image_input(input_shape)
     if halvings is None:
@@ -65,8 +66,10 @@ def zach_vit_plus(
     for _ in range(halvings - (size - 1)):
         x = _convolve(x, stem_units[0], strides=2)
     for index, width in enumerate(stem_units):
-        x = _convolve(x, width, pool=index in pools and _side(x) > TOKEN_SIDE)
+        x = _convolve(x, width, pool=index in (0, 2) and _side(x) > TOKEN_SIDE)
     x = keras.layers.Reshape((x.shape[1] * x.shape[2], x.shape[3]), name="tokens")(x)
+    if positional_embedding:
+        x = PositionalEmbedding(1.0, name="positions")(x)
     if transformer_units:
         x = ZeroTokenEncoder(transformer_units, num_heads, dropout=0.0, name="encoder")(x)
     x = keras.layers.GlobalAveragePooling1D(name="pooling")(x)

@@ -59,7 +59,7 @@ def _given(dataset: Dataset, tested: Split) -> Protocol:
     sides: dict[str, list[str]] = {}
     for name, split in splits.items():
         for group in () if split.groups is None else set(split.groups):
-            sides.setdefault(group, []).append(name)
+            sides.setdefault(str(group), []).append(name)
     if shared := sorted(group for group, where in sides.items() if len(where) > 1):
         raise InputError(
             f"{len(shared)} groups are in several of the given splits, such as {shared[0]!r} in "

@@ -1,12 +1,10 @@
 """From labelled images, a model name and a recipe to a trained model."""
 
-import contextlib
 import dataclasses
 import functools
 import json
-import random
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +17,7 @@ from ..data.symmetry import SYMMETRIES
 from ..errors import InputError
 from ..files import PathLike
 from ..layers import ClassNames, PatchWhitening
-from ..models.parts import frozen_parts, walk
+from ..models.parts import frozen_parts, seeded, walk
 from ..models.registry import create_model, load_weights, model_spec
 from ..models.trained import package
 from ..progress import Report
@@ -192,17 +190,6 @@ def _stepper(
         spec.micro_batch(shape) * (8 if gpus() else 1) if spec.micro_batch else None,
         loss_scaling=runtime.policy() == "mixed_float16",
     )
-
-
-@contextlib.contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Fix the seeds that new layers draw, and leave the caller's generator as it was."""
-    state = random.getstate()
-    random.seed(seed)
-    try:
-        yield
-    finally:
-        random.setstate(state)
 
 
 def check_seed(seed: int) -> None:

@@ -1,0 +1,75 @@
+import os
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+from pathlib import Path
+
+import hypothesis
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import striped, write_folder
+
+import zach_keras as zk
+from zach_keras.training.runtime import keep_freed_memory
+
+# Two logical devices, for the mirrored strategy. This must come before any operation.
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+keep_freed_memory()
+hypothesis.settings.register_profile(
+    "quick", derandomize=True, max_examples=25, deadline=None, database=None
+)
+hypothesis.settings.load_profile("quick")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not tf.config.list_physical_devices("GPU"):
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="session")
+def assets():
+    folder = os.environ.get("ZACH_KERAS_TEST_ASSETS")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("set ZACH_KERAS_TEST_ASSETS to the folder with golden/ and data/")
+    return Path(folder).resolve()
+
+
+@pytest.fixture
+def random():
+    return np.random.RandomState(0)
+
+
+@pytest.fixture(scope="session")
+def stripes_npz(tmp_path_factory):
+    """Three classes of 8 px images: 12, 4 and 7 a class."""
+    arrays = {}
+    for seed, (split, each) in enumerate((("train", 12), ("val", 4), ("test", 7))):
+        images, labels = striped(each, seed=seed)
+        arrays.update({f"{split}_images": images, f"{split}_labels": labels[:, None]})
+    path = tmp_path_factory.mktemp("data") / "stripes.npz"
+    np.savez_compressed(path, **arrays)
+    return path
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """A folder a class, with names that are awkward in a page or a CSV file."""
+    images, labels = striped(15, side=12)
+    names = ["=1+1", "<b>é $x^$", "label"]
+    return write_folder(tmp_path_factory.mktemp("photos"), images, [names[i] for i in labels])
+
+
+@pytest.fixture(scope="session")
+def trained(photos, tmp_path_factory):
+    return zk.train(photos, tmp_path_factory.mktemp("run"), epochs=6)
+
+
+@pytest.fixture
+def medmnist_module(tmp_path, monkeypatch):
+    """Imports a module of the official package, which makes a folder in HOME as it loads."""
+    monkeypatch.setenv("HOME", str(tmp_path))
+    return lambda name: pytest.importorskip(f"medmnist.{name}")

@@ -1,0 +1,91 @@
+import io
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import striped, tiny_model
+from PIL import Image
+
+import zach_keras as zk
+from zach_cli.main import main
+from zach_keras.export import converters, saved_model
+from zach_keras.export.verified import ExportMismatch
+from zach_keras.training.runtime import precision_policy
+
+
+def test_saved_model_in_the_loader_of_tf_serving(trained, tmp_path, capfd):
+    out = tmp_path / "served/1"
+    assert main(["export", str(trained.out / "model.keras"), "--out", str(out)]) == 0
+    assert "difference" in capfd.readouterr().out
+    images = striped(3, side=12)[0][:7].astype("float32")
+    expected, files = trained.model(images).numpy(), []
+    for index, (mode, suffix) in enumerate(
+        [("RGB", "jpg"), ("L", "jpg"), ("P", "png"), ("RGBA", "png"), ("LA", "png")]
+    ):
+        image = Image.fromarray(striped(2, side=41)[0][index, :30]).convert(mode)
+        if "A" in mode:
+            image.putalpha(200)
+        image.save(path := tmp_path / f"{index}.{suffix}")
+        files.append(path)
+    predicted = zk.predict(trained.model, files)
+    with tf.compat.v1.Session(graph=tf.Graph()) as session:
+        signature = tf.compat.v1.saved_model.load(session, ["serve"], str(out)).signature_def[
+            "serving_default"
+        ]
+        for count in (1, 7):
+            feed = {signature.inputs["images"].name: images[:count]}
+            found = session.run(signature.outputs["probabilities"].name, feed)
+            np.testing.assert_allclose(found, expected[:count], atol=1e-5)
+    Image.fromarray(np.zeros((4, 4), "uint16")).save(deep := io.BytesIO(), "PNG")
+    with saved_model.signatures(out) as served:
+        answer = served["serve_bytes"]([path.read_bytes() for path in files])
+        with pytest.raises(tf.errors.InvalidArgumentError, match="16-bit"):
+            served["serve_bytes"]([deep.getvalue()])
+    np.testing.assert_allclose(answer["probabilities"], predicted.probabilities, atol=1e-3)
+    assert [label.decode() for label in answer["label"]] == predicted.labels
+    assert tuple(name.decode() for name in answer["class_names"][4]) == predicted.class_names
+    with pytest.raises(zk.InputError, match="--overwrite"):
+        zk.export_model(trained.model, out)
+    with pytest.raises(zk.InputError, match="other files"):
+        zk.export_model(trained.model, tmp_path, overwrite=True)
+
+
+@pytest.fixture
+def runtimes():
+    for module in ("ai_edge_litert", "onnxruntime", "tf2onnx"):
+        pytest.importorskip(module)
+
+
+def test_onnx_and_int8_of_a_trained_model(trained, photos, tmp_path, runtimes):
+    assert zk.export_model(trained.model, tmp_path / "m.onnx", "onnx").difference < 1e-4
+    small = zk.export_model(trained.model, tmp_path / "m.tflite", "litert", int8=True, data=photos)
+    assert small.size_bytes < 500_000 and small.macro_f1[1] >= small.macro_f1[0] - 0.02
+
+
+@pytest.mark.parametrize("format", ["litert", "onnx"])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("zach-vit", {"resize": 32, "patch_size": 8}),
+        ("mdmlp", {"depth": 1, "attention_tool": True}),
+    ],
+)
+def test_mixed_precision_models_export_in_float32(name, options, format, tmp_path, runtimes):
+    with precision_policy("mixed_bfloat16"):
+        model = zk.package(zk.create_model(name, (8, 8, 1), 2, **options), ["float16", "b"])
+    assert zk.export_model(model, tmp_path / "model", format).difference < 1e-4
+
+
+def test_a_mismatch_fails_and_leaves_nothing(tmp_path, monkeypatch, runtimes):
+    real = converters.onnx_runner
+    monkeypatch.setattr(converters, "onnx_runner", lambda path: lambda x: real(path)(x) + 2e-4)
+    with pytest.raises(ExportMismatch):
+        zk.export_model(tiny_model((8, 8, 3), 2), tmp_path / "m.onnx", "onnx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_missing_extra_says_how_to_install_it(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(zk.InputError, match=r"pip install .*\[export\]"):
+        zk.export_model(tiny_model((8, 8, 3), 2), tmp_path / "m.onnx", "onnx")

@@ -1,0 +1,57 @@
+"""What the patch-based rivals share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+
+from mdmlp_keras import gelu
+
+from ..parts import classify, prepare
+
+Tensor = Any
+Channels = Sequence[float] | None
+
+SMALL_SIDE = 64
+
+
+def patch_for(input_shape: Sequence[int], small: int, large: int) -> int:
+    return small if max(input_shape[:2]) <= SMALL_SIDE else large
+
+
+def patch_grid(
+    images: Tensor, patch: int, dim: int, mean: Channels, std: Channels, multiple: int = 1
+) -> Tensor:
+    """Embed patches, after enlarging the image to the next size whose grid `multiple` divides."""
+    step = patch * multiple
+    size = tuple(-(-side // step) * step for side in images.shape[1:3])
+    x = prepare(images, mean=mean, std=std)
+    if size != tuple(images.shape[1:3]):
+        x = keras.layers.Resizing(*size, dtype="float32")(x)
+    return keras.layers.Conv2D(dim, patch, patch, name="embedding")(x)
+
+
+def as_tokens(grid: Tensor) -> Tensor:
+    return keras.layers.Reshape((grid.shape[1] * grid.shape[2], grid.shape[3]))(grid)
+
+
+def dense(x: Tensor, units: int, activation: Any = None, use_bias: bool = True) -> Tensor:
+    start = keras.initializers.TruncatedNormal(stddev=0.02)
+    return keras.layers.Dense(units, activation, use_bias, start)(x)
+
+
+def feed_forward(x: Tensor, ratio: int) -> Tensor:
+    return dense(dense(x, ratio * x.shape[-1], gelu), x.shape[-1])
+
+
+def norm(x: Tensor) -> Tensor:
+    return keras.layers.LayerNormalization(epsilon=1e-6)(x)
+
+
+def add(skip: Tensor, branch: Tensor) -> Tensor:
+    return keras.layers.Add()([skip, branch])
+
+
+def pooled_model(images: Tensor, x: Tensor, num_classes: int, name: str) -> keras.Model:
+    x = keras.layers.GlobalAveragePooling1D(name="pooling")(as_tokens(x) if x.ndim == 4 else x)
+    return keras.Model(images, classify(x, num_classes), name=name)

@@ -1,0 +1,34 @@
+"""gMLP-Ti (Liu et al., 2021): MLPs with a spatial gate."""
+
+from collections.abc import Sequence
+
+import keras
+
+from mdmlp_keras import gelu
+
+from ...layers.mixing import SpatialGate
+from ..parts import image_input
+from .blocks import (
+    Channels,
+    add,
+    as_tokens,
+    dense,
+    norm,
+    patch_for,
+    patch_grid,
+    pooled_model,
+)
+
+
+def gmlp(
+    input_shape: Sequence[int] = (32, 32, 3),
+    num_classes: int = 10,
+    mean: Channels = None,
+    std: Channels = None,
+    depth: int = 30,
+) -> keras.Model:
+    images = image_input(input_shape)
+    x = as_tokens(patch_grid(images, patch_for(input_shape, 4, 14), 128, mean, std))
+    for _ in range(depth):
+        x = add(x, dense(SpatialGate()(dense(norm(x), 6 * 128, gelu)), 128))
+    return pooled_model(images, norm(x), num_classes, "gmlp")
