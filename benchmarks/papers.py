@@ -1,7 +1,5 @@
 """The papers' numbers, quoted: ZACH-ViT (arXiv 2602.17929) and MDMLP (arXiv 2205.14477)."""
 
-from typing import Any
-
 Score = tuple[float, float]
 """A mean and a standard deviation over five seeds."""
 
@@ -50,50 +48,15 @@ TABLE_1 = {
 }
 """Millions of trainable parameters, with one output."""
 
-_DEEPER = {"transformer_units": [128, 128, 64]}
-_WIDER = {"transformer_units": [256, 128]}
-_WIDER_HEAD = {"mlp_head_units": [256, 128]}
-
-VARIANTS: dict[int, dict[str, dict[str, Any]]] = {
-    3: {
-        "Baseline": {},
-        "PS=8": {"patch_size": 8},
-        "PS=32": {"patch_size": 32},
-        "H=4": {"num_heads": 4},
-        "Deeper TU": _DEEPER,
-        "Wider TU": _WIDER,
-        "Wider MLP": _WIDER_HEAD,
-        "PS=8 + H=4": {"patch_size": 8, "num_heads": 4},
-        "PS=32 + H=4": {"patch_size": 32, "num_heads": 4},
-        "Deeper + Wider": {**_DEEPER, **_WIDER_HEAD},
-        "PS=8 + Wider TU": {"patch_size": 8, **_WIDER},
-        "Wider TU + H=4": {"num_heads": 4, **_WIDER},
-    },
-    4: {
-        "Full ZACH-ViT": {},
-        "+ Positional": {"positional_embedding": True},
-        "- Adaptive residuals": {"adaptive_residual": False},
-        "Random shuffle": {"shuffle_patches": True},
-        "[CLS] token": {"pooling": "cls"},
-    },
-    5: {
-        "Average pooling": {},
-        "Attention pooling": {"pooling": "attention"},
-        "Max pooling": {"pooling": "max"},
-        "[CLS] token": {"pooling": "cls"},
-    },
-}
-"""The rows of ZACH-ViT's Tables 3 to 5, as options of `zach_vit`. The first is the baseline."""
-
-ABLATIONS: dict[int, dict[str, tuple[Score, ...]]] = {
-    3: {
+ABLATIONS: dict[str, dict[str, tuple[Score, ...]]] = {
+    "3": {
         "bloodmnist": (
             *((0.561, 0.051), (0.609, 0.038), (0.457, 0.034), (0.579, 0.039)),
             *((0.497, 0.095), (0.638, 0.036), (0.599, 0.036), (0.599, 0.031)),
             *((0.435, 0.026), (0.552, 0.036), (0.684, 0.088), (0.630, 0.048)),
         )
     },
-    4: {
+    "4": {
         "bloodmnist": (
             *((0.605, 0.029), (0.568, 0.073), (0.612, 0.060), (0.573, 0.055), (0.512, 0.088)),
         ),
@@ -104,13 +67,13 @@ ABLATIONS: dict[int, dict[str, tuple[Score, ...]]] = {
             *((0.245, 0.015), (0.250, 0.021), (0.223, 0.030), (0.246, 0.018), (0.129, 0.008)),
         ),
     },
-    5: {
+    "5": {
         "bloodmnist": ((0.605, 0.029), (0.584, 0.039), (0.551, 0.080), (0.471, 0.089)),
         "pathmnist": ((0.554, 0.039), (0.557, 0.039), (0.425, 0.065), (0.369, 0.111)),
         "octmnist": ((0.245, 0.040), (0.249, 0.023), (0.189, 0.049), (0.107, 0.009)),
     },
 }
-"""Test macro-F1, in the order of `VARIANTS`."""
+"""Test macro-F1, by table, in the order of the rows in `studies.py`."""
 
 MDMLP_DATASETS = ("cifar10", "cifar100", "flowers102", "food101")
 
@@ -148,6 +111,6 @@ def shown(score: Score | None) -> str:
 
 
 def table_2(dataset: str, model: str) -> Score | None:
-    """The paper's score for a model, or ZACH-ViT's for `zach-vit-plus`, which sets out to beat it."""
+    """The paper's score for a model. `zach-vit-plus` is set against ZACH-ViT's."""
     row = dict(zip(SCRATCH_MODELS, TABLE_2.get(dataset, ()), strict=False))
     return row.get("zach-vit" if model == "zach-vit-plus" else model)

@@ -5,6 +5,11 @@ import functools
 from . import mdmlp, mil
 from .linear import logreg
 from .minimal_vit import minimal_vit
+from .pretrained import vit
+from .pretrained.applications import APPLICATIONS
+from .pretrained.checkpoints import loader
+from .pretrained.mambaout import mambaout_tiny
+from .pretrained.swin import swin_tiny
 from .registry import ModelSpec, create_model, list_models, model_spec, register_model
 from .rivals.as_mlp import as_mlp
 from .rivals.gmlp import gmlp
@@ -28,6 +33,7 @@ __all__ = [
 ]
 
 _SCRATCH = ("all", "scratch")
+_PRETRAINED = ("all", "pretrained")
 _STUDY = ("mdmlp-study",)
 
 for _spec in (
@@ -38,6 +44,26 @@ for _spec in (
     ModelSpec("cnn-abmil", mil.cnn_abmil, (*_SCRATCH, "frozen")),
     ModelSpec("transmil", mil.transmil, _SCRATCH),
     ModelSpec("minimal-vit", minimal_vit, _SCRATCH, xla_on_cpu=True),
+    *(
+        ModelSpec(name, application.build, _PRETRAINED, load_pretrained=application.load)
+        for name, application in APPLICATIONS.items()
+    ),
+    *(
+        ModelSpec(name, factory, _PRETRAINED, load_pretrained=load)
+        for name, factory, load in (
+            ("deit-small", vit.deit_small, loader("timm/deit_small_patch16_224.fb_in1k")),
+            ("swin-tiny", swin_tiny, loader("timm/swin_tiny_patch4_window7_224.ms_in1k")),
+            ("vit-b16", vit.vit_b16, loader("google/vit-base-patch16-224", vit.from_transformers)),
+            ("mambaout-tiny", mambaout_tiny, loader("timm/mambaout_tiny.in1k")),
+        )
+    ),
+    ModelSpec(
+        "dinov2-small",
+        vit.dinov2_small,
+        ("frozen",),
+        logistic_c=0.1,
+        load_pretrained=loader("facebook/dinov2-small", vit.from_transformers),
+    ),
     ModelSpec("mdmlp", mdmlp.mdmlp, _STUDY, xla_on_cpu=True, micro_batch=mdmlp.micro_batch),
     ModelSpec("resnet20", resnet20, _STUDY),
     ModelSpec("vit-tiny", vit_tiny, _STUDY),

@@ -25,7 +25,6 @@ def prepare(
     resize: int | None = None,
     mean: Sequence[float] | None = None,
     std: Sequence[float] | None = None,
-    interpolation: str = "bilinear",
     colour: bool = False,
 ) -> Tensor:
     """Resize raw pixels, divide by 255 and standardise, all in float32.
@@ -35,11 +34,10 @@ def prepare(
         resize: Side of the square to resize to, or None.
         mean: Mean of each channel, on a scale of 0-1.
         std: Standard deviation of each channel, on the same scale.
-        interpolation: For the resize.
         colour: Present grey images as three equal channels.
     """
     if resize and tuple(images.shape[1:3]) != (resize, resize):
-        images = keras.layers.Resizing(resize, resize, interpolation, dtype="float32")(images)
+        images = keras.layers.Resizing(resize, resize, dtype="float32")(images)
     if colour and images.shape[-1] == 1:
         images = keras.layers.Concatenate(dtype="float32")([images] * 3)
     if colour and images.shape[-1] != 3:

@@ -54,7 +54,7 @@ class Fitted:
     seconds: float
 
     def predictor(self) -> Predictor:
-        return Predictor(self.model, self.runtime["xla"])
+        return Predictor(self.model, self.runtime["xla"], self.runtime.get("micro_batch"))
 
 
 def fit(
@@ -129,8 +129,8 @@ def fit(
     trained = network
     if parts and head_only:
         trained, images = parts[1], features(parts[0], images)
-    build = json.dumps([spec.name, network.input_shape[1:], len(names.names), options])
-    stepper = _stepper(build, head_only, recipe.optimizer, recipe.weight_decay, runtime)
+    shape, classes = network.input_shape[1:], len(names.names)
+    stepper = make_stepper(spec.name, shape, classes, options, recipe, runtime, head_only)
     stepper.restart(trained.get_weights())
     setup = time.perf_counter() - started
     monitor = _monitor(stepper, watch) if watch and not head_only else None
@@ -143,6 +143,7 @@ def fit(
         "replicas": devices.strategy.num_replicas_in_sync,
         "precision": runtime.policy(),
         "xla": stepper.xla,
+        **({"micro_batch": stepper.micro_batch} if stepper.micro_batch else {}),
     }
     seconds = setup + sum(epoch["seconds"] for epoch in history)
     return Fitted(_finish(network, names, plan), history, plan.summary(), used, origin, seconds)
@@ -172,11 +173,24 @@ def _finish(network: keras.Model, names: ClassNames, plan: Plan) -> keras.Model:
     return package(network, names, views, recipe.centre_crop)
 
 
+def make_stepper(
+    name: str,
+    shape: Sequence[int],
+    classes: int,
+    options: Mapping[str, Any],
+    recipe: Recipe,
+    runtime: Runtime,
+    head_only: bool = False,
+) -> Stepper:
+    """The copy of a network that is trained. It is kept, so that the next seed need not compile."""
+    build = json.dumps([name, list(shape), classes, options])
+    return _stepper(build, head_only, recipe.optimizer, recipe.weight_decay, runtime)
+
+
 @functools.lru_cache(maxsize=1)
 def _stepper(
     build: str, head_only: bool, optimizer: str, weight_decay: float, runtime: Runtime
 ) -> Stepper:
-    """The copy of a network that is trained. It is kept, so that the next seed need not compile."""
     name, shape, classes, options = json.loads(build)
     spec, strategy = model_spec(name), runtime.devices().strategy
     with strategy.scope(), precision_policy(runtime.policy()):

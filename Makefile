@@ -1,0 +1,31 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.txt
+
+.PHONY: demo test lint install dev
+
+demo: install
+	$(BIN)/python -m benchmarks.fewshot --dataset digits --recipe tuned --seeds 3 5 --epochs 15 --out results/demo
+
+test: dev
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+lint: dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install: $(VENV)/.base
+dev: $(VENV)/.dev
+
+$(VENV)/.base: setup.cfg requirements.txt
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) --editable .
+	touch $@
+
+# The tests need only the tables of medmnist, not the PyTorch that it brings.
+$(VENV)/.dev: $(VENV)/.base
+	$(INSTALL) --editable ".[dev,dicom,export,notebooks,pretrained]"
+	$(INSTALL) --no-deps medmnist
+	touch $@

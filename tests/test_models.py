@@ -1,0 +1,104 @@
+"""What every model in the registry must do."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import striped
+
+import zach_keras as zk
+from benchmarks import papers
+from zach_keras.evaluation.cost import multiply_accumulates
+from zach_keras.runs.execute import FeatureCache, count_parameters
+from zach_keras.training.inference import Predictor
+
+IMAGES, LABELS = striped(1, classes=2)
+
+# Shallow versions of the deep ones: each block is the same code.
+CASES = {
+    "zach-vit": {"resize": 32},
+    "zach-vit-plus": {},
+    "logreg": {},
+    "abmil": {},
+    "transmil": {},
+    "minimal-vit": {},
+    "mdmlp": {"depth": 1, "dropout": 0.1},
+    "resnet20": {},
+    "vit-tiny": {"depth": 1},
+    "as-mlp": {"depths": (1, 1)},
+    "gmlp": {"depth": 1},
+    "resmlp": {"depth": 1},
+    "vip": {"depth": 1},
+    "mlp-mixer": {"depth": 1},
+}
+LARGE = [
+    pytest.param(name, marks=pytest.mark.slow) for name in zk.list_models() if name not in CASES
+]
+
+
+@pytest.mark.parametrize("name", [*CASES, *LARGE])
+def test_fit_in_mixed_precision_save_load_xla_and_serve(name, tmp_path):
+    precision = "mixed_float16" if name in ("zach-vit", "mdmlp") else "mixed_bfloat16"
+    fitted = zk.fit(
+        zk.Split(IMAGES[..., :1], LABELS),
+        ("a", "b"),
+        name,
+        zk.RECIPES["paper"].replace(epochs=1),
+        options=CASES.get(name),
+        runtime=zk.Runtime(precision=precision, xla="off"),
+    )
+    assert all(np.isfinite(epoch["loss"]) for epoch in fitted.history)
+    fitted.model.save(tmp_path / "model.keras")
+    loaded, images = zk.load_model(tmp_path), IMAGES[..., :1]
+    expected = fitted.model(images)
+    assert expected.dtype == tf.float32
+    np.testing.assert_allclose(np.sum(expected, axis=1), 1, atol=1e-5)
+    np.testing.assert_allclose(
+        Predictor(loaded, xla=True, batch_size=3)(images), expected, atol=1e-4
+    )
+    assert zk.export_model(loaded, tmp_path / "served").difference < 1e-4
+
+
+@pytest.mark.parametrize("name", zk.list_models("scratch"))
+def test_sizes_of_zach_vit_table_1(name):
+    size = count_parameters(zk.create_model(name, (28, 28, 1), 2))["trainable_params"]
+    assert size / 1e6 == pytest.approx(papers.TABLE_1[name], rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("side", "classes"), [(32, 10), pytest.param(224, 102, marks=pytest.mark.slow)]
+)
+@pytest.mark.parametrize("name", papers.MDMLP_SIZES)
+def test_sizes_of_mdmlp_tables_1_and_2(name, side, classes):
+    model = zk.create_model(name, (side, side, 3), classes)
+    parameters, operations = papers.MDMLP_SIZES[name][side]
+    assert count_parameters(model)["trainable_params"] / 1e6 == pytest.approx(parameters, rel=0.05)
+    if name in ("mdmlp", "resnet20"):
+        assert multiply_accumulates(model) / 1e9 == pytest.approx(operations, rel=0.1)
+
+
+def test_frozen_features_are_computed_once(monkeypatch):
+    backbone = keras.Sequential(
+        [keras.Input((8, 8, 3)), keras.layers.Flatten(), keras.layers.Dense(2)]
+    )
+    images, cache, seen = striped(2)[0], FeatureCache(), []
+    real = Predictor.__call__
+    monkeypatch.setattr(Predictor, "__call__", lambda self, x: seen.append(len(x)) or real(self, x))
+    cache(backbone, images[:4])
+    np.testing.assert_allclose(cache(backbone, images), backbone(images), rtol=1e-4)
+    assert seen == [4, 2]
+
+
+def test_starting_weights(tmp_path):
+    first = zk.create_model("abmil", (8, 8, 1), 2)
+    first.save_weights(path := tmp_path / "a.weights.h5")
+    np.testing.assert_array_equal(
+        zk.create_model("abmil", (8, 8, 1), 2, path).weights[0], first.weights[0]
+    )
+    for weights, message in (
+        (path, "does not hold"),
+        ("pretrained", "no pretrained"),
+        ("x", "no weights"),
+    ):
+        with pytest.raises(zk.InputError, match=message):
+            zk.create_model("abmil", (8, 8, 1), 3, weights)

@@ -1,0 +1,49 @@
+import configparser
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from helpers import ROOT, finish, start
+
+IMPORTS = {
+    "gpu": "tensorflow, nvidia.cudnn",
+    "medmnist": "medmnist.dataset",
+    "pretrained": "huggingface_hub, safetensors",
+    "export": "ai_edge_litert.interpreter, onnxruntime, tf2onnx",
+    "dicom": "pydicom, libjpeg, openjpeg",
+    "notebooks": "ipykernel, nbclient, nbformat",
+    "dev": "hypothesis, mypy, pytest, ruff",
+}
+
+
+def test_every_extra_is_listed_here():
+    config = configparser.ConfigParser()
+    config.read(ROOT / "setup.cfg")
+    assert set(config["options.extras_require"]) == set(IMPORTS)
+
+
+def test_the_wheel_holds_every_module_and_data_file(tmp_path):
+    pytest.importorskip("build")
+    finish(start("-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT))
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        packed = set(wheel.namelist())
+    wanted = {
+        path.relative_to(ROOT).as_posix()
+        for package in ("zach_keras", "zach_cli", "mdmlp_keras", "benchmarks")
+        for path in (ROOT / package).rglob("*")
+        if path.suffix in (".py", ".json", ".html")
+    }
+    assert wanted <= packed
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("extra", IMPORTS)
+def test_an_extra_installs_and_imports(extra, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    python = tmp_path / "venv/bin/python"
+    subprocess.run([python, "-m", "pip", "install", "-q", f"{ROOT}[{extra}]"], check=True)
+    script = f"import zach_keras, {IMPORTS[extra]}; print(zach_keras.__file__)"
+    assert "site-packages" in subprocess.check_output(
+        [python, "-c", script], cwd=tmp_path, text=True
+    )

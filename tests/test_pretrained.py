@@ -1,0 +1,111 @@
+"""The checks against publishers' libraries need torch, timm and transformers: `pytest -m slow`."""
+
+import keras
+import numpy as np
+import pytest
+import sklearn.datasets
+from PIL import Image
+
+import zach_keras as zk
+from benchmarks import papers
+from zach_keras.layers.bicubic import BicubicResize
+from zach_keras.models.parts import IMAGENET_MEAN, IMAGENET_STD
+from zach_keras.models.pretrained.applications import APPLICATIONS
+from zach_keras.runs.execute import count_parameters
+from zach_keras.tasks.predict import embedding_model
+
+
+@pytest.fixture
+def photo():
+    return sklearn.datasets.load_sample_image("china.jpg")[None, 100:324, 100:324].astype("float32")
+
+
+def for_torch(photo, mean=IMAGENET_MEAN, std=IMAGENET_STD):
+    torch = pytest.importorskip("torch")
+    return torch.tensor((photo / 255 - mean) / std, dtype=torch.float32).permute(0, 3, 1, 2)
+
+
+def features(name, photo, weights="pretrained"):
+    return embedding_model(zk.create_model(name, (224, 224, 3), 2, weights))(photo)
+
+
+@pytest.mark.parametrize("name", zk.list_models("pretrained"))
+def test_sizes_of_table_1(name):
+    size = count_parameters(zk.create_model(name, (28, 28, 1), 2))["trainable_params"]
+    assert size / 1e6 == pytest.approx(papers.TABLE_1[name], rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("name", "module"),
+    [
+        ("mobilenet-v2", "mobilenet_v2"),
+        ("densenet121", "densenet"),
+        ("inception-v3", "inception_v3"),
+        ("resnet50", "resnet50"),
+        ("convnext-tiny", "convnext"),
+    ],
+)
+def test_input_scaling_equals_keras(name, module, photo):
+    record = APPLICATIONS[name]
+    ours = ((photo / 255 - record.mean) / record.std)[..., :: -1 if record.bgr else 1]
+    np.testing.assert_allclose(
+        ours, getattr(keras.applications, module).preprocess_input(photo), atol=1e-3
+    )
+
+
+def test_missing_weights_are_an_error_that_says_what_to_do(monkeypatch):
+    def offline(*arguments, **options):
+        raise OSError("no network")
+
+    monkeypatch.setattr(pytest.importorskip("huggingface_hub"), "hf_hub_download", offline)
+    monkeypatch.setattr(keras.applications, "ResNet50", offline)
+    for name in ("deit-small", "resnet50"):
+        with pytest.raises(zk.InputError, match="--weights FILE"):
+            zk.models.registry.load_weights(name, None, "pretrained")
+
+
+def test_bicubic_equals_pillow_away_from_the_edges(random):
+    image = random.rand(7, 9).astype("float32")
+    expected = np.asarray(Image.fromarray(image).resize((28, 28), Image.BICUBIC))
+    found = BicubicResize(28)(image[None, ..., None])[0, ..., 0]
+    np.testing.assert_allclose(found[6:-6, 6:-6], expected[6:-6, 6:-6], atol=1e-5)
+
+
+@pytest.mark.slow
+def test_vit_b16_equals_transformers(photo):
+    theirs = pytest.importorskip("transformers").ViTModel.from_pretrained(
+        "google/vit-base-patch16-224"
+    )
+    expected = theirs(for_torch(photo, 0.5, 0.5)).last_hidden_state.detach()[:, 0]
+    np.testing.assert_allclose(features("vit-b16", photo), expected, atol=1e-3)
+
+
+@pytest.mark.slow
+def test_dinov2_equals_transformers(photo):
+    theirs = pytest.importorskip("transformers").AutoModel.from_pretrained("facebook/dinov2-small")
+    tokens = theirs(for_torch(photo)).last_hidden_state.detach().numpy()
+    ours = zk.create_model("dinov2-small", (224, 224, 3), 2, "pretrained").get_layer("backbone")
+    np.testing.assert_allclose(ours(photo), np.c_[tokens[:, 0], tokens[:, 1:].mean(1)], atol=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "theirs"),
+    [
+        ("deit-small", "deit_small_patch16_224.fb_in1k"),
+        ("swin-tiny", "swin_tiny_patch4_window7_224.ms_in1k"),
+    ],
+)
+def test_equals_timm(name, theirs, photo):
+    model = pytest.importorskip("timm").create_model(theirs, pretrained=True, num_classes=0).eval()
+    np.testing.assert_allclose(features(name, photo), model(for_torch(photo)).detach(), atol=1e-3)
+
+
+@pytest.mark.slow
+def test_mambaout_equals_timm_on_random_weights(photo, tmp_path):
+    model = pytest.importorskip("timm").create_model("mambaout_tiny").eval()
+    for parameter in model.parameters():
+        parameter.data += 0.02 * parameter.data.clone().normal_()
+    pytest.importorskip("safetensors.torch").save_model(model, path := tmp_path / "m.safetensors")
+    expected = model.forward_head(model.forward_features(for_torch(photo)), pre_logits=True)
+    np.testing.assert_allclose(features("mambaout-tiny", photo, path), expected.detach(), atol=1e-3)

@@ -1,0 +1,90 @@
+"""Fetching safetensors files, and copying them into layers that are named as timm names them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from ...errors import InputError, require
+from ...files import checksum
+from ...layers import ClassToken, PositionalEmbedding, SelfAttention
+from ...layers.mixing import Affine
+from ...layers.windows import WindowAttention
+from ..parts import walk
+
+Tensors = Mapping[str, np.ndarray]
+Loader = Callable[[keras.Model, Path | None], str]
+
+
+def fetch(repository: str) -> Path:
+    hub = require("huggingface_hub", "pretrained")
+    try:
+        return Path(hub.hf_hub_download(repository, "model.safetensors"))
+    except Exception as error:  # The hub's errors have no common base.
+        raise InputError(
+            f"Cannot get the pretrained weights {repository} ({type(error).__name__}). Download "
+            f"https://huggingface.co/{repository}/resolve/main/model.safetensors another way, "
+            "and pass it with --weights FILE."
+        ) from error
+
+
+def _pair(layer: keras.Layer, prefix: str) -> Iterator[tuple[str, Any]]:
+    """For Dense and LayerNorm, whose arrays are in PyTorch's order."""
+    return zip((f"{prefix}.weight", f"{prefix}.bias"), layer.weights, strict=False)
+
+
+def _variables(layer: keras.Layer, prefix: str) -> list[tuple[str, Any]]:
+    if isinstance(layer, SelfAttention):
+        names = (
+            f"{prefix}.{part}.{kind}" for part in ("qkv", "proj") for kind in ("weight", "bias")
+        )
+        return list(zip(names, layer.weights, strict=True))
+    if isinstance(layer, WindowAttention):
+        table = (f"{prefix}.relative_position_bias_table", layer.offset_bias)
+        return [
+            table,
+            *_pair(layer.qkv, f"{prefix}.qkv"),
+            *_pair(layer.projection, f"{prefix}.proj"),
+        ]
+    if isinstance(layer, ClassToken | PositionalEmbedding):
+        return [(prefix, layer.weights[0])]
+    if isinstance(layer, Affine):
+        return [(f"{prefix}.gamma", layer.scale)]
+    return list(_pair(layer, prefix))
+
+
+def assign(model: keras.Model, tensors: Tensors) -> None:
+    """Set every weight but the classifier's. A layer's name is its timm name with "-" for "."."""
+    done = set()
+    for layer in walk(model):
+        own = [v for v in layer.weights if id(v) not in done]
+        if isinstance(layer, keras.Model) or not own or layer.name in ("classifier", "standardise"):
+            continue
+        for name, variable in _variables(layer, layer.name.replace("-", ".")):
+            if name not in tensors:
+                raise ValueError(f"it has no {name}")
+            value = np.asarray(tensors[name], "float32")
+            if isinstance(layer, keras.layers.DepthwiseConv2D) and value.ndim == 4:
+                value = value.transpose(2, 3, 0, 1)
+            elif name.endswith(".weight"):
+                value = value.transpose(2, 3, 1, 0) if value.ndim == 4 else value.T
+            variable.assign(value[0] if isinstance(layer, PositionalEmbedding) else value)
+            done.add(id(variable))
+
+
+def loader(repository: str, convert: Callable[[Tensors], Tensors] = dict) -> Loader:
+    """A `ModelSpec.load_pretrained` for one repository of the Hugging Face hub."""
+
+    def load(model: keras.Model, path: Path | None) -> str:
+        safetensors = require("safetensors", "pretrained")
+        file = path or fetch(repository)
+        try:
+            tensors = require("safetensors.numpy", "pretrained").load_file(file)
+        except safetensors.SafetensorError as error:
+            raise InputError(f"{file} is damaged or is not a safetensors file.") from error
+        assign(model, convert(tensors))
+        return f"{repository}, sha256:{checksum(file, 'sha256')}"
+
+    return load

@@ -1,0 +1,92 @@
+"""ViT-B/16, DeiT-Small and DINOv2-small."""
+
+import re
+from collections.abc import Sequence
+
+import keras
+import numpy as np
+
+from ...layers import ClassToken, PositionalEmbedding, SelfAttention
+from ...layers.bicubic import cubic_matrix
+from ...layers.mixing import Affine
+from ..parts import classify, first_token, frozen_under_head, image_input
+from ..rivals.blocks import add, as_tokens
+from .blocks import SIDE, Tensor, mlp, norm, standard_input
+from .checkpoints import Tensors
+
+
+def _encode(x: Tensor, patch: int, dim: int, epsilon: float, layer_scale: bool = False) -> Tensor:
+    def scaled(branch: Tensor, name: str) -> Tensor:
+        return Affine(use_bias=False, name=name)(branch) if layer_scale else branch
+
+    x = as_tokens(keras.layers.Conv2D(dim, patch, patch, name="patch_embed-proj")(x))
+    x = PositionalEmbedding(name="pos_embed")(ClassToken(name="cls_token")(x))
+    for name in (f"blocks-{index}" for index in range(12)):
+        mixed = SelfAttention(dim // 64, 64, name=f"{name}-attn")(norm(x, f"{name}-norm1", epsilon))
+        x = add(x, scaled(mixed, f"{name}-ls1"))
+        x = add(x, scaled(mlp(norm(x, f"{name}-norm2", epsilon), name), f"{name}-ls2"))
+    return norm(x, "norm", epsilon)
+
+
+def vit_b16(input_shape: Sequence[int] = (224, 224, 3), num_classes: int = 9) -> keras.Model:
+    images = image_input(input_shape)
+    x = _encode(standard_input(images, [0.5] * 3, [0.5] * 3), 16, 768, 1e-12)
+    return keras.Model(images, classify(first_token(x), num_classes), name="vit_b16")
+
+
+def deit_small(input_shape: Sequence[int] = (224, 224, 3), num_classes: int = 9) -> keras.Model:
+    images = image_input(input_shape)
+    x = _encode(standard_input(images), 16, 384, 1e-6)
+    return keras.Model(images, classify(first_token(x), num_classes), name="deit_small")
+
+
+def dinov2_small(input_shape: Sequence[int] = (224, 224, 3), num_classes: int = 9) -> keras.Model:
+    """Frozen, under a linear probe on the standardised [CLS] token and mean patch token."""
+    images = image_input(input_shape)
+    x = _encode(standard_input(images, bicubic=True), 14, 384, 1e-6, layer_scale=True)
+    patches = keras.layers.GlobalAveragePooling1D()(keras.layers.Cropping1D((1, 0))(x))
+    features = keras.layers.Concatenate()([first_token(x), patches])
+
+    def head(x: Tensor) -> Tensor:
+        standardise = keras.layers.BatchNormalization(
+            epsilon=1e-12, center=False, scale=False, trainable=False, name="standardise"
+        )
+        return classify(standardise(x), num_classes)
+
+    return frozen_under_head(keras.Model(images, features, name="backbone"), head, "dinov2_small")
+
+
+_TIMM_NAMES = {
+    r"^vit\.": "",
+    r"^embeddings\.patch_embeddings\.projection": "patch_embed.proj",
+    r"^embeddings\.position_embeddings": "pos_embed",
+    r"^embeddings\.": "",
+    r"^encoder\.layer": "blocks",
+    r"^layernorm\.": "norm.",
+    "layernorm_before": "norm1",
+    "layernorm_after": "norm2",
+    r"attention\.output\.dense": "attn.proj",
+    r"intermediate\.dense": "mlp.fc1",
+    r"output\.dense": "mlp.fc2",
+    r"layer_scale(\d)\.lambda1": r"ls\1.gamma",
+}
+
+
+def from_transformers(tensors: Tensors) -> Tensors:
+    """Give a Transformers checkpoint timm's names, and its positions the grid of 224 px."""
+    renamed = {}
+    for name, value in tensors.items():
+        for pattern, replacement in _TIMM_NAMES.items():
+            name = re.sub(pattern, replacement, name)
+        renamed[name] = value
+    for name in [name for name in renamed if "attention.attention.query" in name]:
+        parts = [renamed[name.replace("query", part)] for part in ("query", "key", "value")]
+        renamed[name.replace("attention.attention.query", "attn.qkv")] = np.concatenate(parts)
+    positions = renamed["pos_embed"][0]
+    old = round((len(positions) - 1) ** 0.5)
+    matrix = cubic_matrix(old, SIDE // renamed["patch_embed.proj.weight"].shape[-1], a=-0.75)
+    grid = np.einsum(
+        "ih,hwd,jw->ijd", matrix, positions[1:].reshape(old, old, -1), matrix, optimize=True
+    )
+    renamed["pos_embed"] = np.concatenate([positions[:1], grid.reshape(-1, grid.shape[-1])])[None]
+    return renamed
