@@ -67,7 +67,7 @@ STUDIES["tuned"] = Study(
         "No patch whitening": ({"whitening": False}, {}),
         "No encoder": ({"transformer_units": []}, {}),
         "AdamW for Muon": ({}, {"optimizer": "adamw"}),
-        "No mirrors": ({}, {"symmetry": "none"}),
+        "No mirrors, rotation or zoom": ({}, {"symmetry": "none"}),
         "No shifts": ({}, {"shift": 0.0}),
         "No rotation or zoom": ({}, {"rotation": 0.0, "zoom": 0.0}),
         "No label smoothing": ({}, {"label_smoothing": 0.0, "logit_scale": 1.0}),

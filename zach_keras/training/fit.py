@@ -167,7 +167,7 @@ def _monitor(stepper: Stepper, watch: Split) -> Callable[[], dict[str, float]]:
 def _finish(network: keras.Model, names: ClassNames, plan: Plan) -> keras.Model:
     recipe = plan.recipe
     for layer in walk(network):
-        if layer.name == "classifier":
+        if layer.name == "classifier" and len(names.names) > 2:
             layer.set_weights([recipe.logit_scale * values for values in layer.get_weights()])
     views = SYMMETRIES[plan.symmetry] if recipe.average_views else (0,)
     return package(network, names, views, recipe.centre_crop)

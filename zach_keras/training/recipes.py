@@ -13,7 +13,7 @@ from ..data.symmetry import SYMMETRIES, choose_symmetry
 from ..errors import InputError
 from .optimizers import rate_at
 
-STEPS_PER_ROOT_IMAGE = 75
+STEPS_PER_ROOT_IMAGE = 60
 LEAST_EPOCHS = 10
 LEAST_BALANCED_EPOCH = 256
 """A balanced epoch shows at least this many images, however few there are."""
@@ -31,7 +31,7 @@ class Recipe:
         pretrained_learning_rate: If set, pretrained models take this rate, with AdamW.
         weight_decay: On kernels alone.
         batch_size: Images in a step, over all devices.
-        epochs: None follows the rule: 75 times the square root of the image count in steps, and
+        epochs: None follows the rule: 60 times the square root of the image count in steps, and
             at least ten epochs.
         schedule: "constant", or "cosine" after a linear warm-up.
         warmup: The share of training spent on the warm-up.
@@ -41,14 +41,16 @@ class Recipe:
         balanced: Show each class equally often, in full batches.
         symmetry: The mirrors to train on: "auto" or a key of `symmetry.SYMMETRIES`.
         shift: See `Augmentation`.
-        rotation: See `Augmentation`.
+        rotation: See `Augmentation`. If all eight mirrors are allowed, so is every angle. If none
+            is, the images have a fixed layout, and are neither rotated nor zoomed.
         zoom: See `Augmentation`.
         crop_area: See `Augmentation`. None is 0.75 up to 64 px and 0.08 above.
         jitter: See `Augmentation`.
         standardise: Give the training images' mean and deviation to models that take them.
         centre_crop: The share of each side that the trained model looks at.
         average_views: The trained model averages over the mirrors that it was trained on.
-        logit_scale: After training, the classifier's weights are multiplied by this.
+        logit_scale: After training, the classifier's weights are multiplied by this, which undoes
+            the caution that label smoothing teaches. Two-class models do not need it.
     """
 
     name: str = "paper"
@@ -119,8 +121,11 @@ RECIPES = {
         balanced=True,
         symmetry="auto",
         shift=0.1,
+        rotation=15.0,
+        zoom=0.15,
         standardise=True,
         average_views=True,
+        logit_scale=1.5,
     ),
     "mdmlp": Recipe(
         name="mdmlp",
@@ -202,8 +207,8 @@ def make_plan(recipe: Recipe, images: Images, labels: np.ndarray) -> Plan:
     augmentation = Augmentation(
         views=SYMMETRIES[symmetry],
         shift=recipe.shift,
-        rotation=recipe.rotation,
-        zoom=recipe.zoom,
+        rotation=recipe.rotation and {"none": 0.0, "all": 45.0}.get(symmetry, recipe.rotation),
+        zoom=0.0 if symmetry == "none" else recipe.zoom,
         crop_area=recipe.crop_area or (0.75 if max(images.shape[1:3]) <= 64 else 0.08),
         jitter=recipe.jitter,
     )
