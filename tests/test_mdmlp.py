@@ -7,6 +7,7 @@ from helpers import randomise, tiny_model
 
 import mdmlp_keras as mk
 import zach_keras as zk
+from benchmarks import attention
 from zach_keras.layers.mixing import AxialShift, PaddedShortcut, SpatialGate, WeightedPermute
 
 
@@ -121,3 +122,14 @@ def test_weighted_permute(random):
     np.testing.assert_allclose(
         layer(x), np.einsum("kbhwd,bdk->bhwd", mixed, weights) @ w3 + b3, atol=1e-4
     )
+
+
+def test_figure_2(stripes_npz, tmp_path):
+    for name in ("mdmlp", "resnet20"):
+        options = {"depth": 1} if name == "mdmlp" else {}
+        zk.create_model(name, (8, 8, 3), 3, attention_tool=True, **options).save(
+            tmp_path / f"{name}.keras"
+        )
+    models, out = map(str, tmp_path.glob("*.keras")), tmp_path / "figure.png"
+    assert attention.main([*models, "--dataset", str(stripes_npz), "--out", str(out)]) == 0
+    assert out.read_bytes().startswith(b"\x89PNG")

@@ -9,7 +9,8 @@ from helpers import striped
 import zach_keras as zk
 from benchmarks import papers
 from zach_keras.evaluation.cost import multiply_accumulates
-from zach_keras.runs.execute import FeatureCache, count_parameters
+from zach_keras.runs.execute import count_parameters
+from zach_keras.runs.features import FeatureCache
 from zach_keras.training.inference import Predictor
 
 IMAGES, LABELS = striped(1, classes=2)

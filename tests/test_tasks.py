@@ -137,7 +137,7 @@ def test_the_heat_map_finds_a_planted_object(random):
     places = random.randint(2, 14, (60, 2))
     for image, (top, left) in zip(images[1::2], places[1::2], strict=True):
         image[top : top + 4, left : left + 4] = 255
-    recipe = zk.RECIPES["tuned"].replace(epochs=5, symmetry="none")
+    recipe = zk.RECIPES["tuned"].replace(epochs=12, symmetry="none", learning_rate=0.02)
     options = {"stem_units": (8, 8), "transformer_units": ()}
     model = zk.fit(
         zk.Split(images, labels), ("empty", "object"), recipe=recipe, options=options

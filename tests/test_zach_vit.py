@@ -89,7 +89,9 @@ def test_folded_resize_equals_the_plain_form(size, resize, patch, folds, random)
         fast = layer(images)
         losses = [tf.reduce_mean(tf.sin(output)) for output in (fast, plain)]
     np.testing.assert_allclose(fast, plain, atol=1e-5)
-    for ours, theirs in zip(*(tape.gradient(x, [layer.kernel, images]) for x in losses)):
+    for ours, theirs in zip(
+        *(tape.gradient(x, [layer.kernel, images]) for x in losses), strict=True
+    ):
         np.testing.assert_allclose(ours, theirs, atol=1e-6)
 
 

@@ -40,6 +40,8 @@ def _show(assessment: Assessment, floor: Assessment | None = None) -> None:
 
 
 def train(args: Namespace) -> None:
+    if ":" in (args.model or ""):  # As `python -m` would, find a module in the current folder.
+        sys.path.append(str(Path.cwd()))
     trained = zk.train(
         args.data,
         args.out,

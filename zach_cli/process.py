@@ -59,5 +59,5 @@ def run_command(work: Callable[[], int | None]) -> int:
                 print(f"Error: {error}", file=sys.stderr)
                 return USER_ERROR
     except KeyboardInterrupt:
-        print("\nInterrupted. The same command resumes from the last epoch.", file=sys.stderr)
+        print("\nInterrupted. The same command resumes any training.", file=sys.stderr)
         return INTERRUPTED

@@ -170,6 +170,7 @@ def probe(
         k: Estimate(*v.tolist()) for k, v in bootstrap(scores, len(sample), sample.groups).items()
     }
     verdict = _verdict(found["intact"], found["shuffled"], found["difference"], 1 / len(names))
+    symmetry = choose_symmetry(intact, sample.labels)
     position = " --option positional_embedding=True" if verdict == "layout" else ""
     shown = np.linspace(0, len(sample) - 1, 4).astype(int)
     shown = np.argsort(sample.labels, kind="stable")[shown]
@@ -178,7 +179,7 @@ def probe(
         chance=1 / len(names),
         images=len(sample),
         verdict=verdict,
-        flags=f"--model zach-vit-plus{position} --symmetry {choose_symmetry(intact, sample.labels)}",
+        flags=f"--model zach-vit-plus{position} --symmetry {symmetry}",
         examples=(intact[shown], arms["shuffled"][shown]),
     )
 

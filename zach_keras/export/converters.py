@@ -26,7 +26,7 @@ def _serving(model: keras.Model) -> tuple[Any, list[tf.TensorSpec]]:
 
 
 def write_litert(model: keras.Model, path: Path, int8: bool) -> None:
-    """Built-in operations only. Int8 stores weights in 8 bits and quantises activations as it runs."""
+    """Built-in operations only. Int8 has 8-bit weights, and quantises activations as it runs."""
     require("ai_edge_litert.interpreter", "export")
     archive = keras.export.ExportArchive()
     archive.track(model)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import hashlib
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -19,11 +18,12 @@ from ..evaluation.metrics import score
 from ..files import atomic, remove_partials, write_json
 from ..layers import ClassNames
 from ..models.parts import frozen_parts
-from ..models.trained import network_of, save_model
+from ..models.trained import class_names_of, network_of, save_model, views_of
 from ..progress import Report
 from ..training.checkpoint import write_history
 from ..training.fit import Fitted, fit
 from ..training.inference import Predictor
+from .features import FeatureCache
 from .folder import FORMAT_VERSION, RunFolder, environment, without_nan
 from .plan import open_data
 from .spec import Run, digest
@@ -34,43 +34,8 @@ SCORED_TRAINING_IMAGES = 2000
 _TRAINING_SHARE = 0.9
 
 _open_data = functools.lru_cache(maxsize=1)(open_data)
-
-
-class FeatureCache:
-    """Remembers what a frozen backbone makes of each image, so that later seeds reuse it."""
-
-    LIMIT_BYTES = 2**32
-
-    def __init__(self) -> None:
-        self._backbone = ""
-        self._features: dict[bytes, np.ndarray] = {}
-
-    def __call__(self, backbone: keras.Model, images: Images) -> np.ndarray:
-        return np.concatenate(list(map(self.extractor(backbone), batches(images, 256))))
-
-    def extractor(self, backbone: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
-        predict = Predictor(backbone, batch_size=8)
-        if not backbone.weights:
-            return predict
-        identity = hashlib.sha256(repr(backbone.input_shape).encode())
-        for values in backbone.get_weights():
-            identity.update(values.tobytes())
-        if identity.hexdigest() != self._backbone:
-            self._backbone, self._features = identity.hexdigest(), {}
-
-        def extract(images: np.ndarray) -> np.ndarray:
-            keys = [hashlib.sha256(image.tobytes()).digest() for image in images]
-            missing = [row for row, key in enumerate(keys) if key not in self._features]
-            new = dict(zip((keys[row] for row in missing), predict(images[missing]), strict=True))
-            features = np.stack([new[key] if key in new else self._features[key] for key in keys])
-            if (len(self._features) + len(new)) * features[0].nbytes <= self.LIMIT_BYTES:
-                self._features.update(new)
-            return features
-
-        return extract
-
-
 _features = FeatureCache()
+_predictors: dict[str, Predictor] = {}
 
 
 def execute(run: Run, folder: RunFolder, report: Report | None = None, write: bool = True) -> None:
@@ -110,7 +75,7 @@ def execute(run: Run, folder: RunFolder, report: Report | None = None, write: bo
     shown = np.random.RandomState(0).permutation(len(train))[:SCORED_TRAINING_IMAGES]
     splits = {"train": train.take(np.sort(shown))}
     splits.update((name, split) for name, split in dataset.splits() if name in run.splits)
-    predict = _predictor(fitted)
+    predict = _predictor(run, fitted)
     probabilities = {name: predict(split.images) for name, split in splits.items()}
     if not all(np.isfinite(values).all() for values in probabilities.values()):
         raise InputError("The trained model returns NaN. Try a lower --learning-rate.")
@@ -118,10 +83,25 @@ def execute(run: Run, folder: RunFolder, report: Report | None = None, write: bo
     folder.write_results()
 
 
-def _predictor(fitted: Fitted) -> Callable[[Images], np.ndarray]:
+def _compiled(run: Run, fitted: Fitted) -> Predictor:
+    """A predictor with the fitted weights. The last is reused for a model of the same build."""
+    build = (
+        run.relative_path().parent,
+        class_names_of(fitted.model).details,
+        views_of(fitted.model),
+    )
+    if (key := repr(build)) not in _predictors:
+        _predictors.clear()
+        _predictors[key] = fitted.predictor()
+    _predictors[key].model.set_weights(fitted.model.get_weights())
+    return _predictors[key]
+
+
+def _predictor(run: Run, fitted: Fitted) -> Callable[[Images], np.ndarray]:
     parts = frozen_parts(network_of(fitted.model))
     if parts is None or len(fitted.model.layers) > 3:  # Views or a crop come before the backbone.
-        return fitted.predictor()
+        # A user's factory may build something else for each seed.
+        return fitted.predictor() if ":" in run.model else _compiled(run, fitted)
     extract, head = _features.extractor(parts[0]), Predictor(parts[1])
     return lambda images: np.concatenate([head(extract(x)) for x in batches(images, 256)])
 

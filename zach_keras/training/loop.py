@@ -1,11 +1,13 @@
 """The one training loop."""
 
+import contextlib
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
+import tensorflow as tf
 
 from ..data.pipeline import training_batches
 from ..data.stores import Images
@@ -62,7 +64,8 @@ def run_epochs(
         for _ in range(plan.steps_per_epoch):
             images, targets = next(batches)
             rate = plan.rate(step)
-            loss, right = stepper(images, targets, rate, seed, step)
+            with _explained(devices):
+                loss, right = stepper(images, targets, rate, seed, step)
             if not math.isfinite(loss):
                 raise _diverged(epoch, checkpoint_path)
             totals += (loss, right, len(images))
@@ -87,6 +90,20 @@ def run_epochs(
         if checkpoint_path and devices.is_chief:
             checkpoint.save(checkpoint_path, stepper.variables, history)
     return history
+
+
+@contextlib.contextmanager
+def _explained(devices: Devices) -> Iterator[None]:
+    try:
+        yield
+    except tf.errors.ResourceExhaustedError as error:
+        raise InputError("Out of memory. Try a smaller --batch-size, or smaller images.") from error
+    except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError) as error:
+        if devices.name != "multi-worker":
+            raise
+        raise ConnectionError(
+            "Lost contact with another worker. Start the same command on all of them to resume."
+        ) from error
 
 
 def _diverged(epoch: int, path: Path | None) -> TrainingDiverged:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import keras
 
+from mdmlp_keras import MDAttnTool
+
 from ...layers.mixing import PaddedShortcut
 from ..parts import image_input, prepare
 from .blocks import Channels, Tensor, add, pooled_model
@@ -23,9 +25,12 @@ def resnet20(
     num_classes: int = 10,
     mean: Channels = None,
     std: Channels = None,
+    attention_tool: bool = False,
 ) -> keras.Model:
     images = image_input(input_shape)
-    x = keras.layers.ReLU()(_convolve(prepare(images, mean=mean, std=std), 16))
+    x = prepare(images, mean=mean, std=std)
+    x = MDAttnTool(name="attention_tool")(x) if attention_tool else x
+    x = keras.layers.ReLU()(_convolve(x, 16))
     for width in (16, 16, 16, 32, 32, 32, 64, 64, 64):
         halves = width != x.shape[-1]
         branch = _convolve(keras.layers.ReLU()(_convolve(x, width, 1 + halves)), width)

@@ -1,0 +1,44 @@
+"""Features of a frozen backbone, computed once for all the seeds that a process trains."""
+
+import hashlib
+from collections.abc import Callable
+
+import keras
+import numpy as np
+
+from ..data.stores import Images, batches
+from ..training.inference import Predictor
+
+
+class FeatureCache:
+    """Remembers what a frozen backbone makes of each image, so that later seeds reuse it."""
+
+    LIMIT_BYTES = 2**32
+
+    def __init__(self) -> None:
+        self._backbone = ""
+        self._features: dict[bytes, np.ndarray] = {}
+
+    def __call__(self, backbone: keras.Model, images: Images) -> np.ndarray:
+        return np.concatenate(list(map(self.extractor(backbone), batches(images, 256))))
+
+    def extractor(self, backbone: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
+        predict = Predictor(backbone, batch_size=8)
+        if not backbone.weights:
+            return predict
+        identity = hashlib.sha256(repr(backbone.input_shape).encode())
+        for values in backbone.get_weights():
+            identity.update(values.tobytes())
+        if identity.hexdigest() != self._backbone:
+            self._backbone, self._features = identity.hexdigest(), {}
+
+        def extract(images: np.ndarray) -> np.ndarray:
+            keys = [hashlib.sha256(image.tobytes()).digest() for image in images]
+            missing = [row for row, key in enumerate(keys) if key not in self._features]
+            new = dict(zip((keys[row] for row in missing), predict(images[missing]), strict=True))
+            features = np.stack([new[key] if key in new else self._features[key] for key in keys])
+            if (len(self._features) + len(new)) * features[0].nbytes <= self.LIMIT_BYTES:
+                self._features.update(new)
+            return features
+
+        return extract
