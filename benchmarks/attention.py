@@ -38,9 +38,7 @@ def draw(args: argparse.Namespace) -> None:
     for path in args.models:
         network = zk.network_of(zk.load_model(path))
         if not has_attention_tool(network):
-            raise zk.InputError(
-                f"{path} has no MDAttnTool. Train with --option attention_tool=True."
-            )
+            raise zk.InputError(f"{path} has no MDAttnTool. Use --option attention_tool=True.")
         name = path if network.name in maps else network.name
         maps[name] = attention_maps(network, conform(images, network.input_shape[1:]))
     style.save(model_figures.attention_grid(images, maps), Path(args.out))

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from zach_keras.evaluation.comparison import ALPHA, Ranking
 from zach_keras.reporting import style
@@ -105,13 +106,14 @@ class Comparison:
             )
             axes.set(xscale="log", xlabel=xlabel, ylabel="Main score", title=title)
             axes.set_xlim(10 ** np.floor(low - 0.05), 10 ** np.ceil(high + 0.05))
+            axes.xaxis.set_major_formatter(EngFormatter(sep="") if low > 2 else "{x:g}")
             axes.tick_params("x", which="minor", labelbottom=False)
         style.shared_legend(figure)
         return figure
 
     @style.house_style()
     def efficiency(self, overall: bool) -> Figure | None:
-        def size(group: Group) -> int:  # A frozen pretrained extractor is part of what is deployed.
+        def size(group: Group) -> float:  # A frozen pretrained extractor counts too.
             return group["trainable_params" if group["weights"] == "random" else "params"]
 
         points = {
@@ -171,7 +173,9 @@ class Comparison:
         for index, (title, strength) in enumerate(strengths.items()):
             axes.plot(strength, lead[title], linestyle="", label=title, **style.point_style(index))
         axes.axhline(0, color="0.6", linestyle=":")
-        axes.set(xticks=range(1, 6), xlabel="Spatial structure, as the paper rates it")
+        axes.set(
+            xticks=range(1, 6), xlim=(0.5, 5.5), xlabel="Spatial structure, as the paper rates it"
+        )
         axes.set_ylabel(f"Lead over {len(label)} other scratch models")
         style.shared_legend(figure)
         return figure

@@ -125,4 +125,5 @@ def read_archive(path: Path, checksum: str, multi_label: bool = False) -> Datase
             raise InputError(f"class_names in {path} needs {len(class_names)} different names.")
         class_names = given if numbered else class_names
     splits = {split: Split(store, labels[f"{split}_labels"]) for split, store in stores.items()}
-    return Dataset(path.stem, class_names, checksum, *map(splits.get, SPLITS))
+    train, val, test = map(splits.get, SPLITS)
+    return Dataset(path.stem, class_names, checksum, train, val, test)

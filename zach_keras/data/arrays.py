@@ -48,7 +48,8 @@ def image_layout(name: str, shape: tuple[int, ...], dtype: np.dtype) -> Layout:
 
 def pixel_scale(arrays: Mapping[str, Iterable[np.ndarray]]) -> float:
     """One factor for all splits that brings pixels to 0-255: floats within 0-1 get 255."""
-    highest, fractional = {}, True
+    highest: dict[str, float] = {}
+    fractional = True
     for name, chunks in arrays.items():
         for chunk in chunks:
             low, high = float(chunk.min()), float(chunk.max())

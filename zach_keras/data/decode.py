@@ -120,7 +120,11 @@ def decode_files(
     if isinstance(size, Decoding):
         target = size.shape[:2]
     else:
-        target = (size, size) if size else default_size([paths[i] for i in np.flatnonzero(decides)])
+        target = (
+            (size, size)
+            if size
+            else default_size([paths[i] for i in np.flatnonzero(decides).tolist()])
+        )
     ranges: dict[int, intensity.Window | None] = {}
     bad, remarks, colour = [], [], False
     with tempfile.TemporaryFile() as scratch, progress("Reading images", verbose) as report:

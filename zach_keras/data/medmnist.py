@@ -128,5 +128,5 @@ def load_objects(*objects: Any) -> Dataset:
             return stored
         splits = {**dict(stored.splits()), **splits}
     names = tuple(name for _, name in sorted(first.info["label"].items(), key=lambda p: int(p[0])))
-    ordered = [splits.get(name) for name in SPLITS]
-    return Dataset(first.flag, names, content_checksum(*ordered), *ordered)
+    train, val, test = map(splits.get, SPLITS)
+    return Dataset(first.flag, names, content_checksum(train, val, test), train, val, test)

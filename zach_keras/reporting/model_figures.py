@@ -134,7 +134,7 @@ def attention_grid(images: np.ndarray, maps: dict[str, np.ndarray]) -> Figure:
 @style.house_style()
 def probe_figure(probe: Probe) -> Figure:
     figure = Figure((8.4, 3.0), layout="constrained")
-    left, right = figure.subfigures(1, 2, width_ratios=(5, 3))
+    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=(5, 3))[0]
     grid = left.subplots(2, len(probe.examples[0]))
     for row, images, name in zip(grid, probe.examples, ("Intact", "Shuffled"), strict=True):
         for axes, image in zip(row, images, strict=True):

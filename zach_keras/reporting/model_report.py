@@ -95,7 +95,8 @@ def write_report(
     page.table(class_table(assessment))
     page.text(
         "PPV, NPV, PR-AUC (average precision) and calibration depend on how common each class is. "
-        "They describe the mix of classes tested here."
+        "They describe the mix of classes tested here. An interval of no width means that no "
+        "such error occurred among these images, not that none will."
     )
     if assessment.notes:
         page.heading("About the data")

@@ -4,8 +4,9 @@ import base64
 import contextlib
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -55,13 +56,19 @@ def panels(
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
+def side_legend(figure: Figure, entries: Mapping[str, Any]) -> None:
+    """A legend beside the axes, where it can hide nothing."""
+    place: Any = "outside right upper"
+    figure.legend(list(entries.values()), list(entries), loc=place)
+
+
 def shared_legend(figure: Figure) -> None:
-    """One legend beside the axes, where it can hide nothing."""
-    entries = {}
+    """One legend for all the axes."""
+    entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
-    figure.legend(entries.values(), entries.keys(), loc="outside right upper")
+    side_legend(figure, entries)
 
 
 def short(text: str, length: int = 28) -> str:
