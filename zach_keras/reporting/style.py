@@ -84,7 +84,7 @@ def show_image(axes: mpl.axes.Axes, image: np.ndarray) -> None:
 def save(figure: Figure, *paths: Path) -> None:
     for path in paths:
         with atomic(path) as temporary:
-            figure.savefig(temporary, dpi=160)
+            figure.savefig(temporary, dpi=160, bbox_inches="tight")
 
 
 def data_uri(png: bytes) -> str:
@@ -94,5 +94,5 @@ def data_uri(png: bytes) -> str:
 @house_style()
 def embedded(figure: Figure) -> str:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=130)
+    figure.savefig(buffer, format="png", dpi=130, bbox_inches="tight")
     return data_uri(buffer.getvalue())

@@ -1,7 +1,10 @@
 """Running a model over many images."""
 
+import collections
+import itertools
 import math
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import keras
 import numpy as np
@@ -10,7 +13,9 @@ import tensorflow as tf
 from ..data.stores import Images, batches
 from ..models.trained import views_of
 from ..progress import Report
-from .runtime import gpus
+from .runtime import cpu_cores, gpus
+
+_MOST_THREADS = 4
 
 
 class Predictor:
@@ -25,8 +30,8 @@ class Predictor:
     def __init__(
         self, model: keras.Model, xla: bool = False, batch_size: int | None = None
     ) -> None:
-        self.model, self.xla = model, xla
-        images = 256 if gpus() else 16 if xla else 64
+        self.model, self.xla, self._warm = model, xla, False
+        images = 256 if gpus() else 8 if xla else 32
         if math.prod(model.input_shape[1:3]) > 128**2:
             images //= 4
         self.batch_size = batch_size or max(1, images // len(views_of(model)))
@@ -38,12 +43,29 @@ class Predictor:
             autograph=False,
         )
 
+    def _predict(self, batch: np.ndarray) -> np.ndarray:
+        count = len(batch)
+        if self.xla and count < self.batch_size:
+            batch = batch[np.minimum(np.arange(self.batch_size), count - 1)]
+        return self._call(batch.astype("float32")).numpy()[:count]
+
     def stream(self, images: Images) -> Iterator[np.ndarray]:
-        for batch in batches(images, self.batch_size):
-            count = len(batch)
-            if self.xla and count < self.batch_size:
-                batch = batch[np.minimum(np.arange(self.batch_size), count - 1)]
-            yield self._call(batch.astype("float32")).numpy()[:count]
+        """The outputs, a batch at a time and in order.
+
+        One small batch cannot keep a CPU's cores busy, so several are in flight at once.
+        """
+        source, threads = batches(images, self.batch_size), min(cpu_cores(), _MOST_THREADS)
+        if not self._warm:  # Tracing and compiling happen once, in this thread.
+            for batch in itertools.islice(source, 1):
+                yield self._predict(batch)
+                self._warm = True
+        with ThreadPoolExecutor(threads) as pool:
+            pending: collections.deque[Future] = collections.deque()
+            for batch in source:
+                pending.append(pool.submit(self._predict, batch))
+                if len(pending) > 2 * threads:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
 
     def __call__(self, images: Images, report: Report | None = None) -> np.ndarray:
         outputs = np.empty((len(images), *self.model.output_shape[1:]), "float32")
