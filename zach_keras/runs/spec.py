@@ -10,7 +10,7 @@ from typing import Any
 
 from ..files import checksum
 from ..models.registry import ModelSpec, model_spec
-from ..training.recipes import Recipe
+from ..training.recipes import RECIPES, Recipe
 from ..training.runtime import Runtime
 
 
@@ -79,8 +79,9 @@ class Run:
 
     def __str__(self) -> str:
         shots = f" {self.shots} shots" if self.shots else ""
-        options = "".join(f" {name}={value}" for name, value in self.options.items())
-        return f"{self.data.name} {self.model}{options} {self.recipe.name}{shots} seed {self.seed}"
+        changes = {**self.options, **recipe_changes(self.recipe, RECIPES.get(self.recipe.name))}
+        variant = "".join(f" {name}={value}" for name, value in changes.items())
+        return f"{self.data.name} {self.model} {self.recipe.name}{variant}{shots} seed {self.seed}"
 
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self))
