@@ -177,3 +177,14 @@ def test_help_loads_no_heavy_package(module):
     assert not {"keras", "numpy"} & {
         line.split("|")[-1].strip() for line in done.stderr.splitlines()
     }
+
+
+def test_a_reused_predictor_scores_each_seed_with_its_own_weights(stripes_npz, tmp_path):
+    folder, grid = RunFolder.create(tmp_path), Grid([3, 5], [4])
+    options = {"stem_units": [4], "transformer_units": []}
+    for run in grid.runs(grid.check_data(str(stripes_npz)), "zach-vit-plus", RECIPE, options):
+        execute(run, folder)
+    images = np.asarray(zk.load_dataset(stripes_npz).test.images)
+    for result in folder.results():
+        expected = zk.load_model(result.model_path)(images)
+        np.testing.assert_allclose(result.predictions()[1], expected, atol=1e-5)

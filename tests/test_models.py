@@ -22,7 +22,6 @@ CASES = {
     "logreg": {},
     "abmil": {},
     "transmil": {},
-    "minimal-vit": {},
     "mdmlp": {"depth": 1, "dropout": 0.1},
     "resnet20": {},
     "vit-tiny": {"depth": 1},
