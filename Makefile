@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-versi
 .PHONY: demo test lint install dev
 
 demo: install
-	$(BIN)/python -m benchmarks.fewshot --dataset digits --recipe tuned --seeds 3 5 --epochs 15 --out results/demo
+	$(BIN)/python -m benchmarks.fewshot --dataset digits --recipe tuned --seeds 3 5 --epochs 8 --out results/demo
 
 test: dev
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile

@@ -41,9 +41,10 @@ def _log_lines(description: str) -> Report:
     first: float | None = None
 
     def report(done: float, total: float) -> None:
-        nonlocal first, shown
-        first = done if first is None else first
+        nonlocal first, start, shown
         now = time.monotonic()
+        if first is None:  # Start-up says nothing about the pace.
+            first, start, shown = done, now, now
         if now - shown >= LOG_INTERVAL_SECONDS and first < done <= total:
             left = datetime.timedelta(
                 seconds=round((now - start) * (total - done) / (done - first))
