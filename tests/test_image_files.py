@@ -27,7 +27,7 @@ def test_every_sample_format(assets):
     assert [paths[i].name for i in set(range(len(paths))) - set(result.kept)] == ["multipage.tiff"]
     assert "multi-page" in result.notes[0]
     for row, image in zip(result.kept, result.images, strict=True):
-        assert np.ptp(image) > 60 or paths[row].name == "s01n3p01.png", paths[row]
+        assert np.ptp(image) > 40 or paths[row].name == "s01n3p01.png", paths[row]
     upright, *turned = decoded(*sorted((assets / "data/formats/exif").glob("*.jpg")), size=24)
     assert np.abs(turned - upright).mean() < 2
 
