@@ -44,6 +44,10 @@ class Split:
             None if self.groups is None else self.groups[rows],
         )
 
+    def at_most(self, count: int) -> "Split":
+        """A fixed random sample of up to `count` images, in their order."""
+        return self.take(np.sort(np.random.RandomState(0).permutation(len(self))[:count]))
+
     def in_memory(self) -> "Split":
         return dataclasses.replace(self, images=np.asarray(self.images))
 

@@ -32,6 +32,11 @@ def few_shot_rows(dataset: Dataset, shots: int, seed: int) -> np.ndarray:
         raise InputError(
             f"{dataset.name} has too few training images for {shots} a class: {short}. {fix}"
         )
-    order = np.random.RandomState(seed).permutation(len(labels))
-    chosen = [order[labels[order] == label][:shots] for label in range(dataset.num_classes)]
+    return rows_by_class(labels, shots, np.random.RandomState(seed))
+
+
+def rows_by_class(labels: np.ndarray, each: int, random: np.random.RandomState) -> np.ndarray:
+    """Up to `each` random rows of every class, in order."""
+    order = random.permutation(len(labels))
+    chosen = [order[labels[order] == label][:each] for label in np.unique(labels)]
     return np.sort(np.concatenate(chosen))

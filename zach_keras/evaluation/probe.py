@@ -11,6 +11,7 @@ from keras import ops
 from ..data.dataset import Dataset, Split
 from ..data.duplicates import keeping_copies_together
 from ..data.resize import conform
+from ..data.sampling import rows_by_class
 from ..data.sources import load_dataset
 from ..data.splitting import check_classes, folds
 from ..data.symmetry import choose_symmetry
@@ -94,9 +95,7 @@ def _sample(dataset: Dataset, random: np.random.RandomState) -> Split:
     train = dataset.split("train")
     check_classes(train, dataset.class_names, least=FOLDS)
     each = max(3 * FOLDS, MOST_IMAGES // dataset.num_classes)
-    order = random.permutation(len(train))
-    rows = [order[train.labels[order] == label][:each] for label in range(dataset.num_classes)]
-    sample, shape = train.take(np.sort(np.concatenate(rows))), dataset.image_shape
+    sample, shape = train.take(rows_by_class(train.labels, each, random)), dataset.image_shape
     if min(shape[:2]) < 2 * GRID:
         raise InputError(f"The probe needs images of at least {2 * GRID} px a side.")
     height, width = (min(side, LARGEST_SIDE) for side in shape[:2])

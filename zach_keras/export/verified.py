@@ -80,7 +80,7 @@ def _sample(model: keras.Model, data: Any, **options: Any) -> Split:
     dataset = load_dataset(data, decoding_of(model), **options)
     dataset.require_single_label()
     split, names = dataset.split(default_split(dataset)), class_names_of(model).names
-    split = split.take(np.sort(np.random.RandomState(0).permutation(len(split))[:_CHECKED_IMAGES]))
+    split = split.at_most(_CHECKED_IMAGES)
     index = np.array([names.index(n) if n in names else -1 for n in dataset.class_names])
     return dataclasses.replace(split, labels=index[split.labels])
 

@@ -72,8 +72,7 @@ def execute(run: Run, folder: RunFolder, report: Report | None = None, write: bo
     )
     if not write:
         return
-    shown = np.random.RandomState(0).permutation(len(train))[:SCORED_TRAINING_IMAGES]
-    splits = {"train": train.take(np.sort(shown))}
+    splits = {"train": train.at_most(SCORED_TRAINING_IMAGES)}
     splits.update((name, split) for name, split in dataset.splits() if name in run.splits)
     predict = _predictor(run, fitted)
     probabilities = {name: predict(split.images) for name, split in splits.items()}

@@ -13,6 +13,7 @@ import numpy as np
 from ..data import medmnist
 from ..data.dataset import Dataset, Split
 from ..data.resize import conform
+from ..data.sampling import rows_by_class
 from ..data.sources import load_dataset
 from ..errors import InputError
 from ..evaluation.assessment import Assessment
@@ -198,10 +199,8 @@ def _floor(protocol: Protocol, names: ClassNames) -> np.ndarray:
     shape = (*(min(side, FLOOR_SIDE) for side in size), channels)
     probabilities = np.zeros((len(protocol.tested), len(names.names)), "float32")
     for stage in (stage for stage in protocol.stages if len(stage.rows)):
-        order = np.random.RandomState(0).permutation(len(stage.train))
         each = max(1, FLOOR_IMAGES // len(names.names))
-        rows = [order[stage.train.labels[order] == c][:each] for c in range(len(names.names))]
-        sample = stage.train.take(np.sort(np.concatenate(rows)))
+        sample = stage.train.take(rows_by_class(stage.train.labels, each, np.random.RandomState(0)))
         small = Split(conform(sample.images, shape), sample.labels)
         predict = fit(small, names, "logreg", runtime=Runtime("single")).predictor()
         probabilities[stage.rows] = predict(conform(protocol.tested.take(stage.rows).images, shape))

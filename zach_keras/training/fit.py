@@ -150,8 +150,7 @@ def fit(
 
 
 def _monitor(stepper: Stepper, watch: Split) -> Callable[[], dict[str, float]]:
-    rows = np.random.RandomState(0).permutation(len(watch))[:WATCHED_IMAGES]
-    sample, predict = watch.take(np.sort(rows)).in_memory(), Predictor(stepper.network)
+    sample, predict = watch.at_most(WATCHED_IMAGES).in_memory(), Predictor(stepper.network)
 
     def monitor() -> dict[str, float]:
         probabilities = predict(sample.images)
