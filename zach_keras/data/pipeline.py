@@ -73,4 +73,9 @@ def training_batches(
         return x, y * (1 - label_smoothing) + label_smoothing / num_classes
 
     steps = tf.data.Dataset.range(first_epoch * order.steps, epochs * order.steps)
-    return steps.map(tf.autograph.experimental.do_not_convert(make)).prefetch(2)
+    # There is nothing to tune, and an iterator is not freed until the tuner's thread next wakes,
+    # which can be a minute after training ends.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    batches = steps.map(tf.autograph.experimental.do_not_convert(make)).prefetch(2)
+    return batches.with_options(options)
