@@ -11,6 +11,7 @@ from benchmarks import papers
 from zach_keras.layers.bicubic import BicubicResize
 from zach_keras.models.parts import IMAGENET_MEAN, IMAGENET_STD
 from zach_keras.models.pretrained.applications import APPLICATIONS
+from zach_keras.models.pretrained.checkpoints import fetch
 from zach_keras.runs.execute import count_parameters
 from zach_keras.tasks.predict import embedding_model
 
@@ -88,24 +89,36 @@ def test_dinov2_equals_transformers(photo):
     np.testing.assert_allclose(ours(photo), np.c_[tokens[:, 0], tokens[:, 1:].mean(1)], atol=1e-3)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "theirs"),
-    [
-        ("deit-small", "deit_small_patch16_224.fb_in1k"),
-        ("swin-tiny", "swin_tiny_patch4_window7_224.ms_in1k"),
-    ],
-)
-def test_equals_timm(name, theirs, photo):
-    model = pytest.importorskip("timm").create_model(theirs, pretrained=True, num_classes=0).eval()
-    np.testing.assert_allclose(features(name, photo), model(for_torch(photo)).detach(), atol=1e-3)
+TIMM_NAMES = {
+    "deit-small": "deit_small_patch16_224.fb_in1k",
+    "swin-tiny": "swin_tiny_patch4_window7_224.ms_in1k",
+    "mambaout-tiny": "mambaout_tiny.in1k",
+}
+
+
+def assert_equals_timm(name, model, weights, photo):
+    expected = model.forward_head(model.forward_features(for_torch(photo)), pre_logits=True)
+    np.testing.assert_allclose(features(name, photo, weights), expected.detach(), atol=1e-3)
 
 
 @pytest.mark.slow
-def test_mambaout_equals_timm_on_random_weights(photo, tmp_path):
-    model = pytest.importorskip("timm").create_model("mambaout_tiny").eval()
+@pytest.mark.parametrize("name", TIMM_NAMES)
+def test_equals_timm_on_random_weights(name, photo, tmp_path):
+    pytest.importorskip("torch").manual_seed(0)
+    model = pytest.importorskip("timm").create_model(TIMM_NAMES[name]).eval()
     for parameter in model.parameters():
         parameter.data += 0.02 * parameter.data.clone().normal_()
     pytest.importorskip("safetensors.torch").save_model(model, path := tmp_path / "m.safetensors")
-    expected = model.forward_head(model.forward_features(for_torch(photo)), pre_logits=True)
-    np.testing.assert_allclose(features("mambaout-tiny", photo, path), expected.detach(), atol=1e-3)
+    assert_equals_timm(name, model, path, photo)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", TIMM_NAMES)
+def test_equals_timm_on_published_weights(name, photo):
+    timm = pytest.importorskip("timm")
+    try:
+        fetch(f"timm/{TIMM_NAMES[name]}")
+    except zk.InputError as error:
+        pytest.skip(str(error))
+    model = timm.create_model(TIMM_NAMES[name], pretrained=True).eval()
+    assert_equals_timm(name, model, "pretrained", photo)
