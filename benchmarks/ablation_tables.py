@@ -106,7 +106,7 @@ def _families(study: Study, groups: Sequence[Group]) -> dict[str, dict[str, Grou
     families: dict[str, dict[str, Group]] = {}
     for name, (options, changes) in study.variants.items():
         for group in groups:
-            recipe = group["full_recipe"]
+            recipe = group.first.full_recipe
             if (
                 (group["recipe"], group["model"]) == (study.recipe, standard["default_model"])
                 and group["settings"]["options"] == options

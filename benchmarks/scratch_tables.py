@@ -95,11 +95,7 @@ def result_tables(
         if official and quoted("s-fc"):
             rows.append(["S-FC (not run)", *[""] * 8, quoted("s-fc")])
         header = ["Model", *_SIZE_HEADER, "Images/s", "Epochs", "Seeds", "Accuracy"]
-        note = (
-            ""
-            if official
-            else "This is not one of the paper's data sets: no accuracy of its applies."
-        )
+        note = "" if official else "The paper did not use this data, so no accuracy is quoted."
         table = Table(title, [*header, "Paper, 200 epochs (quoted)"], rows, note)
         tables.append(table.without_empty_columns())
     return tables

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 import zach_keras as zk
 from zach_keras.data import augment
-from zach_keras.data.pipeline import Order
+from zach_keras.data.pipeline import Order, training_batches
 from zach_keras.data.symmetry import choose_symmetry
 from zach_keras.layers import PatchWhitening, Views
 from zach_keras.training.loop import TrainingDiverged
@@ -92,6 +92,33 @@ def test_muon_steps_along_the_orthogonalised_gradient(random):
 def test_balanced_epochs_show_classes_equally():
     labels = np.array([0] * 90 + [1] * 6)
     assert np.bincount(labels[Order(32, 96, True).rows(labels, 0, 0)]).tolist() == [48, 48]
+
+
+def test_mixup_blends_images_and_targets_by_the_same_weights():
+    shades, labels = np.array([0, 100, 250]), np.arange(30) % 3
+    images = np.broadcast_to(shades[labels, None, None, None], (30, 4, 4, 1)).astype("uint8")
+    ((x, y),) = training_batches(images, labels, Order(30, 30), 1, 0, 3, mixup=True)
+    np.testing.assert_allclose(x[:, 2, 1, 0], y.numpy() @ shades, atol=1e-3)
+    np.testing.assert_allclose(np.sum(y, axis=1), 1, atol=1e-6)
+    assert np.mean(np.max(y, axis=1) < 0.99) > 0.4
+
+
+@pytest.mark.parametrize(
+    ("count", "classes", "changes", "expected"),
+    [
+        (100, 2, {}, True),
+        (400, 2, {}, False),
+        (100, 3, {}, False),
+        (100, 2, {"epochs": 5}, False),
+        (100, 2, {"mixup": "off"}, False),
+        (400, 3, {"mixup": "on"}, True),
+    ],
+)
+def test_mixup_is_on_where_images_of_two_classes_repeat_often(count, classes, changes, expected):
+    recipe = TUNED.replace(symmetry="none", **changes)
+    assert (
+        make_plan(recipe, np.zeros((count, 8, 8, 1)), np.arange(count) % classes).mixup is expected
+    )
 
 
 def test_mirrors_in_training_and_in_the_model_are_the_eight_symmetries():

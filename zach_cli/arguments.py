@@ -71,6 +71,9 @@ def add_recipe_flags(parser: argparse.ArgumentParser, default: str | None) -> No
         help="the flips and quarter turns that leave an image's class unchanged",
     )
     group.add_argument(
+        "--mixup", choices=["auto", "on", "off"], help="train on blends of pairs of images"
+    )
+    group.add_argument(
         "--option",
         type=option,
         action="append",
@@ -94,4 +97,5 @@ def recipe_from(args: argparse.Namespace, name: str | None = None) -> "Recipe":
         batch_size=args.batch_size,
         learning_rate=args.learning_rate,
         symmetry=args.symmetry,
+        mixup=args.mixup,
     )

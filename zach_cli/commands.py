@@ -45,7 +45,7 @@ def train(args: Namespace) -> None:
     trained = zk.train(
         args.data,
         args.out,
-        recipe=zk.RECIPES[args.recipe].replace(**_pick(args, "batch_size", "symmetry")),
+        recipe=zk.RECIPES[args.recipe].replace(**_pick(args, "batch_size", "symmetry", "mixup")),
         options=dict(args.option),
         runtime=arguments.runtime_from(args),
         verbose=True,

@@ -61,6 +61,15 @@ class Augmentation:
         return images
 
 
+def blend(images: Tensor, targets: Tensor, seed: Tensor) -> tuple[Tensor, Tensor]:
+    """Mixup: average each image and its target with its neighbour's, by a uniform weight."""
+    own = tf.random.stateless_uniform(tf.shape(images)[:1], seed)
+    return (
+        _each(own) * images + _each(1 - own) * tf.roll(images, 1, axis=0),
+        own[:, None] * targets + (1 - own[:, None]) * tf.roll(targets, 1, axis=0),
+    )
+
+
 def _each(values: Tensor) -> Tensor:
     return values[:, None, None, None]
 

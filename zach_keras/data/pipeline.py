@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .augment import Augmentation
+from .augment import Augmentation, blend
 from .stores import Images
 
 Tensor = Any
@@ -52,6 +52,7 @@ def training_batches(
     first_epoch: int = 0,
     augmentation: Augmentation | None = None,
     label_smoothing: float = 0.0,
+    mixup: bool = False,
 ) -> tf.data.Dataset:
     """Batches of float32 images and one-hot targets, from `first_epoch` to the end of training."""
 
@@ -68,8 +69,11 @@ def training_batches(
         x, y = tf.numpy_function(read, [step], ["float32", "int64"], stateful=False)
         x = tf.ensure_shape(x, (None, *images.shape[1:]))
         y = tf.one_hot(tf.ensure_shape(y, (None,)), num_classes)
+        key = tf.stack([tf.constant(seed, "int64"), step])
         if augmentation is not None:
-            x = augmentation(x, tf.stack([tf.constant(seed, "int64"), step]))
+            x = augmentation(x, key)
+        if mixup:
+            x, y = blend(x, y, tf.random.experimental.stateless_fold_in(key, 7))
         return x, y * (1 - label_smoothing) + label_smoothing / num_classes
 
     steps = tf.data.Dataset.range(first_epoch * order.steps, epochs * order.steps)

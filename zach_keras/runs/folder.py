@@ -15,7 +15,7 @@ from filelock import FileLock
 from ..errors import InputError
 from ..evaluation.metrics import METRICS, main_metric
 from ..files import PathLike, ensure_writable, write_csv, write_json
-from ..training.recipes import RECIPES
+from ..training.recipes import RECIPES, Recipe
 from ..training.runtime import cpu_cores, gpus
 from ..version import __version__
 from .spec import Run, recipe_changes
@@ -55,12 +55,17 @@ class Result:
         return self.score(split="train") - self.score()
 
     @property
+    def full_recipe(self) -> dict[str, Any]:
+        """Every field. One that is newer than the run takes its default, which does nothing."""
+        return {**dataclasses.asdict(Recipe()), **self["full_recipe"]}
+
+    @property
     def variant(self) -> str:
         """How the run departs from its model's and its recipe's defaults."""
         settings = self["settings"]
         standard = recipe_changes(RECIPES[self["recipe"]]) if self["recipe"] in RECIPES else {}
         changed = {
-            name: self["full_recipe"].get(name)
+            name: self.full_recipe.get(name)
             for name in sorted({*standard, *settings["recipe"]})
             if standard.get(name) != settings["recipe"].get(name)
         }

@@ -125,7 +125,7 @@ def fit(
         )
 
     plan = make_plan(recipe, images, split.labels)
-    head_only = parts is not None and plan.augmentation is None
+    head_only = parts is not None and plan.augmentation is None and not plan.mixup
     trained = network
     if parts and head_only:
         trained, images = parts[1], features(parts[0], images)

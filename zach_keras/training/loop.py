@@ -56,6 +56,7 @@ def run_epochs(
             first_epoch=len(history),
             augmentation=plan.augmentation,
             label_smoothing=plan.recipe.label_smoothing,
+            mixup=plan.mixup,
             num_classes=stepper.network.output_shape[-1],
         )
     )

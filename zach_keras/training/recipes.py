@@ -18,6 +18,12 @@ LEAST_EPOCHS = 10
 LEAST_BALANCED_EPOCH = 256
 """A balanced epoch shows at least this many images, however few there are."""
 
+MIXUP_PASSES = 120
+"""Mixup's rule: two classes, and training shows the average image at least this many times.
+
+With more classes, a blend of two can look like a third.
+"""
+
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
@@ -51,6 +57,7 @@ class Recipe:
         average_views: The trained model averages over the mirrors that it was trained on.
         logit_scale: After training, the classifier's weights are multiplied by this, which undoes
             the caution that label smoothing teaches. Two-class models do not need it.
+        mixup: Blend pairs of images and their targets: "on", "off", or "auto" for `MIXUP_PASSES`.
     """
 
     name: str = "paper"
@@ -77,6 +84,7 @@ class Recipe:
     centre_crop: float = 1.0
     average_views: bool = False
     logit_scale: float = 1.0
+    mixup: str = "off"
 
     def __post_init__(self) -> None:
         for name in ("learning_rate", "batch_size", "epochs", "logit_scale", "centre_crop"):
@@ -86,6 +94,7 @@ class Recipe:
             ("optimizer", ("adam", "adamw", "sgd", "muon")),
             ("schedule", ("constant", "cosine")),
             ("symmetry", ("auto", *SYMMETRIES)),
+            ("mixup", ("auto", "on", "off")),
         ):
             if (value := getattr(self, name)) not in choices:
                 raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
@@ -126,6 +135,7 @@ RECIPES = {
         standardise=True,
         average_views=True,
         logit_scale=1.5,
+        mixup="auto",
     ),
     "mdmlp": Recipe(
         name="mdmlp",
@@ -165,6 +175,7 @@ class Plan:
     epochs: int
     symmetry: str
     augmentation: Augmentation | None
+    mixup: bool = False
 
     @property
     def steps_per_epoch(self) -> int:
@@ -194,6 +205,7 @@ class Plan:
             "epochs": self.epochs,
             "steps": self.steps,
             "symmetry": self.symmetry,
+            "mixup": self.mixup,
         }
 
 
@@ -212,10 +224,13 @@ def make_plan(recipe: Recipe, images: Images, labels: np.ndarray) -> Plan:
         crop_area=recipe.crop_area or (0.75 if max(images.shape[1:3]) <= 64 else 0.08),
         jitter=recipe.jitter,
     )
+    epochs = recipe.epochs or max(LEAST_EPOCHS, by_rule)
+    blends = len(np.unique(labels)) == 2 and epochs * length >= MIXUP_PASSES * len(labels)
     return Plan(
         recipe,
         order,
-        recipe.epochs or max(LEAST_EPOCHS, by_rule),
+        epochs,
         symmetry,
         None if augmentation == Augmentation() else augmentation,
+        recipe.mixup == "on" or (recipe.mixup == "auto" and blends),
     )
