@@ -37,13 +37,19 @@ _PRETRAINED = ("all", "pretrained")
 _STUDY = ("mdmlp-study",)
 
 for _spec in (
-    ModelSpec("zach-vit", functools.partial(zach_vit, resize=224), _SCRATCH, xla_on_cpu=True),
+    ModelSpec(
+        "zach-vit",
+        functools.partial(zach_vit, resize=224),
+        _SCRATCH,
+        xla_on_cpu=True,
+        micro_batch=lambda shape: 8,
+    ),
     ModelSpec("zach-vit-plus", zach_vit_plus),
     ModelSpec("logreg", logreg, ("frozen",), logistic_c=1.0),
     ModelSpec("abmil", mil.abmil, _SCRATCH, xla_on_cpu=True),
     ModelSpec("cnn-abmil", mil.cnn_abmil, (*_SCRATCH, "frozen")),
-    ModelSpec("transmil", mil.transmil, _SCRATCH),
-    ModelSpec("minimal-vit", minimal_vit, _SCRATCH, xla_on_cpu=True),
+    ModelSpec("transmil", mil.transmil, _SCRATCH, micro_batch=lambda shape: 4),
+    ModelSpec("minimal-vit", minimal_vit, _SCRATCH, xla_on_cpu=True, micro_batch=lambda shape: 4),
     *(
         ModelSpec(name, application.build, _PRETRAINED, load_pretrained=application.load)
         for name, application in APPLICATIONS.items()
