@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from zach_keras import create_model
 from zach_keras.data.natural import SOURCES
 from zach_keras.evaluation.cost import multiply_accumulates
+from zach_keras.models.registry import is_import_path
 from zach_keras.reporting import style
 from zach_keras.reporting.tables import Table, mean_std
 from zach_keras.runs.execute import count_parameters
@@ -77,7 +78,8 @@ def result_tables(
         for group, label in zip(members, labels_of(members), strict=True):
             shape, row = tuple(group["settings"]["image_shape"]), _paper_row(group)
             operations = None
-            if ":" not in group["model"]:  # A run folder must not decide what code is imported.
+            # A run folder must not decide what code is imported.
+            if not is_import_path(group["model"]):
                 options = json.dumps(group["settings"]["options"])
                 operations = _sizes(group["model"], shape, len(group["class_names"]), options)[1]
             timing = (timings or {}).get(group["settings_id"])

@@ -80,11 +80,16 @@ def expand_groups(names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(model for name in names for model in list_models(name) or [name]))
 
 
+def is_import_path(name: str) -> bool:
+    """Whether a model's name is a user's own `package.module:function`."""
+    return ":" in name
+
+
 def model_spec(name: str) -> ModelSpec:
     """Look up a name, or import a factory given as `package.module:function`."""
     if name in _MODELS:
         return _MODELS[name]
-    if ":" in name:
+    if is_import_path(name):
         module, _, function = name.partition(":")
         try:
             factory = getattr(importlib.import_module(module), function)

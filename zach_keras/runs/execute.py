@@ -18,6 +18,7 @@ from ..evaluation.metrics import score
 from ..files import atomic, remove_partials, write_json
 from ..layers import ClassNames
 from ..models.parts import frozen_parts
+from ..models.registry import is_import_path
 from ..models.trained import class_names_of, network_of, save_model, views_of
 from ..progress import Report
 from ..training.checkpoint import write_history
@@ -100,7 +101,7 @@ def _predictor(run: Run, fitted: Fitted) -> Callable[[Images], np.ndarray]:
     parts = frozen_parts(network_of(fitted.model))
     if parts is None or len(fitted.model.layers) > 3:  # Views or a crop come before the backbone.
         # A user's factory may build something else for each seed.
-        return fitted.predictor() if ":" in run.model else _compiled(run, fitted)
+        return fitted.predictor() if is_import_path(run.model) else _compiled(run, fitted)
     extract, head = _features.extractor(parts[0]), Predictor(parts[1])
     return lambda images: np.concatenate([head(extract(x)) for x in batches(images, 256)])
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..files import checksum
-from ..models.registry import ModelSpec, model_spec
+from ..models.registry import ModelSpec, is_import_path, model_spec
 from ..training.recipes import RECIPES, Recipe
 from ..training.runtime import Runtime
 
@@ -97,7 +97,7 @@ class Run:
 def factory_checksum(spec: ModelSpec) -> str | None:
     """Of the file of a user's own factory, so that an edited model is not taken for the old one."""
     source = getattr(inspect.getmodule(spec.factory), "__file__", None)
-    return checksum(source, "sha256") if ":" in spec.name and source else None
+    return checksum(source, "sha256") if is_import_path(spec.name) and source else None
 
 
 def recipe_changes(recipe: Recipe, base: Recipe | None = None) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import keras
 from ..errors import InputError
 from ..files import PathLike, checksum
 from ..models.parts import walk
+from ..models.registry import is_import_path
 from ..models.trained import class_names_of, load_model, network_of
 
 RATE_FACTOR = 0.25
@@ -33,7 +34,8 @@ class Start:
             raise InputError(f"{path} does not say which model it is. Name it with --model.")
         if requested not in (None, name):
             raise InputError(f"{path} is a {name}, not a {requested}. Leave out --model.")
-        if ":" in name and requested is None:  # A file must not decide what code is imported.
+        # A file must not decide what code is imported.
+        if is_import_path(name) and requested is None:
             raise InputError(f"{path} was built by {name}. If you trust it, add --model {name}.")
         file = Path(path) / "model.keras" if Path(path).is_dir() else Path(path)
         description = f"an earlier model, sha256:{checksum(file, 'sha256')}"

@@ -18,7 +18,7 @@ from ..errors import InputError
 from ..files import PathLike
 from ..layers import ClassNames, PatchWhitening
 from ..models.parts import frozen_parts, seeded, walk
-from ..models.registry import create_model, load_weights, model_spec
+from ..models.registry import create_model, is_import_path, load_weights, model_spec
 from ..models.trained import package
 from ..progress import Report
 from .checkpoint import History
@@ -231,7 +231,7 @@ def _check_labels(labels: np.ndarray, names: Sequence[str]) -> None:
 
 
 def _check_network(name: str, network: Any, images: np.ndarray, classes: int) -> None:
-    if ":" not in name:
+    if not is_import_path(name):
         return
     if not isinstance(network, keras.Model) or not network.built:
         raise InputError(f"{name} must return a keras.Model that starts with a keras.Input.")
