@@ -106,8 +106,12 @@ def result_tables(
 @style.house_style()
 def curves_figure(groups: Sequence[Group]) -> Figure:
     """Each run's training loss and validation accuracy, for one data set."""
-    labels = labels_of(groups)
+    words = [label.split() for label in labels_of(groups)]
+    shared = [word for word in words[0] if "=" in word and all(word in own for own in words)]
+    labels = [" ".join(word for word in own if word not in shared) for own in words]
     figure, panels = style.panels(2, extra=0.7 + 0.07 * max(map(len, labels)))
+    if shared:
+        figure.supxlabel(f"All runs: {' '.join(shared)}", fontsize=8)
     columns = {"loss": "Training loss", "val_accuracy": "Validation accuracy"}
     for index, (group, label) in enumerate(zip(groups, labels, strict=True)):
         for result in group.results:
