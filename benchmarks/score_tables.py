@@ -36,8 +36,10 @@ def by_data(groups: Sequence[Group]) -> dict[str, list[Group]]:
 def labels_of(groups: Sequence[Group], ignore: Sequence[str] = ("shots",)) -> list[str]:
     """A name for each group, as short as will tell those with different settings apart."""
     recipes = {group["recipe"] for group in groups if group["model"] != "logreg"}
+    # The default recipe goes unnamed: "abmil paper" would read as a quoted figure.
+    named = recipes - {"paper"} if len(recipes) > 1 else set()
     names = [
-        " ".join(filter(None, [g["model"], g["recipe"] * (len(recipes) > 1), g.first.variant]))
+        " ".join(filter(None, [g["model"], g["recipe"] * (g["recipe"] in named), g.first.variant]))
         for g in groups
     ]
     keys = [group.key_without("data_checksum", "image_shape", *ignore) for group in groups]

@@ -50,8 +50,8 @@ def panels(
     count: int, columns: int = 3, width: float = 3.4, height: float = 2.9, extra: float = 0.0
 ) -> tuple[Figure, list]:
     """A figure with `count` axes, and `extra` inches of width for a legend."""
-    columns = min(columns, count)
     rows = -(-count // columns)
+    columns = -(-count // rows)
     figure = Figure((width * columns + extra, height * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
