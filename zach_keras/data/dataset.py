@@ -99,10 +99,14 @@ class Dataset:
 
     def require_single_label(self) -> None:
         if any(split.labels.ndim > 1 for _, split in self.splits()):
-            raise InputError(
-                f"{self.name} is multi-label: an image can have several classes. "
-                "Choose a data set with one class an image."
-            )
+            raise multi_label_error(self.name)
+
+
+def multi_label_error(name: str) -> InputError:
+    return InputError(
+        f"{name} is multi-label: an image can have several classes. "
+        "Choose a data set with one class an image."
+    )
 
 
 def content_checksum(*splits: Split | None, class_names: Sequence[str] = ()) -> str:

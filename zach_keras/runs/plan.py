@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data import medmnist
-from ..data.dataset import Dataset
+from ..data.dataset import Dataset, multi_label_error
 from ..data.sampling import few_shot_rows
 from ..data.sources import load_dataset
 from ..data.splitting import hold_out
@@ -22,10 +22,7 @@ def open_data(source: str, size: int | None, data_dir: str | None) -> Dataset:
     """Load data for a benchmark. Image files without a test split get a fixed hold-out."""
     entry = medmnist.catalogue().get(source.lower())
     if entry and entry.multi_label:  # Refused before gigabytes are fetched.
-        raise InputError(
-            f"{entry.name} is multi-label: an image can have several classes. "
-            "Choose a data set with one class an image."
-        )
+        raise multi_label_error(entry.name)
     dataset = load_dataset(source, size, data_dir)
     dataset.require_single_label()
     train = dataset.split("train")
