@@ -48,10 +48,26 @@ def test_golden_files(name, assets):
 def test_md_layer_against_numpy(axis, random):
     x, layer = random.randn(2, 5, 4, 3, 6).astype("float32"), mk.MDLayer(axis)
     layer(x)
-    first, first_bias, second, second_bias, gamma, beta = randomise(layer).get_weights()
-    y = np.moveaxis(layer_norm(x, gamma, beta), axis, -1)
-    y = gelu(gelu(y @ first + first_bias) @ second + second_bias)
-    np.testing.assert_allclose(layer(x), x + np.moveaxis(y, -1, axis), atol=1e-5)
+    point = [value.astype("float64") for value in (x, *randomise(layer).get_weights())]
+
+    def plain(x, first, first_bias, second, second_bias, gamma, beta):
+        y = np.moveaxis(layer_norm(x, gamma, beta), axis, -1)
+        y = gelu(gelu(y @ first + first_bias) @ second + second_bias)
+        return x + np.moveaxis(y, -1, axis)
+
+    inputs = tf.Variable(x)
+    with tf.GradientTape() as tape:
+        outputs = layer(inputs)
+        loss = tf.reduce_mean(outputs**2)
+    np.testing.assert_allclose(outputs, plain(*point), atol=1e-5)
+
+    for index, gradient in enumerate(tape.gradient(loss, [inputs, *layer.weights])):
+        direction, losses = random.randn(*gradient.shape), []
+        for step in (1e-6, -1e-6):
+            moved = [*point[:index], point[index] + step * direction, *point[index + 1 :]]
+            losses.append(np.mean(plain(*moved) ** 2))
+        slope = (losses[0] - losses[1]) / 2e-6
+        assert np.sum(gradient.numpy() * direction) == pytest.approx(slope, abs=1e-5)
 
 
 def test_a_size_that_does_not_fit_names_some_that_do():
