@@ -15,7 +15,7 @@ from zach_keras.runs.groups import Group
 from zach_keras.runs.spec import digest
 
 from . import papers
-from .score_tables import by_data
+from .score_tables import FEW_SEEDS, by_data
 from .studies import STUDIES, Study
 
 
@@ -64,6 +64,7 @@ class Ablation:
             "Differences are from the first row, paired by seed and image. p: two-tailed paired "
             f"t-test over seeds, Bonferroni-corrected for {len(variants) - 1} comparisons."
         )
+        note += FEW_SEEDS
         if "Random shuffle" in self.groups:
             note += " Shuffling cannot change an order-free model: that row measures seed noise."
         title = f"{self.study.title}: {self.data}, {base.split} split"

@@ -14,7 +14,7 @@ from zach_keras.reporting.tables import Table
 from zach_keras.runs.groups import Group
 
 from . import papers
-from .score_tables import by_data, labels_of
+from .score_tables import FEW_SEEDS, by_data, labels_of
 from .timing import Timing
 
 
@@ -63,7 +63,7 @@ class Comparison:
         ]
         note = "Paired bootstrap over test images and shared seeds; not corrected for multiplicity."
         header = ["Model", "Minus", "Seeds", "Difference (95% interval)"]
-        return Table(f"Differences on {title}", header, rows, note) if rows else None
+        return Table(f"Differences on {title}", header, rows, note + FEW_SEEDS) if rows else None
 
     def costs(self, timings: Mapping[str, Timing]) -> Table:
         rows = [

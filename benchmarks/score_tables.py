@@ -8,6 +8,8 @@ from zach_keras.runs.groups import Group
 
 from . import papers
 
+FEW_SEEDS = " With few seeds that differ widely, bootstrap intervals are too narrow."
+
 
 def paper_score(group: Group) -> papers.Score | None:
     """The quoted score, but only beside a run on the official set at the paper's 50 shots."""
@@ -70,6 +72,7 @@ def score_table(title: str, groups: Sequence[Group]) -> Table:
         for group, label in zip(groups, labels_of(groups), strict=True)
     ]
     note = f"Mean ± standard deviation over seeds. Main score: {main}; the gap is in that score."
+    note += FEW_SEEDS
     if any(row[-1] for row in rows):
         note += " The paper's figure is that score under its own protocol."
     elif not first["official"]:
