@@ -121,7 +121,7 @@ class Comparison:
         }
         if overall:
             means = self.complete().mean()
-            title = f"Mean over {len(self.cells)} data sets"
+            title = f"Mean over data sets (n = {len(self.cells)})"
             points = {title: {k: (size(self.models[k]), means[k]) for k in means.index}}
         return self._scatter(points, "Parameters")
 
