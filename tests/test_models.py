@@ -8,7 +8,9 @@ from helpers import striped
 
 import zach_keras as zk
 from benchmarks import papers
+from mdmlp_keras import mdmlp
 from zach_keras.evaluation.cost import multiply_accumulates
+from zach_keras.models.parts import classify, prepare
 from zach_keras.runs.execute import count_parameters
 from zach_keras.runs.features import FeatureCache
 from zach_keras.training.inference import Predictor
@@ -57,6 +59,30 @@ def test_fit_in_mixed_precision_save_load_xla_and_serve(name, tmp_path):
         Predictor(loaded, xla=True, batch_size=3)(images), expected, atol=1e-4
     )
     assert zk.export_model(loaded, tmp_path / "served").difference < 1e-4
+
+
+def normalising(resize=None):
+    images = keras.Input(IMAGES.shape[1:])
+    x = keras.layers.BatchNormalization()(prepare(images, resize))
+    return keras.Model(images, classify(keras.layers.GlobalAveragePooling2D()(x), 2))
+
+
+RESIZING = {
+    "input": lambda: normalising(resize=12),
+    "centre crop": lambda: zk.package(normalising(), ("a", "b"), centre_crop=0.875),
+    "mdmlp": lambda: mdmlp(IMAGES.shape[1:], 2, depth=1, dim=8, resize=12, dropout=0.5),
+}
+
+
+@pytest.mark.parametrize("case", RESIZING)
+def test_a_model_that_resizes_trains_only_when_told_to(case, tmp_path):
+    built, images = RESIZING[case](), IMAGES.astype("float32")
+    built.save(tmp_path / "model.keras")
+    for model in (built, zk.load_model(tmp_path)):
+        before, expected = model.get_weights(), model(images, training=False)
+        np.testing.assert_array_equal(model(images), expected)
+        np.testing.assert_equal(model.get_weights(), before)
+        assert not np.array_equal(model(images, training=True), expected)
 
 
 @pytest.mark.parametrize("name", zk.list_models("scratch"))

@@ -20,6 +20,15 @@ def image_input(input_shape: Sequence[int]) -> Tensor:
     return keras.Input(tuple(int(side) for side in input_shape), dtype="float32", name="images")
 
 
+def resized(images: Tensor, height: int, width: int) -> Tensor:
+    """Resize bilinearly, in float32.
+
+    Keras's layer defaults to `training=True` and hands that to every later layer, so a plain
+    `model(images)` would drop units and update batch statistics. A caller's own mode still wins.
+    """
+    return keras.layers.Resizing(height, width, dtype="float32")(images, training=False)
+
+
 def prepare(
     images: Tensor,
     resize: int | None = None,
@@ -37,7 +46,7 @@ def prepare(
         colour: Present grey images as three equal channels.
     """
     if resize and tuple(images.shape[1:3]) != (resize, resize):
-        images = keras.layers.Resizing(resize, resize, dtype="float32")(images)
+        images = resized(images, resize, resize)
     if colour and images.shape[-1] == 1:
         images = keras.layers.Concatenate(dtype="float32")([images] * 3)
     if colour and images.shape[-1] != 3:

@@ -9,7 +9,7 @@ import keras
 from ..errors import InputError
 from ..files import PathLike, atomic
 from ..layers import ClassNames, MeanOverViews, Views
-from .parts import image_input
+from .parts import image_input, resized
 
 
 def package(
@@ -32,7 +32,7 @@ def package(
     x = images = image_input(network.input_shape[1:])
     if centre_crop < 1:
         larger = int(height / centre_crop), int(width / centre_crop)
-        x = keras.layers.Resizing(*larger, dtype="float32")(x)
+        x = resized(x, *larger)
         top, left = (larger[0] - height) // 2, (larger[1] - width) // 2
         margins = ((top, larger[0] - height - top), (left, larger[1] - width - left))
         x = keras.layers.Cropping2D(margins, dtype="float32")(x)

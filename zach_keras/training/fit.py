@@ -235,6 +235,6 @@ def _check_network(name: str, network: Any, images: np.ndarray, classes: int) ->
         return
     if not isinstance(network, keras.Model) or not network.built:
         raise InputError(f"{name} must return a keras.Model that starts with a keras.Input.")
-    output = np.asarray(network(images.astype("float32")))
+    output = np.asarray(network(images.astype("float32"), training=False))
     if output.shape[1:] != (classes,) or output.min() < 0 or abs(output.sum(1) - 1).max() > 1e-3:
         raise InputError(f"{name} must end in a softmax over num_classes={classes} outputs.")

@@ -7,7 +7,7 @@ import keras
 
 from mdmlp_keras import gelu
 
-from ..parts import classify, prepare
+from ..parts import classify, prepare, resized
 
 Tensor = Any
 Channels = Sequence[float] | None
@@ -27,7 +27,7 @@ def patch_grid(
     size = tuple(-(-side // step) * step for side in images.shape[1:3])
     x = prepare(images, mean=mean, std=std)
     if size != tuple(images.shape[1:3]):
-        x = keras.layers.Resizing(*size, dtype="float32")(x)
+        x = resized(x, *size)
     return keras.layers.Conv2D(dim, patch, patch, name="embedding")(x)
 
 
