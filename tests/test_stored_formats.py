@@ -1,5 +1,8 @@
 """`formats/N` was written in format version N. Never regenerate one: users have files like it."""
 
+import json
+
+import keras
 import numpy as np
 import pytest
 from helpers import ROOT, striped
@@ -28,3 +31,33 @@ def test_stored_runs_are_reported(version, tmp_path):
     )
     page = (tmp_path / "report.html").read_text()
     assert "zach-vit-plus" in page and "=None" not in page
+
+
+LAYERS = sorted(ROOT.glob("tests/formats/*/layers/*.keras"))
+
+
+def test_every_registered_layer_has_a_stored_file():
+    registered = {
+        kind.__name__
+        for name, kind in keras.saving.get_custom_objects().items()
+        if name.startswith(("zach_keras>", "mdmlp_keras>")) and issubclass(kind, keras.Layer)
+    }
+    assert registered == {path.stem for path in LAYERS}
+
+
+@pytest.mark.parametrize("path", LAYERS, ids=lambda path: f"{path.parts[-3]}-{path.stem}")
+def test_a_stored_layer_gives_its_stored_output(path):
+    model = keras.saving.load_model(path, safe_mode=True)
+    with np.load(path.with_suffix(".npz")) as stored:
+        found = model(stored["inputs"], training=False)
+        np.testing.assert_allclose(found, stored["outputs"], atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["1/train", "1/train-deep"])
+def test_a_stored_train_folder_predicts_files_as_it_did(name):
+    folder = ROOT / "tests/formats" / name
+    found = zk.predict(folder, f"{folder}-images")
+    with np.load(f"{folder}-expected.npz") as stored:
+        np.testing.assert_allclose(found.probabilities, stored["probabilities"], atol=1e-5)
+        assert found.labels == stored["labels"].tolist()
+    assert list(found.class_names) == json.loads((folder / "run.json").read_text())["class_names"]
