@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from zach_cli import arguments
 from zach_cli.process import run_command
 
-from . import common, papers
-from .studies import STUDIES
+from .grids import common, papers
+from .grids.studies import STUDIES
 
 if TYPE_CHECKING:
     from zach_keras.runs.groups import Group
@@ -45,7 +45,7 @@ def parser() -> argparse.ArgumentParser:
 def benchmark(args: argparse.Namespace) -> int:
     from zach_keras import RECIPES, InputError
 
-    from .ablation_tables import ablations
+    from .summaries.ablation_tables import ablations
 
     known = [name for table in args.table for name in STUDIES[table].variants]
     if unknown := [name for name in args.variant or () if name not in known]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from zach_cli import arguments
 from zach_cli.process import run_command
 
-from . import common, papers
+from .grids import common, papers
 
 
 def parser() -> argparse.ArgumentParser:
@@ -62,7 +62,7 @@ def _weights_by_model(given: Sequence[str], models: Sequence[str]) -> dict[str, 
 def benchmark(args: argparse.Namespace) -> int:
     from zach_keras.models.registry import expand_groups, model_spec
 
-    from .fewshot_output import show_results
+    from .summaries.fewshot_output import show_results
 
     recipe = arguments.recipe_from(args)
     models = expand_groups(args.model or [recipe.default_model])

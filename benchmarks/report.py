@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
 
     def work() -> None:
-        from .study_report import write_study_report
+        from .summaries.study_report import write_study_report
 
         page = write_study_report(
             Path(args.folder), Path(args.out or args.folder), not args.no_timing

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from zach_cli import arguments
 from zach_cli.process import run_command
 
-from . import common, papers
-from .studies import MDMLP_VARIANTS
+from .grids import common, papers
+from .grids.studies import MDMLP_VARIANTS
 
 if TYPE_CHECKING:
     from zach_keras.runs.groups import Group
@@ -40,7 +40,7 @@ def parser() -> argparse.ArgumentParser:
 def benchmark(args: argparse.Namespace) -> int:
     from zach_keras.models.registry import expand_groups
 
-    from . import scratch_tables
+    from .summaries import scratch_tables
 
     everything = [*papers.MDMLP_SIZES, *MDMLP_VARIANTS]
     models = expand_groups([m for n in args.model for m in (everything if n == "all" else [n])])

@@ -41,7 +41,7 @@ class Contender(contextlib.ExitStack):
         self.log = self.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
         self.process = self.enter_context(
             subprocess.Popen(
-                [sys.executable, "-m", "benchmarks.contender", framework, model],
+                [sys.executable, "-m", "benchmarks.contenders.contender", framework, model],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self.log,
@@ -79,7 +79,7 @@ def compare(model: str, args: argparse.Namespace, plain: dict[str, str]) -> None
     from zach_keras.progress import progress
     from zach_keras.reporting.tables import Table
 
-    from .contender import BATCH, CLASSES, PREDICTED, SHAPES
+    from .contenders.contender import BATCH, CLASSES, PREDICTED, SHAPES
 
     has_torch = importlib.util.find_spec("torch") is not None
     frameworks = ["ours", *(name for name in RIVALS[model] if name != "torch" or has_torch)]
@@ -139,7 +139,7 @@ def end_to_end(data: str, plain: dict[str, str]) -> None:
 
     with tempfile.TemporaryDirectory() as out:
         ours = seconds(["benchmarks.fewshot", "--dataset", data, "--out", out], plain)
-    stock = 5 * seconds(["benchmarks.baselines", data], plain)
+    stock = 5 * seconds(["benchmarks.contenders.baselines", data], plain)
     print(f"Five seeds on {data}: {ours:.0f} s. Stock Keras, five times one seed: {stock:.0f} s.")
     print(f"Speed-up: {stock / ours:.2f}x, from one turn each.")
 

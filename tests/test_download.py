@@ -6,8 +6,8 @@ import threading
 import pytest
 
 import zach_keras as zk
-from zach_keras.data import medmnist
-from zach_keras.data.download import download
+from zach_keras.data.sources import medmnist
+from zach_keras.data.sources.download import download
 
 BODY = bytes(range(256)) * 1000
 MD5 = hashlib.md5(BODY).hexdigest()

@@ -10,8 +10,8 @@ from PIL import Image
 import zach_keras as zk
 from zach_cli.main import main
 from zach_keras.export import converters, saved_model
-from zach_keras.export.verified import ExportMismatch
 from zach_keras.training.runtime import precision_policy
+from zach_keras.workflows.export import ExportMismatch
 
 
 def test_saved_model_in_the_loader_of_tf_serving(trained, tmp_path, capfd):

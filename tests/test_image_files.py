@@ -10,8 +10,8 @@ from helpers import striped, write_folder
 from PIL import Image, ImageOps
 
 import zach_keras as zk
-from zach_keras.data.decode import Decoding, decode_files
-from zach_keras.data.formats import read_pixels
+from zach_keras.data.decoding.files import Decoding, decode_files
+from zach_keras.data.decoding.plain import read_pixels
 
 IMAGES, LABELS = striped(3)
 RAMP = np.linspace(0, 1, 256).reshape(16, 16)

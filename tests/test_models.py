@@ -7,13 +7,13 @@ import tensorflow as tf
 from helpers import striped
 
 import zach_keras as zk
-from benchmarks import papers
+from benchmarks.grids import papers
 from mdmlp_keras import mdmlp
 from zach_keras.evaluation.cost import multiply_accumulates
+from zach_keras.inference.predictor import Predictor
 from zach_keras.models.parts import classify, prepare
 from zach_keras.runs.execute import count_parameters
 from zach_keras.runs.features import FeatureCache
-from zach_keras.training.inference import Predictor
 
 IMAGES, LABELS = striped(1, classes=2)
 

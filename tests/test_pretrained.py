@@ -7,13 +7,13 @@ import sklearn.datasets
 from PIL import Image
 
 import zach_keras as zk
-from benchmarks import papers
+from benchmarks.grids import papers
 from zach_keras.layers.bicubic import BicubicResize
 from zach_keras.models.parts import IMAGENET_MEAN, IMAGENET_STD
 from zach_keras.models.pretrained.applications import APPLICATIONS
 from zach_keras.models.pretrained.checkpoints import fetch
 from zach_keras.runs.execute import count_parameters
-from zach_keras.tasks.predict import embedding_model
+from zach_keras.workflows.predict import embedding_model
 
 
 @pytest.fixture

@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import zach_keras as zk
-from zach_keras.data import medmnist, natural
-from zach_keras.data.formats import png_bytes
+from zach_keras.data.decoding.plain import png_bytes
 from zach_keras.data.sampling import few_shot_rows
+from zach_keras.data.sources import medmnist, natural
 from zach_keras.data.stores import batches
 from zach_keras.files import checksum
 from zach_keras.runs.plan import open_data

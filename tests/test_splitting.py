@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import zach_keras as zk
-from zach_keras.data.duplicates import duplicate_notes
+from zach_keras.data.copies import duplicate_notes
 from zach_keras.data.splitting import folds, hold_out
-from zach_keras.tasks.protocol import make_protocol
+from zach_keras.evaluation.protocols import make_protocol
 
 NAMES = ("a", "b", "c")
 

@@ -9,7 +9,7 @@ from helpers import read_csv
 
 import zach_keras as zk
 from benchmarks import ablation, report, scratch
-from benchmarks.studies import STUDIES
+from benchmarks.grids.studies import STUDIES
 from zach_keras.evaluation.comparison import paired_t_test, rank_models
 from zach_keras.evaluation.metrics import score
 from zach_keras.runs.execute import execute

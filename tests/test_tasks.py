@@ -12,8 +12,8 @@ import zach_keras as zk
 from zach_cli.main import main
 from zach_keras.evaluation.heat_maps import occlusion_map
 from zach_keras.files import as_text, atomic
-from zach_keras.tasks.finetune import Start
-from zach_keras.training.inference import Predictor
+from zach_keras.inference.predictor import Predictor
+from zach_keras.training.finetune import Start
 
 
 def run(*arguments):

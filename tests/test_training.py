@@ -10,14 +10,14 @@ from PIL import Image, ImageEnhance
 from sklearn.linear_model import LogisticRegression
 
 import zach_keras as zk
-from zach_keras.data import augment
-from zach_keras.data.pipeline import Order, training_batches
-from zach_keras.data.symmetry import choose_symmetry
 from zach_keras.layers import PatchWhitening, Views
+from zach_keras.training import augment
 from zach_keras.training.loop import TrainingDiverged
 from zach_keras.training.optimizers import ConvMuon, CoupledSGD
+from zach_keras.training.pipeline import Order, training_batches
 from zach_keras.training.recipes import make_plan
 from zach_keras.training.step import Stepper
+from zach_keras.training.symmetry import choose_symmetry
 
 IMAGES, LABELS = striped(7)
 SPLIT, NAMES = zk.Split(IMAGES, LABELS), ("r", "g", "b")

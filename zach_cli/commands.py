@@ -14,7 +14,7 @@ from zach_keras.files import ensure_writable, write_json
 from zach_keras.reporting import model_report, style
 from zach_keras.reporting.model_figures import probe_figure
 from zach_keras.runs.folder import without_nan
-from zach_keras.tasks.predict import check_embeddings_path
+from zach_keras.workflows.predict import check_embeddings_path
 
 from . import arguments
 

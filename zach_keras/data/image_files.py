@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from . import dicom, formats
 from .dataset import SPLITS, Dataset, Split, content_checksum
-from .decode import Decoding, decode_files, listed
-from .listing import Item, list_folder
-from .spreadsheet import list_csv
+from .decoding import dicom
+from .decoding import plain as formats
+from .decoding.files import Decoding, decode_files, listed
+from .sources.folder import Item, list_folder
+from .sources.table import list_csv
 
 DICOM_PATIENT = ("dicom", "patientid", "patient-id", "patient_id")
 

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ..training.inference import Predictor
+from ..inference.predictor import Predictor
 
 
 def multiply_accumulates(model: keras.Model) -> int:

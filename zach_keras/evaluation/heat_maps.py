@@ -7,9 +7,9 @@ import numpy as np
 
 import mdmlp_keras
 
+from ..inference.predictor import Predictor
 from ..models.parts import walk
 from ..models.trained import network_of
-from ..training.inference import Predictor
 
 WINDOW_SHARE = 0.25
 POSITIONS = 10

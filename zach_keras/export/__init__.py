@@ -1,5 +1,1 @@
-"""SavedModel, LiteRT and ONNX. Each export is loaded in its own runtime and checked."""
-
-from .verified import FORMATS, Exported, export
-
-__all__ = ["FORMATS", "Exported", "export"]
+"""SavedModel, LiteRT and ONNX: writing each, and running it in its own runtime."""

@@ -9,9 +9,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ..data.augment import LUMA
-from ..data.resize import resize
+from ..data.decoding.resize import resize
 from ..layers import ClassNames
+from ..training.augment import LUMA
 
 Tensor = Any
 

@@ -8,8 +8,8 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import roc_curve
 
 from ..evaluation.assessment import Assessment
-from ..evaluation.probe import Probe
 from ..training.checkpoint import History
+from ..workflows.probe import Probe
 from . import style
 
 _MOST_NAMED_CURVES = 16

@@ -16,6 +16,7 @@ from ..data.stores import Images, batches
 from ..errors import InputError
 from ..evaluation.metrics import score
 from ..files import atomic, remove_partials, write_json
+from ..inference.predictor import Predictor
 from ..layers import ClassNames
 from ..models.parts import frozen_parts
 from ..models.registry import is_import_path
@@ -23,7 +24,6 @@ from ..models.trained import class_names_of, network_of, save_model, views_of
 from ..progress import Report
 from ..training.checkpoint import write_history
 from ..training.fit import Fitted, fit
-from ..training.inference import Predictor
 from .features import FeatureCache
 from .folder import FORMAT_VERSION, RunFolder, environment, without_nan
 from .plan import open_data

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 
 from ..data.stores import Images, batches
-from ..training.inference import Predictor
+from ..inference.predictor import Predictor
 
 
 class FeatureCache:

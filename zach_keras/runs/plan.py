@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..data import medmnist
 from ..data.dataset import Dataset, multi_label_error
+from ..data.loading import load_dataset
 from ..data.sampling import few_shot_rows
-from ..data.sources import load_dataset
+from ..data.sources import medmnist
 from ..data.splitting import hold_out
 from ..errors import InputError
 from ..models.registry import model_spec

@@ -13,21 +13,21 @@ import numpy as np
 
 from ..data.dataset import Split
 from ..data.stores import Images, batches, for_random_access
-from ..data.symmetry import SYMMETRIES
 from ..errors import InputError
 from ..files import PathLike
+from ..inference.predictor import Predictor
 from ..layers import ClassNames, PatchWhitening
 from ..models.parts import frozen_parts, seeded, walk
 from ..models.registry import create_model, is_import_path, load_weights, model_spec
 from ..models.trained import package
 from ..progress import Report
 from .checkpoint import History
-from .inference import Predictor
 from .logistic import fit_logistic
 from .loop import run_epochs
 from .recipes import Plan, Recipe, get_recipe, make_plan
 from .runtime import Runtime, gpus, precision_policy
 from .step import Stepper
+from .symmetry import SYMMETRIES
 
 WHITENING_IMAGES = 500
 WATCHED_IMAGES = 500

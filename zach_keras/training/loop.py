@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from ..data.pipeline import training_batches
 from ..data.stores import Images
 from ..errors import InputError
 from ..progress import Report
 from . import checkpoint
 from .checkpoint import History
+from .pipeline import training_batches
 from .recipes import Plan
 from .runtime import Devices
 from .step import Stepper

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..data.augment import Augmentation
-from ..data.pipeline import Order
 from ..data.stores import Images
-from ..data.symmetry import SYMMETRIES, choose_symmetry
 from ..errors import InputError
+from .augment import Augmentation
 from .optimizers import rate_at
+from .pipeline import Order
+from .symmetry import SYMMETRIES, choose_symmetry
 
 STEPS_PER_ROOT_IMAGE = 60
 LEAST_EPOCHS = 10

@@ -8,16 +8,7 @@ from mdmlp_keras import gelu
 
 from ...layers.mixing import AxialShift
 from ..parts import image_input
-from .blocks import (
-    Channels,
-    Tensor,
-    add,
-    dense,
-    feed_forward,
-    patch_for,
-    patch_grid,
-    pooled_model,
-)
+from .blocks import Channels, Tensor, add, dense, feed_forward, patch_for, patch_grid, pooled_model
 
 
 def _norm(x: Tensor) -> Tensor:

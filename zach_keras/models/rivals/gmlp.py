@@ -8,16 +8,7 @@ from mdmlp_keras import gelu
 
 from ...layers.mixing import SpatialGate
 from ..parts import image_input
-from .blocks import (
-    Channels,
-    add,
-    as_tokens,
-    dense,
-    norm,
-    patch_for,
-    patch_grid,
-    pooled_model,
-)
+from .blocks import Channels, add, as_tokens, dense, norm, patch_for, patch_grid, pooled_model
 
 
 def gmlp(

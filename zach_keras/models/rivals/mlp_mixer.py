@@ -7,14 +7,7 @@ import keras
 from mdmlp_keras import MixerBlock
 
 from ..parts import image_input
-from .blocks import (
-    Channels,
-    as_tokens,
-    norm,
-    patch_for,
-    patch_grid,
-    pooled_model,
-)
+from .blocks import Channels, as_tokens, norm, patch_for, patch_grid, pooled_model
 
 
 def mlp_mixer(

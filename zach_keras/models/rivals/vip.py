@@ -6,15 +6,7 @@ import keras
 
 from ...layers.mixing import WeightedPermute
 from ..parts import image_input
-from .blocks import (
-    Channels,
-    add,
-    feed_forward,
-    norm,
-    patch_for,
-    patch_grid,
-    pooled_model,
-)
+from .blocks import Channels, add, feed_forward, norm, patch_for, patch_grid, pooled_model
 
 
 def vip(

@@ -6,16 +6,7 @@ import keras
 
 from ...layers import ClassToken, PositionalEmbedding, SelfAttention
 from ..parts import classify, first_token, image_input
-from .blocks import (
-    Channels,
-    Tensor,
-    add,
-    as_tokens,
-    feed_forward,
-    norm,
-    patch_for,
-    patch_grid,
-)
+from .blocks import Channels, Tensor, add, as_tokens, feed_forward, norm, patch_for, patch_grid
 
 
 def transformer(tokens: Tensor, depth: int, heads: int, ratio: int) -> Tensor:

@@ -1,0 +1,1 @@
+"""What `benchmarks.speed` times: our models, and plain versions of them."""

@@ -1,0 +1,81 @@
+"""The table of few-shot scores, for the terminal and for the report."""
+
+from collections.abc import Sequence
+
+from zach_keras.evaluation.metrics import METRICS
+from zach_keras.reporting.tables import Table, mean_std
+from zach_keras.runs.groups import Group
+
+from ..grids import papers
+
+FEW_SEEDS = " With few seeds that differ widely, bootstrap intervals are too narrow."
+
+
+def paper_score(group: Group) -> papers.Score | None:
+    """The quoted score, but only beside a run on the official set at the paper's 50 shots."""
+    comparable = group["official"] and group["settings"]["shots"] == 50 and group.split == "test"
+    return papers.table_2(group["dataset"], group["model"]) if comparable else None
+
+
+def data_key(group: Group) -> tuple:
+    settings = group["settings"]
+    return group["dataset"], settings["data_checksum"], tuple(settings["image_shape"]), group.split
+
+
+def by_data(groups: Sequence[Group]) -> dict[str, list[Group]]:
+    """Groups by the data that they were scored on, under titles that differ."""
+    found: dict[tuple, list[Group]] = {}
+    for group in groups:
+        found.setdefault(data_key(group), []).append(group)
+    names = [key[0] for key in found]
+    titled = {}
+    for (name, checksum, shape, split), members in found.items():
+        detail = f" ({shape[0]} px, {checksum[:12]}, {split})" if names.count(name) > 1 else ""
+        titled[name + detail] = members
+    return titled
+
+
+def labels_of(groups: Sequence[Group], ignore: Sequence[str] = ("shots",)) -> list[str]:
+    """A name for each group, as short as will tell those with different settings apart."""
+    recipes = {group["recipe"] for group in groups if group["model"] != "logreg"}
+    # The default recipe goes unnamed: "abmil paper" would read as a quoted figure.
+    named = recipes - {"paper"} if len(recipes) > 1 else set()
+    names = [
+        " ".join(filter(None, [g["model"], g["recipe"] * (g["recipe"] in named), g.first.variant]))
+        for g in groups
+    ]
+    keys = [group.key_without("data_checksum", "image_shape", *ignore) for group in groups]
+    return [
+        f"{name} [{key[:6]}]"
+        if len({k for n, k in zip(names, keys, strict=True) if n == name}) > 1
+        else name
+        for name, key in zip(names, keys, strict=True)
+    ]
+
+
+def score_table(title: str, groups: Sequence[Group]) -> Table:
+    """One data set's groups."""
+    first = groups[0]
+    main = METRICS[first.first.metric]
+    header = ["Model", "Recipe", "Shots", "Seeds", *METRICS.values(), "Train-test gap"]
+    rows = [
+        [
+            label,
+            group["recipe"],
+            str(group["settings"]["shots"] or "all"),
+            str(len(group.seeds)),
+            *(mean_std(group.scores(metric)) for metric in METRICS),
+            mean_std([result.gap for result in group.results]),
+            str(group.interval()),
+            papers.shown(paper_score(group)),
+        ]
+        for group, label in zip(groups, labels_of(groups), strict=True)
+    ]
+    note = f"Mean ± standard deviation over seeds. Main score: {main}; the gap is in that score."
+    note += FEW_SEEDS
+    if any(row[-1] for row in rows):
+        note += " The paper's figure is that score under its own protocol."
+    elif not first["official"]:
+        note += " This is not an official MedMNIST file, so no published score applies."
+    header += ["Main score (95% interval)", "Paper (quoted)"]
+    return Table(f"{title}, {first.split} split", header, rows, note).without_empty_columns()

@@ -1,0 +1,1 @@
+"""Where items and their labels are listed: folders, tables, arrays and catalogues."""

@@ -1,0 +1,132 @@
+"""The twelve 2D sets of MedMNIST v2 (Yang et al., 2023), in the official package's folder."""
+
+import dataclasses
+import functools
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError
+from ...files import PathLike, checksum
+from ..dataset import SPLITS, Dataset, Split, content_checksum
+from .archive import read_archive
+from .arrays import image_layout, read_labels
+from .download import download
+
+BASE_URL = "https://zenodo.org/records/10519652/files"
+SIZES = (28, 64, 128, 224)
+VOLUME_SETS = tuple(
+    f"{name}mnist3d" for name in ("organ", "nodule", "adrenal", "fracture", "vessel", "synapse")
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """What the publisher says about one set. `md5` is keyed by image size."""
+
+    name: str
+    title: str
+    task: str
+    channels: int
+    licence: str
+    class_names: tuple[str, ...]
+    md5: dict[int, str]
+
+    @property
+    def multi_label(self) -> bool:
+        return self.task.startswith("multi-label")
+
+    def filename(self, size: int) -> str:
+        return f"{self.name}.npz" if size == 28 else f"{self.name}_{size}.npz"
+
+    def url(self, size: int) -> str:
+        return f"{BASE_URL}/{self.filename(size)}?download=1"
+
+
+@functools.cache
+def catalogue() -> dict[str, Entry]:
+    entries = {}
+    for name, fields in json.loads(Path(__file__).with_suffix(".json").read_text()).items():
+        fields["class_names"] = tuple(fields["class_names"])
+        fields["md5"] = {int(size): md5 for size, md5 in fields["md5"].items()}
+        entries[name] = Entry(name, **fields)
+    return entries
+
+
+def nearest_size(side: int) -> int:
+    """The published size to resize from: the largest that is not above `side`."""
+    return max((size for size in SIZES if size <= side), default=SIZES[0])
+
+
+def load_official(name: str, size: int = 28, data_dir: PathLike | None = None) -> Dataset:
+    """Open a set by name, downloading it if need be."""
+    entry = catalogue()[name]
+    if size not in SIZES:
+        raise InputError(f"{name} comes at 28, 64, 128 and 224 px, not {size}.")
+    path = Path(data_dir or "~/.medmnist").expanduser() / entry.filename(size)
+    if not path.exists():
+        download(entry.url(size), path, entry.md5[size])
+    elif (found := checksum(path)) != entry.md5[size]:
+        raise InputError(
+            f"{path} is not the official {entry.title}: its checksum is {found}, not "
+            f"{entry.md5[size]}. Delete it to download it again, or give its path to use it as "
+            "data of your own."
+        )
+    return _official(path, entry, entry.md5[size])
+
+
+def _official(path: Path, entry: Entry, md5: str) -> Dataset:
+    return dataclasses.replace(
+        read_archive(path, f"md5:{md5}", entry.multi_label),
+        name=entry.name,
+        class_names=entry.class_names,
+        official=True,
+        licence=entry.licence,
+    )
+
+
+def load_npz(path: Path) -> Dataset:
+    """Open any archive. Its checksum alone decides whether it is an official set."""
+    md5 = checksum(path)
+    for entry in catalogue().values():
+        if md5 in entry.md5.values():
+            return _official(path, entry, md5)
+    return read_archive(path, f"md5:{md5}")
+
+
+def load_objects(*objects: Any) -> Dataset:
+    """Read dataset objects of the `medmnist` package, each as the split that it holds.
+
+    A single object also brings the other splits of the file that it was read from. Their
+    `transform` is not applied.
+    """
+    first = objects[0]
+    if first.flag in VOLUME_SETS:
+        raise InputError(f"{first.flag} is a 3D set. Only 2D images are supported.")
+    if len({item.flag for item in objects}) > 1 or len({o.split for o in objects}) < len(objects):
+        raise InputError("Give medmnist objects of one data set, one for each split.")
+    labels, _ = read_labels(
+        {item.split: np.asarray(item.labels) for item in objects},
+        first.info["task"].startswith("multi-label"),
+    )
+    splits = {}
+    for item in objects:
+        images = np.asarray(item.imgs)
+        layout = image_layout(f"{item.flag} ({item.split})", images.shape, images.dtype)
+        if images.dtype != np.uint8 or len(images) != len(labels[item.split]):
+            raise InputError(f"{item.flag} ({item.split}) must hold one uint8 image a label.")
+        splits[item.split] = Split(layout.convert(images), labels[item.split])
+    path = Path(getattr(first, "root", "")) / f"{first.flag}{getattr(first, 'size_flag', '')}.npz"
+    if path.is_file():
+        stored = load_npz(path)
+        same = all(
+            content_checksum(getattr(stored, n)) == content_checksum(s) for n, s in splits.items()
+        )
+        if same and stored.official:
+            return stored
+        splits = {**dict(stored.splits()), **splits}
+    names = tuple(name for _, name in sorted(first.info["label"].items(), key=lambda p: int(p[0])))
+    train, val, test = map(splits.get, SPLITS)
+    return Dataset(first.flag, names, content_checksum(train, val, test), train, val, test)

@@ -1,1 +1,0 @@
-"""What the `zach-keras` commands do, as Python functions."""

@@ -1,0 +1,93 @@
+"""Heat maps drawn over image files."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from ..data.decoding.files import decode_files
+from ..data.sources.folder import find_images
+from ..errors import InputError
+from ..evaluation import heat_maps
+from ..files import PathLike, ensure_writable
+from ..inference.predictor import Predictor
+from ..models.trained import class_names_of, load_model
+from ..progress import progress
+from ..reporting import style
+from ..reporting.model_figures import heat_map_figure
+from .predict import decoding_of, probabilities_of
+
+_SCALES = {"occlusion": "Relative fall in evidence when hidden", "attention": "MDAttnTool weight"}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Explanation:
+    """`heat` is (height, width) from 0 to 1, for the class `label`. `picture` is its drawing."""
+
+    path: Path
+    label: str
+    probability: float
+    heat: np.ndarray
+    picture: Path | None
+
+
+def explain(
+    model: PathLike | keras.Model,
+    images: PathLike | Sequence[PathLike],
+    out: PathLike | None = None,
+    *,
+    class_name: str | None = None,
+    method: str = "auto",
+    skip_bad: bool = False,
+    verbose: bool = False,
+) -> tuple[list[Explanation], list[str]]:
+    """Return a heat map for each image, and notes on the files.
+
+    Args:
+        model: A trained model, or its `.keras` file.
+        images: Files, and folders to search.
+        out: A folder for one PNG an image.
+        class_name: The class to explain. Default: the predicted one.
+        method: "occlusion"; "attention" for the maps of `MDAttnTool`; or "auto", which takes those
+            maps if the model has the tool and no class is named.
+        skip_bad: Leave out files that cannot be used.
+        verbose: Show progress.
+    """
+    model = load_model(model)
+    names, has_tool = class_names_of(model), heat_maps.has_attention_tool(model)
+    if method == "auto":
+        method = "attention" if has_tool and class_name is None else "occlusion"
+    if method not in _SCALES or (method == "attention" and not has_tool):
+        raise InputError(f"The method {method!r} does not apply to this model. Use occlusion.")
+    if class_name is not None and class_name not in names.names:
+        raise InputError(f"The model has no class {class_name!r}: {', '.join(names.names)}.")
+    folder = None if out is None else ensure_writable(out)
+    paths, notes = find_images([images] if isinstance(images, str | os.PathLike) else images)
+    decoded = decode_files(paths, decoding_of(model), skip_bad=skip_bad, verbose=verbose)
+    probabilities, predict = probabilities_of(model, decoded.images), Predictor(model)
+    chosen, explanations, used = names.decide(probabilities), [], set()
+    with progress("Explaining", verbose) as report:
+        for row, image in enumerate(decoded.images):
+            path = paths[decoded.kept[row]]
+            target = chosen[row] if class_name is None else names.names.index(class_name)
+            label, probability = names.names[target], float(probabilities[row, target])
+            if method == "attention":
+                heat = heat_maps.attention_map(model, image)
+            else:
+                heat = heat_maps.occlusion_map(predict, image, target)
+            picture = None
+            if folder:
+                stem = path.stem[:100]
+                while stem.casefold() in used:
+                    stem += f"-{row + 1}"
+                used.add(stem.casefold())
+                picture = folder / f"{stem}-heat.png"
+                shown = style.short(path.name.encode(errors="replace").decode(), 40)
+                title = f"{shown}: {style.short(label)} ({probability:.2f})"
+                style.save(heat_map_figure(image, heat, title, _SCALES[method]), picture)
+            explanations.append(Explanation(path, label, probability, heat, picture))
+            report(row + 1, len(decoded.images))
+    return explanations, [*notes, *decoded.notes]

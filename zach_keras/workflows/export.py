@@ -1,0 +1,188 @@
+"""Writing an export only if its runtime agrees with the Keras model."""
+
+import contextlib
+import dataclasses
+import json
+import re
+import time
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from ..data.dataset import Split
+from ..data.decoding.plain import png_bytes
+from ..data.decoding.resize import resize, to_bytes
+from ..data.loading import load_dataset
+from ..data.stores import batches
+from ..errors import InputError
+from ..evaluation.metrics import confusion_matrix, matrix_scores
+from ..export import converters, saved_model
+from ..files import PathLike, atomic, ensure_writable
+from ..models.trained import class_names_of, load_model
+from ..training.runtime import precision_policy
+from .evaluate import default_split
+from .predict import decoding_of, probabilities_of
+
+FORMATS = ("savedmodel", "litert", "onnx")
+
+FLOAT_TOLERANCE = 1e-4
+INT8_MEAN_TOLERANCE = 0.1
+"""Of the mean, over images, of the largest difference in a probability."""
+INT8_F1_LOSS = 0.02
+
+_CHECKED_IMAGES = 2000
+_BATCH = 7
+
+
+class ExportMismatch(InputError):
+    """The exported file does not compute what the Keras model does."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Exported:
+    """What was measured in the format's own runtime.
+
+    Attributes:
+        difference: The largest difference from the Keras model in any probability.
+        latency_ms: The median time for one image.
+        macro_f1: Of the Keras model and of the export, if labelled data was given.
+    """
+
+    path: Path
+    images: int
+    difference: float
+    size_bytes: int
+    latency_ms: float
+    macro_f1: tuple[float, float] | None = None
+
+
+def in_float32(model: keras.Model) -> keras.Model:
+    """The model itself, or a float32 copy of one in mixed precision, which would not convert."""
+    config = json.dumps(keras.saving.serialize_keras_object(model))
+    plain = re.sub(r'(?<!\\)"(mixed_)?b?float16"', '"float32"', config)
+    if plain == config:
+        return model
+    with precision_policy("float32"):
+        copy = keras.saving.deserialize_keras_object({**json.loads(plain), "compile_config": None})
+    copy.set_weights(model.get_weights())
+    return copy
+
+
+def _sample(model: keras.Model, data: Any, **options: Any) -> Split:
+    """Images to compare on. Labels index the model's classes, with -1 for unknown."""
+    if data is None:
+        shape, random = model.input_shape[1:], np.random.RandomState(0)
+        coarse = [random.uniform(0, 255, (_BATCH, n, n, shape[2])) for n in (2, 5, 14)]
+        images = np.concatenate([resize(noise, shape[:2]) for noise in coarse])
+        return Split(to_bytes(images), np.full(len(images), -1))
+    dataset = load_dataset(data, decoding_of(model), **options)
+    dataset.require_single_label()
+    split, names = dataset.split(default_split(dataset)), class_names_of(model).names
+    split = split.at_most(_CHECKED_IMAGES)
+    index = np.array([names.index(n) if n in names else -1 for n in dataset.class_names])
+    return dataclasses.replace(split, labels=index[split.labels])
+
+
+def _check_target(out: Path, format: str, overwrite: bool) -> None:
+    if out.is_dir() and any(out.iterdir()) and not (out / "saved_model.pb").exists():
+        raise InputError(f"{out} is a folder that holds other files. Choose a new --out.")
+    if format != "savedmodel" and out.is_dir():
+        raise InputError(f"{out} is a folder. Give the name of a file.")
+    if out.suffix == ".keras":
+        raise InputError("An export is not a .keras file. Choose another --out.")
+    if not overwrite and (out.is_file() or (out / "saved_model.pb").exists()):
+        raise InputError(f"{out} exists. Choose another --out, or replace it with --overwrite.")
+    ensure_writable(out.parent)
+
+
+def export(
+    model: PathLike | keras.Model,
+    out: PathLike,
+    format: str = "savedmodel",
+    *,
+    int8: bool = False,
+    data: Any = None,
+    overwrite: bool = False,
+    **load_options: Any,
+) -> Exported:
+    """Export a model, load the result in its runtime, and compare the two.
+
+    Args:
+        model: A model, or its `.keras` file.
+        out: A folder for "savedmodel", otherwise a file.
+        format: "savedmodel", "litert" or "onnx".
+        int8: Quantise a LiteRT file.
+        data: Labelled images to compare on. Default: generated images.
+        overwrite: Replace an earlier export.
+        **load_options: For `load_dataset`.
+
+    Raises:
+        ExportMismatch: If they disagree. Nothing is written then.
+    """
+    if format not in FORMATS or (int8 and format != "litert"):
+        raise InputError(f"The formats are {', '.join(FORMATS)}, and int8 is for litert alone.")
+    out, model = Path(out).absolute(), in_float32(load_model(model))
+    _check_target(out, format, overwrite)
+    sample = _sample(model, data, **load_options)
+    expected, first = probabilities_of(model, sample.images), sample.images[:_BATCH]
+    with atomic(out) as temporary, contextlib.ExitStack() as stack:
+        differences = []
+        if format == "savedmodel":
+            saved_model.write(model, temporary)
+            served = stack.enter_context(saved_model.signatures(temporary))
+            run = lambda images: served["serving_default"](images)["probabilities"]  # noqa: E731
+            if encoded := served.get(saved_model.BYTES_SIGNATURE):
+                answer = encoded([png_bytes(image) for image in first])["probabilities"]
+                differences.append(np.abs(answer - expected[:_BATCH]))
+        elif format == "litert":
+            converters.write_litert(model, temporary, int8)
+            run = converters.litert_runner(temporary)
+        else:
+            converters.write_onnx(model, temporary)
+            run = converters.onnx_runner(temporary)
+        found = np.concatenate([run(x.astype("float32")) for x in batches(sample.images, _BATCH)])
+        one = first[:1].astype("float32")
+        differences += [np.abs(found - expected), np.abs(run(one) - expected[:1])]
+        worst = np.concatenate(differences).max(axis=1)
+        scores = _macro_f1(model, sample.labels, expected, found)
+        _judge(worst, scores, int8)
+        files = temporary.rglob("*") if temporary.is_dir() else [temporary]
+        size = sum(file.stat().st_size for file in files if file.is_file())
+        latency = _latency_ms(run, one)
+    return Exported(out, len(sample), float(worst.max()), size, latency, scores)
+
+
+def _macro_f1(
+    model: keras.Model, labels: np.ndarray, expected: np.ndarray, found: np.ndarray
+) -> tuple[float, float] | None:
+    if not (known := labels >= 0).any():
+        return None
+    names = class_names_of(model)
+    before, after = (
+        matrix_scores(confusion_matrix(labels[known], names.decide(p[known]), len(names.names)))
+        for p in (expected, found)
+    )
+    return before["macro_f1"], after["macro_f1"]
+
+
+def _judge(worst: np.ndarray, scores: tuple[float, float] | None, int8: bool) -> None:
+    figure, limit = (worst.mean(), INT8_MEAN_TOLERANCE) if int8 else (worst.max(), FLOAT_TOLERANCE)
+    if not figure <= limit:
+        fault = f"its probabilities differ from the Keras model's by {figure:.2g}, over {limit:g}"
+    elif int8 and scores and scores[0] - scores[1] > INT8_F1_LOSS:
+        fault = f"macro-F1 falls from {scores[0]:.3f} to {scores[1]:.3f}"
+    else:
+        return
+    advice = "Export in float32." if int8 else "Try another format."
+    raise ExportMismatch(f"The export was not kept: {fault}. {advice}")
+
+
+def _latency_ms(run: converters.Runner, image: np.ndarray) -> float:
+    seconds = []
+    for _ in range(11):
+        start = time.perf_counter()
+        run(image)
+        seconds.append(time.perf_counter() - start)
+    return 1000 * float(np.median(seconds))
