@@ -37,6 +37,50 @@ def option(text: str) -> tuple[str, Any]:
         return name, value
 
 
+_FINDING_IMAGES: dict[str, dict[str, Any]] = {
+    "image_root": {"metavar": "DIR", "help": "where a table's images are (default: beside it)"},
+    "path_column": {"metavar": "NAME", "help": "a table's column of paths or image ids"},
+    "sheet": {"metavar": "NAME", "help": "of a workbook"},
+    "encoding": {"metavar": "NAME", "help": "of a CSV file, such as cp1251"},
+    "skip_bad": {"action": "store_true", "help": "leave out unusable images and blank labels"},
+}
+_FINDING_LABELS: dict[str, dict[str, Any]] = {
+    "layout": {"metavar": "PATTERN", "help": "the levels of folders, such as 'patient/class'"},
+    "label_column": {"metavar": "NAME", "help": "a table's column of labels"},
+    "label_columns": {"metavar": "A,B,C", "help": "its one-hot columns"},
+    "split_column": {"metavar": "NAME", "help": "its column of train, val and test, or 'none'"},
+    "ignore_label": {"metavar": "X", "action": "append", "help": "leave out; may be repeated"},
+    "rename_label": {"metavar": "OLD=NEW", "action": "append", "help": "may be repeated"},
+    "group_by": {
+        "metavar": "WHAT",
+        "help": "the patient: a column, 'dicom', a regular expression on the path, or 'none'",
+    },
+}
+
+
+def add_reading_flags(parser: argparse.ArgumentParser) -> None:
+    """The same for every command that reads data, so that a line of flags can be reused."""
+    group = parser.add_argument_group("reading the data (what is not given is inferred)")
+    for name, settings in {**_FINDING_IMAGES, **_FINDING_LABELS}.items():
+        group.add_argument(f"--{name.replace('_', '-')}", **settings)
+    group.add_argument(
+        "--intensity",
+        default="auto",
+        choices=["auto", "shared", "per-image"],
+        help="how a new model brings images of more than 8 bits to 0-255",
+    )
+    group.add_argument(
+        "--data-dir", metavar="DIR", help="where downloads are kept (MedMNIST: ~/.medmnist)"
+    )
+
+
+def reading_from(args: argparse.Namespace) -> dict[str, Any]:
+    """The reading flags that were given, as arguments of `load_dataset`."""
+    given = {name: getattr(args, name) for name in (*_FINDING_IMAGES, *_FINDING_LABELS, "data_dir")}
+    given["intensity"] = None if args.intensity == "auto" else args.intensity
+    return {name: value for name, value in given.items() if value}
+
+
 def add_runtime_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("hardware")
     group.add_argument(

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import zach_keras as zk
+from zach_keras.data.summary import abridged
 from zach_keras.evaluation.assessment import Assessment
 from zach_keras.files import ensure_writable, write_json
+from zach_keras.inference.predictions import check_embeddings_path, check_predictions_path
 from zach_keras.reporting import model_report, style
+from zach_keras.reporting.inspection_page import classes_table
 from zach_keras.reporting.model_figures import probe_figure
 from zach_keras.runs.folder import without_nan
-from zach_keras.workflows.predict import check_embeddings_path
 
 from . import arguments
 
@@ -23,13 +25,9 @@ def _pick(args: Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(args, name) for name in names}
 
 
-def _reading(args: Namespace) -> dict[str, Any]:
-    return _pick(args, "group_by", "skip_bad", "path_column", "label_column", "data_dir")
-
-
 def _tell(notes: Sequence[str]) -> None:
     for note in notes:
-        print(note, file=sys.stderr)
+        print(abridged(note, 20), file=sys.stderr)
 
 
 def _show(assessment: Assessment, floor: Assessment | None = None) -> None:
@@ -37,6 +35,16 @@ def _show(assessment: Assessment, floor: Assessment | None = None) -> None:
     model_report.class_table(assessment, intervals=False).show()
     for caution in model_report.cautions(assessment, floor):
         print(caution)
+
+
+def inspect(args: Namespace) -> None:
+    reading = arguments.reading_from(args)
+    found = zk.inspect(args.data, args.out, image_size=args.image_size, verbose=True, **reading)
+    print(found)
+    if len(found.splits) > 1:
+        dataclasses.replace(classes_table(found), title="Classes by split").show()
+    if args.out:
+        print(f"\nPage: {Path(args.out) / 'inspection.html'}")
 
 
 def train(args: Namespace) -> None:
@@ -51,8 +59,8 @@ def train(args: Namespace) -> None:
         verbose=True,
         **_pick(args, "model", "epochs", "learning_rate", "seed", "image_size", "init", "weights"),
         **_pick(args, "folds", "test_share", "positive_class", "threshold"),
-        **_pick(args, "shareable", "overwrite", "intensity"),
-        **_reading(args),
+        **_pick(args, "shareable", "overwrite"),
+        **arguments.reading_from(args),
     )
     if trained:
         _show(trained.assessment, trained.floor)
@@ -62,29 +70,32 @@ def train(args: Namespace) -> None:
 def predict(args: Namespace) -> None:
     if Path(args.out).is_dir() or Path(args.out).suffix.lower() not in ("", ".csv", ".txt"):
         raise zk.InputError(f"--out must name a .csv file, not {args.out}.")
-    ensure_writable(Path(args.out).parent)
+    outputs = [Path(path).resolve() for path in (args.out, args.embeddings) if path]
+    if len(set(outputs)) < len(outputs):
+        raise zk.InputError(f"--out and --embeddings both name {args.out}. Give each its own file.")
+    check_predictions_path(args.out, args.overwrite)
     if args.embeddings:
-        check_embeddings_path(args.embeddings)
+        check_embeddings_path(args.embeddings, args.overwrite)
     found = zk.predict(
         args.model,
         args.images,
         embeddings=bool(args.embeddings),
-        skip_bad=args.skip_bad,
         verbose=True,
+        **arguments.reading_from(args),
     )
     _tell(found.notes)
-    found.write_csv(args.out)
+    found.write_csv(args.out, overwrite=True)
     counts = ", ".join(f"{n} {name}" for name, n in collections.Counter(found.labels).most_common())
     print(f"Wrote {args.out}: {counts}.")
     if args.embeddings:
-        found.write_embeddings(args.embeddings)
+        found.write_embeddings(args.embeddings, overwrite=True)
         print(f"Wrote {args.embeddings}.")
 
 
 def evaluate(args: Namespace) -> None:
     out = ensure_writable(args.out) if args.out else None
     assessment = zk.evaluate(
-        args.model, args.data, split=args.split, verbose=True, **_reading(args)
+        args.model, args.data, split=args.split, verbose=True, **arguments.reading_from(args)
     )
     _tell(assessment.notes)
     _show(assessment)
@@ -95,7 +106,7 @@ def evaluate(args: Namespace) -> None:
 
 
 def explain(args: Namespace) -> None:
-    options = _pick(args, "class_name", "method", "skip_bad")
+    options = _pick(args, "class_name", "method") | arguments.reading_from(args)
     explanations, notes = zk.explain(args.model, args.images, args.out, verbose=True, **options)
     _tell(notes)
     for item in explanations:
@@ -112,7 +123,7 @@ def probe(args: Namespace) -> None:
         runtime=runtime,
         verbose=bool(out),
         size=args.image_size,
-        **_reading(args),
+        **arguments.reading_from(args),
     )
     if out is None:
         return
@@ -134,8 +145,13 @@ def probe(args: Namespace) -> None:
 
 def export(args: Namespace) -> None:
     done = zk.export_model(
-        args.model, args.out, args.format, **_pick(args, "int8", "data", "overwrite")
+        args.model,
+        args.out,
+        args.format,
+        **_pick(args, "int8", "data", "overwrite"),
+        **arguments.reading_from(args),
     )
+    _tell(done.notes)
     kind = "" if args.data else "generated "
     print(f"Wrote {args.out}, and loaded it in its runtime.")
     print(f"  difference  {done.difference:.1e} at most, on {done.images} {kind}images")

@@ -6,28 +6,25 @@ from collections.abc import Callable, Sequence
 from . import arguments
 from .process import run_command
 
-_DATA = "a folder with one folder a class, a CSV of paths and labels, a .npz, or a MedMNIST name"
+_DATA = "a folder of classes, a .csv or .xlsx table, a .npz, or a MedMNIST name"
 _MODEL = "a .keras file"
 
 
 def _add_data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help=_DATA)
-    add = parser.add_argument_group("reading the data").add_argument
-    add(
-        "--group-by",
-        metavar="WHAT",
-        help="what names the patient: a CSV column, 'dicom', or a regular expression on the path",
-    )
-    add("--skip-bad", action="store_true", help="leave out missing, empty and broken images")
-    add("--path-column", metavar="NAME", help="the CSV column of paths, if not 'path'")
-    add("--label-column", metavar="NAME", help="the CSV column of labels, if not 'label'")
-    add("--data-dir", metavar="DIR", help="where downloads are kept (MedMNIST: ~/.medmnist)")
+    arguments.add_reading_flags(parser)
 
 
 def _add_images(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=_MODEL)
-    parser.add_argument("images", metavar="IMAGES", nargs="+", help="files, or folders to search")
-    parser.add_argument("--skip-bad", action="store_true", help="leave out unreadable images")
+    parser.add_argument("images", metavar="IMAGES", nargs="+", help="files, folders or tables")
+    arguments.add_reading_flags(parser)
+
+
+def _inspect(parser: argparse.ArgumentParser) -> None:
+    _add_data(parser)
+    parser.add_argument("--out", metavar="DIR", help="gets inspection.html and inspection.json")
+    parser.add_argument("--image-size", type=arguments.positive, metavar="N", help="as for train")
 
 
 def _train(parser: argparse.ArgumentParser) -> None:
@@ -41,12 +38,6 @@ def _train(parser: argparse.ArgumentParser) -> None:
     add("--weights", metavar="FILE", help="a pretrained model's local weights, or 'random'")
     add(
         "--image-size", type=arguments.positive, metavar="N", help="default: 56 px for larger files"
-    )
-    add(
-        "--intensity",
-        default="auto",
-        choices=["auto", "shared", "per-image"],
-        help="the window that brings images of more than 8 bits to 0-255",
     )
     add = parser.add_argument_group("evaluation").add_argument
     add("--folds", type=arguments.positive, metavar="K", help="cross-validate, then train on all")
@@ -62,6 +53,7 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     _add_images(parser)
     parser.add_argument("--out", required=True, metavar="FILE.csv")
     parser.add_argument("--embeddings", metavar="FILE", help="also write these: .npy, .npz or .csv")
+    parser.add_argument("--overwrite", action="store_true", help="replace files of any kind")
 
 
 def _evaluate(parser: argparse.ArgumentParser) -> None:
@@ -98,9 +90,11 @@ def _export(parser: argparse.ArgumentParser) -> None:
     add("--int8", action="store_true", help="quantise a LiteRT file")
     add("--data", metavar="DATA", help="labelled images to check on (default: generated ones)")
     add("--overwrite", action="store_true", help="replace an earlier export")
+    arguments.add_reading_flags(parser)
 
 
 COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
+    "inspect": ("show how a data set is read, and what in it could mislead", _inspect),
     "train": ("train a model, and report on held-out images", _train),
     "predict": ("classify images into a CSV file", _predict),
     "evaluate": ("score a model on labelled images", _evaluate),

@@ -49,12 +49,13 @@ def run_command(work: Callable[[], int | None]) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with _quiet():
-            from zach_keras.errors import InputError
+            from zach_keras.errors import InputError, arguments_as_flags
             from zach_keras.training.runtime import keep_freed_memory
 
             keep_freed_memory()
             try:
-                return work() or 0
+                with arguments_as_flags():
+                    return work() or 0
             except (InputError, OSError) as error:
                 print(f"Error: {error}", file=sys.stderr)
                 return USER_ERROR

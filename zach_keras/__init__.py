@@ -13,6 +13,7 @@ from .version import __version__
 from .workflows.evaluate import evaluate
 from .workflows.explain import explain
 from .workflows.export import export as export_model
+from .workflows.inspect import inspect
 from .workflows.predict import predict
 from .workflows.probe import probe
 from .workflows.train import train
@@ -34,6 +35,7 @@ __all__ = [
     "explain",
     "export_model",
     "fit",
+    "inspect",
     "list_models",
     "load_dataset",
     "load_model",

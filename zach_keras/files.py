@@ -13,46 +13,47 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from .errors import InputError
 
 PathLike = str | os.PathLike[str]
 
 
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
-
-
 @contextlib.contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
-    """Yield a temporary path with the same suffix; on success, move what is there to `path`.
-
-    The block may create a file or a folder.
-    """
+    """Yield a temporary path with the same suffix; on success, move the file there to `path`."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".partial-{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
         yield temporary
-        if temporary.is_file():
-            with temporary.open("rb+") as file:
-                os.fsync(file.fileno())
-        if temporary.is_dir() and path.exists():
-            previous = path.rename(temporary.with_name(f".previous-{uuid.uuid4().hex[:12]}"))
-            temporary.rename(path)
-            _remove(previous)
-        else:
-            temporary.replace(path)
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
     finally:
-        _remove(temporary)
+        temporary.unlink(missing_ok=True)
 
 
 def remove_partials(folder: Path) -> None:
     """Remove what `atomic` left in a folder when its process was killed. Hold the folder's lock."""
-    for path in folder.glob(".partial-*"):
-        _remove(path)
+    for path in filter(Path.is_file, folder.glob(".partial-*")):
+        path.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A folder for work in progress. Those of killed processes, whose locks are free, are removed."""
+    for stale in filter(Path.is_dir, parent.glob(".partial-" + "[0-9a-f]" * 12)):
+        with contextlib.suppress(Timeout, OSError):
+            FileLock(stale / ".lock").acquire(timeout=0).lock.release()
+            shutil.rmtree(stale)
+    folder = parent / f".partial-{uuid.uuid4().hex[:12]}"
+    try:
+        with FileLock(ensure_writable(folder) / ".lock"):
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def ensure_writable(folder: PathLike) -> Path:

@@ -1,4 +1,4 @@
-"""Images whose pixels are identical, at the size that the model sees."""
+"""Images that are copies of one another, and keeping them on one side of a split."""
 
 import dataclasses
 import hashlib
@@ -8,52 +8,104 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from ..errors import counted, listed
 from .dataset import Split
-from .decoding.files import listed
+from .similarity import similar_pairs
+from .stores import Images
+
+Member = tuple[str, int]
+"""The name of a split, and a row of it."""
 
 
-def fingerprints(split: Split) -> np.ndarray:
-    digests = (
-        hashlib.blake2b(image.tobytes(), digest_size=12).hexdigest() for image in split.images
-    )
-    return np.fromiter(digests, "S24", len(split))
+def fingerprints(images: Images) -> np.ndarray:
+    digests = (hashlib.blake2b(image.tobytes(), digest_size=12).hexdigest() for image in images)
+    return np.fromiter(digests, "S24", len(images))
 
 
-def keeping_copies_together(split: Split) -> Split:
-    """The split with groups that also join identical images; unchanged if there are none."""
-    same = np.unique(fingerprints(split), return_inverse=True)[1]
-    if same.max() + 1 == len(split):
-        return split
-    if split.groups is None:
-        return dataclasses.replace(split, groups=same)
-    groups = np.unique(split.groups, return_inverse=True)[1]
-    edges = coo_array((np.ones(len(split)), (same, groups + len(split))), (2 * len(split),) * 2)
-    return dataclasses.replace(split, groups=connected_components(edges, directed=False)[1][same])
+def _components(count: int, *keys: np.ndarray, pairs: np.ndarray | None = None) -> np.ndarray:
+    """A number for each row. Rows share it if any key or pair links them, however indirectly."""
+    edges = [np.empty((0, 2), int) if pairs is None else pairs]
+    for key in keys:
+        _, first, inverse = np.unique(key, return_index=True, return_inverse=True)
+        edges.append(np.c_[np.arange(count), first[inverse]])
+    rows, columns = np.concatenate(edges).T
+    graph = coo_array((np.ones(len(rows)), (rows, columns)), (count, count))
+    return connected_components(graph, directed=False)[1]
 
 
-def duplicate_notes(splits: Mapping[str, Split], class_names: Sequence[str]) -> list[str]:
-    """Report duplicates across splits, those with different labels, and the rest."""
-    seen: dict[bytes, list[tuple[str, int]]] = {}
-    for name, split in splits.items():
-        for row, key in enumerate(fingerprints(split)):
-            seen.setdefault(key, []).append((name, row))
+@dataclasses.dataclass(frozen=True, eq=False)
+class Copies:
+    """Identical and near-identical images, among all the splits of a data set.
 
-    def describe(name: str, row: int) -> str:
-        split = splits[name]
-        where = f"row {row}" if split.paths is None else split.paths[row]
-        return f"{where} ({name}, {class_names[split.labels[row]]})"
+    Attributes:
+        originals: By split, a number for each image, which its copies share.
+        identical: The same for identical pixels alone.
+    """
 
-    across, conflicting, others = [], [], []
-    for copies in (copies for copies in seen.values() if len(copies) > 1):
-        line = " = ".join(describe(*copy) for copy in copies[:6])
-        leaks = len({name for name, _ in copies}) > 1
-        differs = len({splits[name].labels[row] for name, row in copies}) > 1
-        across += [line] * leaks
-        conflicting += [line] * differs
-        others += [line] * (not leaks and not differs)
-    kinds = (
-        ("Duplicates across splits, which can flatter the scores", across, 50),
-        ("Duplicates with different labels", conflicting, 50),
-        ("Duplicates within one split and class", others, 5),
-    )
-    return [listed(f"{kind}: {len(lines)}.", lines, limit) for kind, lines, limit in kinds if lines]
+    splits: Mapping[str, Split]
+    originals: Mapping[str, np.ndarray]
+    identical: Mapping[str, np.ndarray]
+
+    @classmethod
+    def find(cls, splits: Mapping[str, Split]) -> "Copies":
+        parts = [split.images for split in splits.values()]
+        exact = np.concatenate(list(map(fingerprints, parts)))
+        numbers = _components(len(exact), exact, pairs=similar_pairs(parts))
+        ends = np.cumsum(list(map(len, parts)))
+        near, same = (dict(zip(splits, np.split(v, ends), strict=False)) for v in (numbers, exact))
+        return cls(splits, near, same)
+
+    def groups(self) -> list[list[Member]]:
+        found: dict[int, list[Member]] = {}
+        for name, numbers in self.originals.items():
+            for row, number in enumerate(numbers.tolist()):
+                found.setdefault(number, []).append((name, row))
+        return [members for members in found.values() if len(members) > 1]
+
+    def joined(self, name: str, identical_only: bool = False) -> Split:
+        """A split whose groups also join copies; the split itself if it has none."""
+        split, keys = (
+            self.splits[name],
+            (self.identical if identical_only else self.originals)[name],
+        )
+        if len(np.unique(keys)) == len(split):
+            return split
+        patients = () if split.groups is None else (split.groups,)
+        return dataclasses.replace(split, groups=_components(len(split), keys, *patients))
+
+    def name_of(self, member: Member) -> str:
+        split, row = self.splits[member[0]], member[1]
+        return f"{member[0]} row {row}" if split.paths is None else split.paths[row]
+
+    def label_of(self, member: Member) -> int:
+        return int(self.splits[member[0]].labels[member[1]])
+
+    def notes(self, class_names: Sequence[str]) -> list[str]:
+        """Report copies across splits, those with different labels, and the rest."""
+        across, conflicting, others = [], [], []
+        for members in self.groups():
+            line = " = ".join(
+                f"{self.name_of(m)} ({m[0]}, {class_names[self.label_of(m)]})" for m in members[:6]
+            )
+            if leaks := len({name for name, _ in members}) > 1:
+                across.append(line)
+            if differs := len(set(map(self.label_of, members))) > 1:
+                conflicting.append(line)
+            if not leaks and not differs:
+                others.append(line)
+        leaked = "".join(
+            f" {count} of {len(numbers)} {name} images are copies of training images."
+            for name, numbers in self.originals.items()
+            if name != "train"
+            and (count := np.isin(numbers, self.originals.get("train", ())).sum())
+        )
+        kinds = (
+            ("Duplicates across splits, which can flatter the scores", across, leaked, 50),
+            ("Duplicates with different labels", conflicting, "", 50),
+            ("Duplicates within one split and class", others, "", 5),
+        )
+        return [
+            listed(f"{kind}: {counted(len(lines), 'group')}.{more}", lines, limit)
+            for kind, lines, more, limit in kinds
+            if lines
+        ]

@@ -2,13 +2,14 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
-from .stores import Images, batches
+from .pixel_arrays import Layout, as_array, image_layout, pixel_scale
+from .stores import Images, Store, batches
 
 SPLITS = ("train", "val", "test")
 
@@ -23,12 +24,32 @@ class Split:
         labels: Class indices (count,). For a multi-label set, indicators (count, classes).
         paths: The file of each image, if it has one.
         groups: The patient or other unit that each image belongs to, if known.
+        columns: The other cells of each image's row in a table, as text.
+        files: For each image that came from a file, its `FileFacts`.
+
+    Example:
+        >>> split = zk.Split(np.zeros((4, 8, 8), "uint8"), [0, 1, 0, 1])
+        >>> split.take([0, 3]).images.shape
+        (2, 8, 8, 1)
     """
 
     images: Images
     labels: np.ndarray
     paths: np.ndarray | None = None
     groups: np.ndarray | None = None
+    columns: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    files: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        checked = {"images": _checked_images(self.images), "labels": _checked_labels(self.labels)}
+        for name in ("paths", "groups"):
+            if (values := getattr(self, name)) is not None:
+                checked[name] = np.asarray(values)
+        for name, values in (*checked.items(), *self.columns.items()):
+            if len(values) != (count := len(checked["images"])):
+                raise InputError(f"There are {count} images but {len(values)} {name}.")
+        for name, values in checked.items():
+            object.__setattr__(self, name, values)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -42,7 +63,13 @@ class Split:
             self.labels[rows],
             None if self.paths is None else self.paths[rows],
             None if self.groups is None else self.groups[rows],
+            {name: values[rows] for name, values in self.columns.items()},
+            None if self.files is None else self.files[rows],
         )
+
+    def names(self) -> list[str]:
+        """What to call each image: its path, or else its row."""
+        return [f"row {n}" for n in range(len(self))] if self.paths is None else list(self.paths)
 
     def at_most(self, count: int) -> "Split":
         """A fixed random sample of up to `count` images, in their order."""
@@ -50,6 +77,47 @@ class Split:
 
     def in_memory(self) -> "Split":
         return dataclasses.replace(self, images=np.asarray(self.images))
+
+
+def _checked_images(images: Any) -> Images:
+    if isinstance(images, Store):
+        return images
+    images = as_array("The images", images)
+    # A model of the user's own may take any number of channels.
+    if images.ndim != 4 or (images.shape[1] in (1, 3) and images.shape[3] > 4):
+        layout = image_layout("The image array", images.shape, images.dtype)
+    else:
+        layout = Layout(images.shape)
+    if images.dtype != np.uint8 and images.size and pixel_scale({"The image array": [images]}) > 1:
+        raise InputError(
+            "The pixels run from 0 to 1, and a Split holds raw pixels from 0 to 255. "
+            "Multiply them by 255."
+        )
+    return (
+        images
+        if (images.dtype, images.shape) == ("uint8", layout.shape)
+        else layout.convert(images)
+    )
+
+
+def _checked_labels(labels: Any) -> np.ndarray:
+    labels = as_array("The labels", labels)
+    labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
+    is_whole = labels.dtype.kind in "biu" or (labels.dtype.kind == "f" and not (labels % 1).any())
+    if labels.ndim not in (1, 2) or not is_whole or (labels < 0).any():
+        raise InputError(
+            "A Split's labels are class indices: whole numbers from 0. "
+            "For other labels, give (images, labels) in its place."
+        )
+    return labels if labels.dtype.kind == "i" else labels.astype("int64")
+
+
+def check_labels(labels: np.ndarray, names: Sequence[str]) -> None:
+    if labels.ndim == 1 and labels.max(initial=-1) >= len(names):
+        raise InputError(
+            f"The labels go up to {labels.max()}, but {len(names)} class names cover only 0 to "
+            f"{len(names) - 1}. Number the classes from 0, and name each."
+        )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -62,7 +130,13 @@ class Dataset:
         checksum: Identifies the content.
         official: Whether the checksum is the publisher's.
         notes: What a user should know about the data, such as files that were left out.
-        decoding: The rule that turned files into 8-bit images; see `decode.Decoding`.
+        decoding: The rule that turned files into 8-bit images; see `Decoding`.
+        inferred: How the source was understood, such as its layout or its label column.
+
+    Example:
+        >>> data = zk.Dataset("mine", ("a", "b", "c"), "", train=zk.Split(images, labels))
+        >>> data.image_shape
+        (8, 8, 3)
     """
 
     name: str
@@ -75,6 +149,16 @@ class Dataset:
     licence: str | None = None
     notes: tuple[str, ...] = ()
     decoding: dict[str, Any] | None = None
+    inferred: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for _, split in self.splits():
+            check_labels(split.labels, self.class_names)
+
+    def with_splits(self, change: Callable[[Split], Split | None], **fields: Any) -> "Dataset":
+        """A copy with each split changed, and with these other fields."""
+        changed: dict[str, Any] = {name: change(split) for name, split in self.splits()}
+        return dataclasses.replace(self, **changed, **fields)
 
     def splits(self) -> Iterator[tuple[str, Split]]:
         """The splits that exist, by name."""

@@ -1,109 +1,100 @@
-"""A data set from a folder or a CSV of image files."""
+"""A data set from a folder or a table of image files: listed, then decoded."""
 
-import dataclasses
-import re
+import collections
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from ..errors import InputError
+from ..errors import arg, counted, listed
 from .dataset import SPLITS, Dataset, Split, content_checksum
-from .decoding import dicom
-from .decoding import plain as formats
-from .decoding.files import Decoding, decode_files, listed
-from .sources.folder import Item, list_folder
-from .sources.table import list_csv
-
-DICOM_PATIENT = ("dicom", "patientid", "patient-id", "patient_id")
-
-
-@dataclasses.dataclass(frozen=True)
-class FileOptions:
-    """How to read image files.
-
-    Attributes:
-        group_by: A CSV column; "dicom" for DICOM's patient ID; or a regular expression whose first
-            group, or whole match, in the relative path names the patient.
-        skip_bad: Leave out missing, empty and broken images.
-        intensity: The window of deep images: "auto", "shared" or "per-image".
-        path_column: The CSV column of paths, if it has an unusual name.
-        label_column: The same for labels.
-        verbose: Show progress.
-    """
-
-    group_by: str | None = None
-    skip_bad: bool = False
-    intensity: str = "auto"
-    path_column: str | None = None
-    label_column: str | None = None
-    verbose: bool = False
+from .decoding.files import decode_files
+from .decoding.rule import Decoding
+from .sources.folder import list_folder
+from .sources.labels import classes_for, refuse_joined_findings
+from .sources.listing import Listing, Reading
+from .sources.patients import patients_of
+from .sources.table import list_table
+from .sources.walk import left_out, named_after_another
 
 
-def _groups(items: Sequence[Item], group_by: str) -> list[str]:
-    if items[0].group is not None:
-        return [str(item.group) for item in items]
-    if group_by.lower() in DICOM_PATIENT:
-        groups = [_patient(item.path) for item in items]
-        fault = "have no DICOM patient ID"
+def _column(values: Sequence[object]) -> np.ndarray:
+    return np.fromiter(values, object, len(values))
+
+
+def load_files(
+    source: Path | pd.DataFrame,
+    size: int | Decoding | None,
+    reading: Reading,
+    known: Sequence[str] = (),
+) -> Dataset:
+    """`known` are a model's classes, which settle a layout and a spelling."""
+    if is_folder := isinstance(source, Path) and source.is_dir():
+        name, listing = source.resolve().name, list_folder(source, reading, known)
     else:
-        try:
-            pattern = re.compile(group_by)
-        except re.error as error:
-            raise InputError(f"--group-by {group_by!r} is not a valid pattern: {error}.") from error
-        matches = [pattern.search(item.name) for item in items]
-        groups = [(match and match[min(1, pattern.groups)]) or "" for match in matches]
-        fault = "do not match it as a pattern"
-    if lacking := [item.name for item, group in zip(items, groups, strict=True) if not group]:
-        heading = f"--group-by {group_by!r} is not a CSV column, and {len(lacking)} files {fault}."
-        raise InputError(listed(heading, lacking, 10))
-    return groups
-
-
-def _patient(path: Path) -> str:
-    with formats.reading(path):
-        return dicom.patient_id(path) if dicom.is_dicom(path) else ""
-
-
-def load_files(source: Path, size: int | Decoding | None, options: FileOptions) -> Dataset:
-    if source.is_dir():
-        items, notes = list_folder(source)
-    else:
-        items = list_csv(source, options.path_column, options.label_column, options.group_by)
-        notes = []
+        name = source.stem if isinstance(source, Path) else "table"
+        listing = list_table(source, reading)
+    classes, notes = classes_for(
+        collections.Counter(i.label for i in listing.items), reading, known
+    )
+    listing.notes += notes
+    listed_names = sorted(set(filter(None, classes.values())))
+    if not is_folder and not set(listed_names) <= set(known):
+        refuse_joined_findings(listed_names, source if isinstance(source, Path) else "The table")
+    listing.items = [item for item in listing.items if classes[item.label]]
     decoded = decode_files(
-        [item.path for item in items],
+        [item.path for item in listing.items],
         size,
-        training=[item.split == "train" for item in items],
-        intensity_rule=options.intensity,
-        skip_bad=options.skip_bad,
-        verbose=options.verbose,
+        training=[item.split == "train" for item in listing.items],
+        intensity_rule=reading.intensity,
+        skip_bad=reading.skip_bad,
+        verbose=reading.verbose,
     )
-    notes += decoded.notes
-    listed_labels = {item.label for item in items}
-    items = [items[row] for row in decoded.kept]
-    names = sorted({item.label for item in items})
-    if lost := sorted(listed_labels - set(names)):
-        notes.append(f"No usable image is left of: {', '.join(lost)}.")
-    folded = [name.casefold() for name in names]
-    if alike := [name for name in names if folded.count(name.casefold()) > 1]:
-        notes.append(f"These labels differ only in case, and stay apart: {', '.join(alike)}.")
-    index = {name: number for number, name in enumerate(names)}
+    listing.items = [listing.items[row] for row in decoded.kept]
+    listing.notes += decoded.notes
+    rows = _without_masks(listing, [facts.few_values for facts in decoded.files], is_folder)
+    items, files = listing.items, [decoded.files[row] for row in rows]
+    names = sorted({str(classes[item.label]) for item in items})
+    if lost := sorted(set(listed_names) - set(names)):
+        listing.notes.append(f"No usable image is left of: {', '.join(lost)}.")
+    index = {label: names.index(new) for label, new in classes.items() if new in names}
+    headers = dict.fromkeys(header for item in items for header in item.columns)
     whole = Split(
-        decoded.images,
+        decoded.images.view(np.array(rows)),
         np.array([index[item.label] for item in items]),
-        np.array([item.name for item in items], object),
-        np.array(_groups(items, options.group_by), object) if options.group_by else None,
+        _column([item.name for item in items]),
+        patients_of(listing, [facts.patient for facts in files], reading),
+        {header: _column([item.columns.get(header, "") for item in items]) for header in headers},
+        _column(files),
     )
-    rows = [[row for row, item in enumerate(items) if item.split == name] for name in SPLITS]
-    train, val, test = (whole.take(part) if part else None for part in rows)
+    parts = [[row for row, item in enumerate(items) if item.split == side] for side in SPLITS]
+    train, val, test = (whole.take(part) if part else None for part in parts)
     return Dataset(
-        source.resolve().name if source.is_dir() else source.stem,
+        name,
         tuple(names),
         content_checksum(train, val, test, class_names=names),
         train,
         val,
         test,
-        notes=tuple(notes),
+        notes=tuple(listing.notes),
         decoding=decoded.decoding.as_dict(),
+        inferred=listing.inferred,
     )
+
+
+def _without_masks(listing: Listing, few_values: list[bool], is_folder: bool) -> list[int]:
+    """Take out the masks that only their pixels give away, and return the rows that stay."""
+    items = listing.items
+    masks = named_after_another(items, few_values) if is_folder else [False] * len(items)
+    listing.notes += left_out(list(itertools.compress(items, masks)), "masks, by their pixels")
+    rows = [row for row, is_mask in enumerate(masks) if not is_mask]
+    listing.items = [items[row] for row in rows]
+    if 0 < len(odd := [items[row].path for row in rows if few_values[row]]) < len(rows):
+        heading = (
+            f"As few pixel values as a mask has, unlike the rest: {counted(len(odd), 'image')}. "
+            f"If they are masks, move them, or leave out their class with {arg('ignore_label')}."
+        )
+        listing.notes.append(listed(heading, odd, 10))
+    return rows

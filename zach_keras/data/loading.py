@@ -4,59 +4,124 @@ import dataclasses
 import difflib
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
-from ..errors import InputError
+from ..errors import InputError, arg
 from ..files import PathLike
 from .dataset import Dataset, Split, content_checksum
-from .decoding.files import Decoding
-from .decoding.resize import conform
-from .image_files import FileOptions, load_files
-from .sources import medmnist, natural
-from .sources import table as spreadsheet
+from .decoding.rule import Decoding
+from .image_files import load_files
+from .sources import cells, medmnist, natural
+from .sources.arrays import load_arrays
+from .sources.labels import classes_for
+from .sources.listing import TABLE_OPTIONS, Reading, is_none
 
 
 def load_dataset(
     source: Any,
     size: int | Decoding | None = None,
     data_dir: PathLike | None = None,
+    *,
+    known_classes: Sequence[str] = (),
     **file_options: Any,
 ) -> Dataset:
     """Open a data set. Large ones stay on disk, and are read as they are used.
 
     Args:
-        source: A MedMNIST name; "digits"; "cifar10", "cifar100", "flowers102" or "food101"; a
-            `.npz`; a folder; a CSV file; or one or several `medmnist` dataset objects. A name wins
-            over a folder called the same: write `./digits` for the folder.
+        source: A folder; a CSV file, a workbook or a DataFrame; `(images, labels)`; a `.npz`; a
+            MedMNIST name; "digits"; "cifar10", "cifar100", "flowers102" or "food101"; or one or
+            several `medmnist` dataset objects. A name wins over a folder called the same: write
+            `./digits` for the folder.
         size: The side of the images. For a MedMNIST name it picks the file; other data is resized.
             A model's `Decoding` gives the images that this model expects.
         data_dir: Where downloads are kept. Default for MedMNIST: `~/.medmnist`.
-        **file_options: For a folder or a CSV; see `FileOptions`.
+        known_classes: A model's classes, which settle an unclear layout or spelling.
+        **file_options: The fields of `Reading`, such as `label_column` and `group_by`.
+
+    Example:
+        >>> data = zk.load_dataset("digits", ignore_label=[8, 9])
+        >>> data.num_classes, data.image_shape
+        (8, (8, 8, 1))
     """
     if isinstance(size, int) and size < 1:
         raise InputError(f"The image size must be at least 1, not {size}.")
-    options = FileOptions(**file_options)
+    reading = Reading.of(file_options)
+    if isinstance(source, os.PathLike) or (
+        isinstance(source, str) and source.lower() not in _names()
+    ):
+        source = _existing(Path(source).expanduser())
+    if isinstance(source, pd.DataFrame) or (isinstance(source, Path) and not _is_archive(source)):
+        dataset = load_files(source, size, reading, known_classes)
+    else:
+        dataset = _as_read(
+            _from_arrays(source, size, data_dir, known_classes), reading, known_classes
+        )
+    if isinstance(source, Path):
+        dataset = _unless_official(dataset)
+    if isinstance(size, Decoding):
+        return resized(dataset, size)
+    if size:
+        return resized(
+            dataset, Decoding.from_dict(dataset.decoding, (size, size, dataset.image_shape[2]))
+        )
+    return dataset
+
+
+def _from_arrays(
+    source: Any, size: int | Decoding | None, data_dir: PathLike | None, known: Sequence[str]
+) -> Dataset:
     objects = source if isinstance(source, list | tuple) else [source]
     if isinstance(source, Dataset):
-        dataset = source
-    elif objects and all(hasattr(item, "imgs") and hasattr(item, "flag") for item in objects):
-        dataset = medmnist.load_objects(*objects)
-    elif not isinstance(source, str | os.PathLike):
-        raise InputError(f"Cannot read data from a {type(source).__name__}. Give a name or a path.")
-    elif isinstance(source, str) and source.lower() in _names():
-        dataset = _named(source.lower(), size, data_dir)
-    else:
-        dataset = _from_path(Path(source).expanduser(), size, options)
-    if options.group_by and any(split.groups is None for _, split in dataset.splits()):
-        raise InputError(f"{dataset.name} names no patients. --group-by needs a folder or a CSV.")
-    if isinstance(size, Decoding):
-        return resized(dataset, size.shape)
-    return resized(dataset, (size, size, dataset.image_shape[2])) if size else dataset
+        return source
+    if isinstance(source, Path):
+        return medmnist.load_npz(source)
+    if isinstance(source, str):
+        return _named(source.lower(), size, data_dir)
+    if objects and all(hasattr(item, "imgs") and hasattr(item, "flag") for item in objects):
+        return medmnist.load_objects(*objects)
+    return load_arrays(source, known)
+
+
+def _as_read(dataset: Dataset, reading: Reading, known: Sequence[str]) -> Dataset:
+    """Apply the options on patients and labels to data that is not a list of files."""
+    reading.refuse((*TABLE_OPTIONS, "layout"), "arrays")
+    if is_none(reading.group_by):
+        dataset = dataset.with_splits(lambda split: dataclasses.replace(split, groups=None))
+    elif reading.group_by and any(split.groups is None for _, split in dataset.splits()):
+        raise InputError(
+            f"{dataset.name} names no patients. {arg('group_by')} needs a folder or a table."
+        )
+    labels = np.concatenate([split.labels for _, split in dataset.splits()])
+    if labels.ndim > 1:
+        return dataset
+    counts = np.bincount(labels, minlength=dataset.num_classes).tolist()
+    classes, notes = classes_for(
+        dict(zip(dataset.class_names, counts, strict=True)), reading, known
+    )
+    names = tuple(dict.fromkeys(filter(None, classes.values())))
+    dataset = dataclasses.replace(dataset, notes=tuple(dict.fromkeys((*dataset.notes, *notes))))
+    if names == dataset.class_names:
+        return dataset
+    index = np.array([names.index(new) if new else -1 for new in classes.values()])
+
+    def relabelled(split: Split) -> Split | None:
+        split = split.take(np.flatnonzero(index[split.labels] >= 0))
+        return dataclasses.replace(split, labels=index[split.labels]) if len(split) else None
+
+    return dataset.with_splits(
+        relabelled,
+        name=f"{dataset.name}-relabelled" if dataset.official else dataset.name,
+        class_names=names,
+        checksum=content_checksum(class_names=[dataset.checksum, repr(classes)]),
+        official=False,
+    )
 
 
 def _names() -> list[str]:
@@ -76,36 +141,39 @@ def _named(name: str, size: int | Decoding | None, data_dir: PathLike | None) ->
     return medmnist.load_official(name, side or 28, data_dir)
 
 
-def _from_path(path: Path, size: int | Decoding | None, options: FileOptions) -> Dataset:
+def _is_archive(path: Path) -> bool:
+    return path.suffix.lower() == ".npz" and not path.is_dir()
+
+
+def _existing(path: Path) -> Path:
     if not path.exists():
         close = difflib.get_close_matches(str(path).lower(), _names(), 1)
         hint = (
             f"Did you mean {close[0]}?" if close else f"The names are: {', '.join(_names()[:13])}."
         )
         raise InputError(f"{path} is not a file, a folder or the name of a data set. {hint}")
-    if path.is_dir() or path.suffix.lower() in spreadsheet.SUFFIXES:
-        dataset = load_files(path, size, options)
-    elif path.suffix.lower() == ".npz":
-        dataset = medmnist.load_npz(path)
-    else:
-        raise InputError(f"{path} is not a folder, a .csv or a .npz file. Save it as one of those.")
-    if not dataset.official and re.sub(r"_\d+$", "", dataset.name.lower()) in _names()[1:]:
-        note = "This is not the official file of that name: its checksum differs."
-        name = f"{dataset.name}-unofficial"
-        return dataclasses.replace(dataset, name=name, notes=(*dataset.notes, note))
-    return dataset
+    if not (path.is_dir() or path.suffix.lower() in (".npz", *cells.SUFFIXES)):
+        raise InputError(f"{path} is not a folder, or a .csv, .xlsx or .npz file. Save it as one.")
+    return path
 
 
-def resized(dataset: Dataset, shape: tuple[int, ...]) -> Dataset:
-    """The data at another (height, width, channels). An official set then stops being official."""
-    if dataset.image_shape == tuple(shape):
+def _unless_official(dataset: Dataset) -> Dataset:
+    """Other data must not be reported under an official set's name."""
+    if dataset.official or re.sub(r"_\d+$", "", dataset.name.lower()) not in _names()[1:]:
         return dataset
-    splits: dict[str, Any] = {
-        name: dataclasses.replace(split, images=conform(split.images, shape))
-        for name, split in dataset.splits()
-    }
-    name = f"{dataset.name}-resized" if dataset.official else dataset.name
-    return dataclasses.replace(dataset, name=name, official=False, **splits)
+    notes = (*dataset.notes, "This is not the official file of that name: its checksum differs.")
+    return dataclasses.replace(dataset, name=f"{dataset.name}-unofficial", notes=notes)
+
+
+def resized(dataset: Dataset, rule: Decoding) -> Dataset:
+    """The data at a rule's shape. An official set then stops being official."""
+    if dataset.image_shape == rule.shape:
+        return dataset
+    return dataset.with_splits(
+        lambda split: dataclasses.replace(split, images=rule.conform(split.images)),
+        name=f"{dataset.name}-resized" if dataset.official else dataset.name,
+        official=False,
+    )
 
 
 def _digits() -> Dataset:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, arg
 from .dataset import Dataset
 
 
@@ -25,9 +25,9 @@ def few_shot_rows(dataset: Dataset, shots: int, seed: int) -> np.ndarray:
             if count < shots
         )
         fix = (
-            f"Use --shots {counts.min()} or fewer."
+            f"Use {arg('shots', int(counts.min()))} or fewer."
             if counts.min()
-            else "Number the classes from 0 with no gaps, and give each some training images."
+            else "Give each class some training images."
         )
         raise InputError(
             f"{dataset.name} has too few training images for {shots} a class: {short}. {fix}"

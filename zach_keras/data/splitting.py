@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
-from ..errors import InputError
+from ..errors import InputError, arg
 from .dataset import Split
 
 Rows = tuple[np.ndarray, np.ndarray]
@@ -26,9 +26,12 @@ def check_classes(split: Split, names: Sequence[str], least: int = 2) -> None:
         found = ", ".join(
             f"{name!r} has {count} {unit}{'s' * (count != 1)}" for name, count in short.items()
         )
+        ungroup = ""
+        if split.groups is not None:
+            ungroup = f" Groups are patients; {arg('group_by', 'none')} splits by image instead."
         raise InputError(
             f"Too few to both train and test: class {found}. Each class needs at least {least} "
-            f"{unit}s. Add some, or leave the class out."
+            f"{unit}s. Add some, or leave the class out with {arg('ignore_label')}.{ungroup}"
         )
 
 
@@ -54,7 +57,7 @@ def hold_out(split: Split, names: Sequence[str], seed: int, share: float = 0.2) 
     if (held == 0).any():
         raise InputError(
             f"No split by group leaves class {names[int(held.argmin())]!r} on both sides. "
-            "Add groups, or try another --seed."
+            f"Add groups, or try another {arg('seed')}."
         )
     return np.flatnonzero(~chosen[units]), np.flatnonzero(chosen[units])
 
@@ -79,7 +82,7 @@ def folds(split: Split, names: Sequence[str], count: int, seed: int) -> list[Row
         if absent := set(range(len(names))) - set(split.labels[train].tolist()):
             raise InputError(
                 f"All of class {names[min(absent)]!r} falls in one fold. "
-                "Add groups, or try another --seed."
+                f"Add groups, or try another {arg('seed')}."
             )
     return pairs
 

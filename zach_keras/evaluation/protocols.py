@@ -1,14 +1,17 @@
 """Which images a training run learns from, and which it is judged on."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 
 from ..data import splitting
-from ..data.copies import duplicate_notes, keeping_copies_together
+from ..data.copies import Copies
 from ..data.dataset import Dataset, Split
 from ..data.stores import for_random_access
-from ..errors import InputError
+from ..errors import InputError, arg, counted
+
+FEW_PATIENTS = 15
 
 _IMBALANCE = 3
 
@@ -33,72 +36,111 @@ class Protocol:
     notes: list[str]
 
 
-def make_protocol(dataset: Dataset, seed: int, folds: int | None, test_share: float) -> Protocol:
+def make_protocol(
+    dataset: Dataset, seed: int, folds: int | None, test_share: float, copies: Copies | None = None
+) -> Protocol:
     dataset.require_single_label()
     whole, names = dataset.split("train"), dataset.class_names
     given = dataset.test or dataset.val
     if given and folds:
-        raise InputError(f"{dataset.name} has splits of its own. Leave out --folds, or merge them.")
+        raise InputError(
+            f"{dataset.name} has splits of its own. Leave out {arg('folds')}, or merge them."
+        )
     if given:
         protocol = _given(dataset, given)
     else:
         whole = dataclasses.replace(whole, images=for_random_access(whole.images))
-        protocol = _drawn(whole, names, seed, folds, test_share)
+        protocol = _drawn(
+            whole, copies or Copies.find({"train": whole}), names, seed, folds, test_share
+        )
     counts = np.bincount(whole.labels)
     if counts.max() >= _IMBALANCE * counts.min():
         protocol.notes.append(
             f"The classes are imbalanced: from {counts.min()} to {counts.max()} images. "
             "Judge by macro-F1 or balanced accuracy, not by accuracy."
         )
+    protocol.notes.extend(patient_notes(protocol.tested))
     return protocol
 
 
+def patient_notes(tested: Split) -> list[str]:
+    if tested.groups is None:
+        return []
+    count = len(set(tested.groups))
+    found = f"The scores come from {counted(count, 'patient')}."
+    if count >= FEW_PATIENTS:
+        return [found]
+    return [
+        f"Warning: only {counted(count, 'patient')} {'was' if count == 1 else 'were'} tested, "
+        "so the scores say little about others. Check that the patients were read rightly, "
+        f"or test them all with {arg('folds', 5)}."
+    ]
+
+
 def _given(dataset: Dataset, tested: Split) -> Protocol:
-    splits, train = dict(dataset.splits()), dataset.split("train")
+    train = dataset.split("train")
     splitting.check_classes(dataclasses.replace(train, groups=None), dataset.class_names)
-    sides: dict[str, list[str]] = {}
-    for name, split in splits.items():
-        for group in () if split.groups is None else set(split.groups):
-            sides.setdefault(str(group), []).append(name)
-    if shared := sorted(group for group, where in sides.items() if len(where) > 1):
-        raise InputError(
-            f"{len(shared)} groups are in several of the given splits, such as {shared[0]!r} in "
-            f"{' and '.join(sides[shared[0]])}. Keep each in one, or merge the splits."
-        )
     name = "test" if dataset.test else "val"
     return Protocol(
         [Stage(train, np.arange(len(tested)), dataset.val)],
         tested,
         f"the {len(tested)} images of the {name} split",
         "validation split",
-        duplicate_notes(splits, dataset.class_names),
+        [],
     )
 
 
-def _drawn(
-    whole: Split, names: tuple[str, ...], seed: int, folds: int | None, test_share: float
-) -> Protocol:
+def draw_apart(
+    whole: Split, copies: Copies, names: Sequence[str], seed: int, folds: int | None, share: float
+) -> tuple[list[splitting.Rows], list[str]]:
+    """Folds, or one hold-out, that keep each patient on one side, and copies too if they can."""
+    given = whole.columns.get("fold", np.array([]))
+    if len(own := np.unique(given)) == folds:
+        pairs = [(np.flatnonzero(given != fold), np.flatnonzero(given == fold)) for fold in own]
+        units, notes = copies.joined("train").groups, ["The data's own folds were used."]
+        if units is not None and any(set(units[train]) & set(units[test]) for train, test in pairs):
+            notes.append(
+                "Warning: those folds share patients or copies, which flatters the scores."
+            )
+        return pairs, notes
+    notes = (
+        [f"The data's own folds were not used; {arg('folds', len(own))} would."]
+        if own[1:].size
+        else []
+    )
+
     def draw(split: Split) -> list[splitting.Rows]:
         if folds is None:
-            return [splitting.hold_out(split, names, seed, test_share)]
+            return [splitting.hold_out(split, names, seed, share)]
         return splitting.folds(split, names, folds, seed)
 
-    pairs, notes = draw(whole), []
-    if (joined := keeping_copies_together(whole)) is not whole:
+    pairs = draw(whole)
+    for identical_only, kind in ((False, "copies"), (True, "identical images")):
+        if (joined := copies.joined("train", identical_only)) is copies.splits["train"]:
+            break
         try:
-            pairs = draw(joined)
-            notes.append("Identical images were kept on one side of each split.")
+            return draw(joined), [*notes, f"All {kind} were kept on one side of each split."]
         except InputError:
-            notes.append("There are too many identical images to keep them on one side of a split.")
-    grouped = "" if whole.groups is None else ", split by group"
+            notes.append(f"Warning: there are too many {kind} to keep them on one side of a split.")
+    return pairs, notes
+
+
+def _drawn(
+    whole: Split,
+    copies: Copies,
+    names: tuple[str, ...],
+    seed: int,
+    folds: int | None,
+    test_share: float,
+) -> Protocol:
+    pairs, notes = draw_apart(whole, copies, names, seed, folds, test_share)
+    grouped = "" if whole.groups is None else ", split by patient"
     if folds is None:
         train, test = map(whole.take, pairs[0])
-        notes = duplicate_notes({"train": train, "test": test}, names) + notes
         method = f"{len(test)} held-out images{grouped}"
         return Protocol([Stage(train, np.arange(len(test)), test)], test, method, "held out", notes)
     stages = [Stage(whole.take(train), test, whole.take(test)) for train, test in pairs]
     stages.append(Stage(whole, np.arange(0), None))
-    notes = duplicate_notes({"all": whole}, names) + notes
     notes.append("The saved model was trained on all the images. The folds' models were scored.")
     method = f"{len(whole)} images, out of fold in {folds} folds{grouped}"
     return Protocol(stages, whole, method, "held-out fold", notes)

@@ -9,36 +9,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ..data.decoding.resize import resize
 from ..layers import ClassNames
-from ..training.augment import LUMA
+from ..models.trained import decoding_of
+from .preprocessing import decode
 
 Tensor = Any
 
 BYTES_SIGNATURE = "serve_bytes"
-
-
-def _decode(content: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """What `data.decode` makes of an 8-bit PNG or JPEG, apart from EXIF rotation."""
-
-    def png() -> Tensor:
-        rgba = tf.cast(tf.io.decode_png(content, channels=4), "float32")
-        return tf.cast(tf.round(rgba[..., :3] * (rgba[..., 3:] / 255)), "uint8")
-
-    def jpeg() -> Tensor:
-        return tf.io.decode_jpeg(content, channels=3, dct_method="INTEGER_ACCURATE")
-
-    # TensorFlow would cut a 16-bit PNG to its top byte, and answer from a black image.
-    deep_png = tf.strings.regex_full_match(tf.strings.substr(content, 1, 3), "PNG") & tf.equal(
-        tf.strings.substr(tf.strings.join([content, " " * 25]), 24, 1), b"\x10"
-    )
-    check = tf.debugging.Assert(~deep_png, ["Send 8-bit PNG or JPEG, not 16-bit PNG."])
-    with tf.control_dependencies([check]):
-        image = tf.cond(tf.io.is_jpeg(content), jpeg, png)
-    image = tf.round(tf.clip_by_value(resize(image[None], shape[:2])[0], 0.0, 255.0))
-    if shape[2] == 1:
-        image = tf.round(tf.reduce_sum(image * LUMA, axis=-1, keepdims=True))
-    return tf.ensure_shape(image, shape)
 
 
 def write(model: keras.Model, path: Path) -> None:
@@ -49,7 +26,9 @@ def write(model: keras.Model, path: Path) -> None:
 
     def serve_bytes(image_bytes: Tensor) -> dict[str, Tensor]:
         spec = tf.TensorSpec(shape, "float32")
-        images = tf.map_fn(lambda one: _decode(one, shape), image_bytes, fn_output_signature=spec)
+        images = tf.map_fn(
+            lambda one: decode(one, decoding_of(model)), image_bytes, fn_output_signature=spec
+        )
         probabilities = model(images, training=False)
         chosen = tf.argmax(probabilities, axis=1, output_type="int32")
         if names.threshold is not None:

@@ -3,9 +3,11 @@
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import keras
 
+from ..data.decoding.rule import Decoding, Levels
 from ..errors import InputError
 from ..files import PathLike, atomic
 from ..layers import ClassNames, MeanOverViews, Views
@@ -48,6 +50,19 @@ def class_names_of(model: keras.Model) -> ClassNames:
             "Add them with zach_keras.package(model, class_names) and save the result."
         )
     return model.layers[-1]
+
+
+def details_of(model: keras.Model) -> dict[str, Any]:
+    """What travels with a trained model; nothing for a bare network."""
+    return model.layers[-1].details if isinstance(model.layers[-1], ClassNames) else {}
+
+
+def decoding_of(model: keras.Model) -> Decoding:
+    return Decoding.from_dict(details_of(model).get("decoding"), model.input_shape[1:])
+
+
+def levels_of_model(model: keras.Model) -> Levels | None:
+    return details_of(model).get("levels")
 
 
 def network_of(model: keras.Model) -> keras.Model:

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_curve
 from ..evaluation.assessment import Assessment
 from ..training.checkpoint import History
 from ..workflows.probe import Probe
-from . import style
+from . import fonts, style
 
 _MOST_NAMED_CURVES = 16
 _MOST_NUMBERED_CLASSES = 20
@@ -41,7 +41,7 @@ def learning_curves(histories: Sequence[History], watched: str) -> Figure:
 
 @style.house_style()
 def confusion_figure(assessment: Assessment) -> Figure:
-    matrix, names = assessment.scorer.matrix(), [style.short(n) for n in assessment.class_names]
+    matrix, names = assessment.scorer.matrix(), fonts.class_labels(assessment.class_names)
     side = min(
         18.0,
         2.0
@@ -78,7 +78,9 @@ def roc_figure(assessment: Assessment) -> Figure:
     if 0 < len(lines) <= _MOST_NAMED_CURVES:
         # The space keeps a name that starts with an underscore in the legend.
         figure.legend(
-            lines.values(), [f" {style.short(names[i])}" for i in lines], loc="outside right upper"
+            lines.values(),
+            [f" {fonts.class_labels(names)[i]}" for i in lines],
+            loc="outside right upper",
         )
     return figure
 

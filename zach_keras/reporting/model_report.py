@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from ..data.dataset import Split
+from ..data.summary import Inspection
 from ..evaluation.assessment import CLASS_METRICS, Assessment
 from ..evaluation.metrics import CALIBRATION_BINS, METRICS
 from ..training.checkpoint import History
-from . import model_figures
+from . import fonts, model_figures
+from .inspection_page import add_samples, classes_table
 from .page import Page
 from .tables import Table
 
@@ -20,7 +22,6 @@ NOT_A_DEVICE = (
 )
 
 _SAMPLES_A_CLASS = 3
-_SAMPLED_CLASSES = 30
 _MISTAKES = 12
 _FEW_TEST_IMAGES = 10
 
@@ -34,6 +35,7 @@ class TrainingRecord:
     histories: Sequence[History]
     watched: str
     settings: Mapping[str, str]
+    inspection: Inspection
 
 
 def overall_table(assessment: Assessment, floor: Assessment | None = None) -> Table:
@@ -98,14 +100,18 @@ def write_report(
         "They describe the mix of classes tested here. An interval of no width means that no "
         "such error occurred among these images, not that none will."
     )
-    if assessment.notes:
+    if assessment.notes or training:
         page.heading("About the data")
+        if training:
+            page.table(Table("", [], list(training.inspection.facts().items())))
+            page.table(classes_table(training.inspection))
         for note in assessment.notes:
             page.details(note.partition("\n")[0] if shareable else note)
     page.heading("Errors and confidence")
     page.figure(
         model_figures.confusion_figure(assessment),
-        "Confusion matrix: numbers of images, shaded by their share of the true class.",
+        "Confusion matrix: numbers of images, shaded by their share of the true class."
+        + fonts.key(assessment.class_names),
     )
     page.figure(model_figures.roc_figure(assessment), "ROC curves, each class against the rest.")
     page.figure(
@@ -143,12 +149,4 @@ def _add_pictures(page: Page, assessment: Assessment, shown: Split) -> None:
         page.gallery(zip(split.images[rows][:, None], map(caption, rows), strict=True))
     else:
         page.text("None of these images was classified wrongly.")
-    page.heading("Sample images, as the model sees them")
-    classes = np.unique(shown.labels)[:_SAMPLED_CLASSES]
-    members = [np.flatnonzero(shown.labels == label) for label in classes]
-    sample = np.concatenate([rows[:_SAMPLES_A_CLASS] for rows in members])
-    images = shown.images[sample]
-    page.gallery(
-        (images[shown.labels[sample] == label], [f"{names[label]} ({len(rows)} images)"])
-        for label, rows in zip(classes, members, strict=True)
-    )
+    add_samples(page, shown, names, _SAMPLES_A_CLASS)

@@ -9,7 +9,7 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..data.decoding.plain import png_bytes
+from ..data.decoding.pixels import png_bytes
 from ..files import write_text
 from . import style
 from .tables import Table
@@ -44,7 +44,7 @@ class Page:
     def figure(self, figure: Figure, caption: str) -> None:
         self._blocks.append(("figure", (style.embedded(figure), caption)))
 
-    def gallery(self, entries: Iterable[tuple[np.ndarray, Sequence[str]]]) -> None:
+    def gallery(self, entries: Iterable[tuple[Iterable[np.ndarray], Sequence[str]]]) -> None:
         """Each entry is a batch of images and the lines of its caption."""
         encoded = [
             ([style.data_uri(png_bytes(image)) for image in images], lines)

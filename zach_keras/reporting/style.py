@@ -11,8 +11,10 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from ..files import atomic
+from . import fonts
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 """Okabe and Ito's palette, which readers with any common colour blindness can tell apart."""
@@ -80,8 +82,16 @@ def show_image(axes: mpl.axes.Axes, image: np.ndarray) -> None:
     axes.set_axis_off()
 
 
+def _choose_fonts(figure: Figure) -> None:
+    for text in figure.findobj(Text):
+        if not text.get_text().isascii():
+            text.set_text(fonts.escaped(text.get_text()))
+            text.set_fontfamily(fonts.families(text.get_text()))
+
+
 @house_style()
 def save(figure: Figure, *paths: Path) -> None:
+    _choose_fonts(figure)
     for path in paths:
         with atomic(path) as temporary:
             figure.savefig(temporary, dpi=160, bbox_inches="tight")
@@ -93,6 +103,7 @@ def data_uri(png: bytes) -> str:
 
 @house_style()
 def embedded(figure: Figure) -> str:
+    _choose_fonts(figure)
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=130, bbox_inches="tight")
     return data_uri(buffer.getvalue())

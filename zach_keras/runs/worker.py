@@ -17,7 +17,7 @@ from typing import Any
 import tensorflow as tf
 from filelock import Timeout
 
-from ..errors import InputError
+from ..errors import InputError, arguments_as_flags
 from ..progress import Report
 from ..training.runtime import keep_freed_memory
 from .execute import execute
@@ -64,4 +64,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with arguments_as_flags():  # Only the commands start workers.
+        main()

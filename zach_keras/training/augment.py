@@ -6,9 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from ..data.decoding.resize import LUMA
+
 Tensor = Any
 
-LUMA = (0.299, 0.587, 0.114)
 _CROP_ATTEMPTS = 10
 
 

@@ -11,7 +11,9 @@ from typing import Any
 import keras
 import numpy as np
 
-from ..data.dataset import Split
+from ..data.dataset import Split, check_labels
+from ..data.decoding.rule import levels_of
+from ..data.sources.arrays import load_arrays
 from ..data.stores import Images, batches, for_random_access
 from ..errors import InputError
 from ..files import PathLike
@@ -58,8 +60,8 @@ class Fitted:
 
 
 def fit(
-    split: Split,
-    class_names: Sequence[str] | ClassNames,
+    split: Any,
+    class_names: Sequence[str] | ClassNames | None = None,
     model: str | None = None,
     recipe: str | Recipe = "tuned",
     *,
@@ -93,7 +95,7 @@ def fit(
     recipe, runtime = get_recipe(recipe), runtime or Runtime()
     devices = runtime.devices()
     spec = model_spec(model or recipe.default_model)
-    names = class_names if isinstance(class_names, ClassNames) else ClassNames(class_names)
+    split, names = labelled(split, class_names)
     check_seed(seed)
     _check_labels(split.labels, names.names)
     images = for_random_access(split.images)
@@ -113,7 +115,7 @@ def fit(
 
     parts = frozen_parts(network)
     features = features or (lambda backbone, x: Predictor(backbone)(x))
-    details = {**names.details, "model": spec.name, "options": options}
+    details = {**names.details, "model": spec.name, "options": options, "levels": levels_of(images)}
     names = ClassNames(names.names, names.positive_class, names.threshold, details)
     if spec.logistic_c is not None and parts:
         x = features(parts[0], images)
@@ -147,6 +149,20 @@ def fit(
     }
     seconds = setup + sum(epoch["seconds"] for epoch in history)
     return Fitted(_finish(network, names, plan), history, plan.summary(), used, origin, seconds)
+
+
+def labelled(data: Any, class_names: Any) -> tuple[Split, ClassNames]:
+    """From a `Split` or `(images, labels)`, with or without names; or from images and labels."""
+    if isinstance(data, np.ndarray):
+        data, class_names = (data, class_names), None
+    names = class_names
+    if class_names is not None and not isinstance(class_names, ClassNames):
+        names = ClassNames(class_names)
+    if isinstance(data, Split) and names:
+        check_labels(data.labels, names.names)
+        return data, names
+    dataset = load_arrays(data)
+    return dataset.split("train"), names or ClassNames(dataset.class_names)
 
 
 def _monitor(stepper: Stepper, watch: Split) -> Callable[[], dict[str, float]]:

@@ -7,15 +7,16 @@ from typing import Any
 import keras
 import numpy as np
 
-from ..data.copies import duplicate_notes
-from ..data.dataset import Dataset, Split
-from ..data.loading import load_dataset
-from ..errors import InputError
+from ..data.copies import Copies
+from ..data.dataset import Split
+from ..data.sources.listing import understood
 from ..evaluation.assessment import Assessment
+from ..evaluation.protocols import patient_notes
 from ..files import PathLike
 from ..layers import ClassNames
 from ..models.trained import class_names_of, load_model
-from .predict import decoding_of, probabilities_of
+from .loading import default_split, in_model_classes, load_for_model, pixel_notes
+from .predict import probabilities_of
 
 
 def assess(
@@ -27,11 +28,6 @@ def assess(
     return Assessment(
         split, names.names, probabilities, chosen, method, positive, names.threshold, tuple(notes)
     )
-
-
-def default_split(dataset: Dataset) -> str:
-    """The split least likely to have been trained on."""
-    return list(dict(dataset.splits()))[-1]
 
 
 def evaluate(
@@ -53,29 +49,19 @@ def evaluate(
     """
     model = load_model(model)
     names = class_names_of(model)
-    dataset = load_dataset(data, decoding_of(model), verbose=verbose, **load_options)
-    dataset.require_single_label()
+    dataset = load_for_model(model, data, verbose=verbose, **load_options)
     name = split or default_split(dataset)
-    part = dataset.split(name)
-    present = [dataset.class_names[index] for index in np.unique(part.labels)]
-    new = [label for label in present if label not in names.names]
-    if len(new) == len(present):
-        raise InputError(
-            f"No class of the data ({', '.join(present)}) is one of the model's "
-            f"({', '.join(names.names)}). Classes are matched by name: rename the labels."
-        )
-    notes = [*dataset.notes, *duplicate_notes({name: part}, dataset.class_names)]
+    part, every = in_model_classes(model, dataset, dataset.split(name))
+    new, present = every[len(names.names) :], {every[index] for index in np.unique(part.labels)}
+    notes = [f"Read with {understood(dataset.inferred)}"] if dataset.inferred else []
+    notes += [*dataset.notes, *pixel_notes(model, part), *Copies.find({name: part}).notes(every)]
+    notes += patient_notes(part)
     if new:
         notes.append(f"Unknown to the model, so always counted as errors: {', '.join(new)}.")
     if absent := [label for label in names.names if label not in present]:
         notes.append(f"The data has no images of: {', '.join(absent)}.")
     if name == "train":
         notes.append("If the model was trained on any of these images, the scores flatter it.")
-    every = (*names.names, *new)
-    index = np.array(
-        [every.index(label) if label in every else -1 for label in dataset.class_names]
-    )
-    part = dataclasses.replace(part, labels=index[part.labels])
     where = f" of the {name} split" if len(dict(dataset.splits())) > 1 else ""
     probabilities = probabilities_of(model, part.images, verbose)
     known = assess(part, names, probabilities, f"{len(part)} images{where}", notes)

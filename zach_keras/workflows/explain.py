@@ -1,24 +1,22 @@
 """Heat maps drawn over image files."""
 
 import dataclasses
-import os
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
 
-from ..data.decoding.files import decode_files
-from ..data.sources.folder import find_images
 from ..errors import InputError
 from ..evaluation import heat_maps
 from ..files import PathLike, ensure_writable
 from ..inference.predictor import Predictor
 from ..models.trained import class_names_of, load_model
 from ..progress import progress
-from ..reporting import style
+from ..reporting import fonts, style
 from ..reporting.model_figures import heat_map_figure
-from .predict import decoding_of, probabilities_of
+from .loading import inputs_for
+from .predict import probabilities_of
 
 _SCALES = {"occlusion": "Relative fall in evidence when hidden", "attention": "MDAttnTool weight"}
 
@@ -36,25 +34,30 @@ class Explanation:
 
 def explain(
     model: PathLike | keras.Model,
-    images: PathLike | Sequence[PathLike],
+    images: Any,
     out: PathLike | None = None,
     *,
     class_name: str | None = None,
     method: str = "auto",
-    skip_bad: bool = False,
     verbose: bool = False,
+    **load_options: Any,
 ) -> tuple[list[Explanation], list[str]]:
     """Return a heat map for each image, and notes on the files.
 
     Args:
         model: A trained model, or its `.keras` file.
-        images: Files, and folders to search.
+        images: Anything that `predict` takes.
         out: A folder for one PNG an image.
         class_name: The class to explain. Default: the predicted one.
         method: "occlusion"; "attention" for the maps of `MDAttnTool`; or "auto", which takes those
             maps if the model has the tool and no class is named.
-        skip_bad: Leave out files that cannot be used.
         verbose: Show progress.
+        **load_options: As for `load_dataset`, such as `skip_bad` and `image_root`.
+
+    Example:
+        >>> (first,), notes = zk.explain(model, images[0])
+        >>> first.heat.shape
+        (8, 8)
     """
     model = load_model(model)
     names, has_tool = class_names_of(model), heat_maps.has_attention_tool(model)
@@ -65,13 +68,12 @@ def explain(
     if class_name is not None and class_name not in names.names:
         raise InputError(f"The model has no class {class_name!r}: {', '.join(names.names)}.")
     folder = None if out is None else ensure_writable(out)
-    paths, notes = find_images([images] if isinstance(images, str | os.PathLike) else images)
-    decoded = decode_files(paths, decoding_of(model), skip_bad=skip_bad, verbose=verbose)
-    probabilities, predict = probabilities_of(model, decoded.images), Predictor(model)
+    inputs = inputs_for(model, images, verbose=verbose, **load_options)
+    probabilities, predict = probabilities_of(model, inputs.images), Predictor(model)
     chosen, explanations, used = names.decide(probabilities), [], set()
     with progress("Explaining", verbose) as report:
-        for row, image in enumerate(decoded.images):
-            path = paths[decoded.kept[row]]
+        for row, image in enumerate(inputs.images):
+            path = Path(inputs.names[row])
             target = chosen[row] if class_name is None else names.names.index(class_name)
             label, probability = names.names[target], float(probabilities[row, target])
             if method == "attention":
@@ -80,14 +82,14 @@ def explain(
                 heat = heat_maps.occlusion_map(predict, image, target)
             picture = None
             if folder:
-                stem = path.stem[:100]
+                stem = path.stem[:60]
                 while stem.casefold() in used:
                     stem += f"-{row + 1}"
                 used.add(stem.casefold())
                 picture = folder / f"{stem}-heat.png"
-                shown = style.short(path.name.encode(errors="replace").decode(), 40)
-                title = f"{shown}: {style.short(label)} ({probability:.2f})"
+                shown = style.short(fonts.escaped(path.name), 40)
+                title = f"{shown}: {fonts.class_labels(names.names)[target]} ({probability:.2f})"
                 style.save(heat_map_figure(image, heat, title, _SCALES[method]), picture)
             explanations.append(Explanation(path, label, probability, heat, picture))
-            report(row + 1, len(decoded.images))
-    return explanations, [*notes, *decoded.notes]
+            report(row + 1, len(inputs.images))
+    return explanations, inputs.notes

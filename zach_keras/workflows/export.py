@@ -12,18 +12,18 @@ import keras
 import numpy as np
 
 from ..data.dataset import Split
-from ..data.decoding.plain import png_bytes
+from ..data.decoding.pixels import png_bytes
 from ..data.decoding.resize import resize, to_bytes
-from ..data.loading import load_dataset
 from ..data.stores import batches
 from ..errors import InputError
 from ..evaluation.metrics import confusion_matrix, matrix_scores
 from ..export import converters, saved_model
-from ..files import PathLike, atomic, ensure_writable
+from ..export.target import check_target, staged
+from ..files import PathLike
 from ..models.trained import class_names_of, load_model
 from ..training.runtime import precision_policy
-from .evaluate import default_split
-from .predict import decoding_of, probabilities_of
+from .loading import default_split, in_model_classes, load_for_model, pixel_notes
+from .predict import probabilities_of
 
 FORMATS = ("savedmodel", "litert", "onnx")
 
@@ -56,6 +56,7 @@ class Exported:
     size_bytes: int
     latency_ms: float
     macro_f1: tuple[float, float] | None = None
+    notes: tuple[str, ...] = ()
 
 
 def in_float32(model: keras.Model) -> keras.Model:
@@ -70,31 +71,16 @@ def in_float32(model: keras.Model) -> keras.Model:
     return copy
 
 
-def _sample(model: keras.Model, data: Any, **options: Any) -> Split:
-    """Images to compare on. Labels index the model's classes, with -1 for unknown."""
+def _sample(model: keras.Model, data: Any, **options: Any) -> tuple[Split, list[str]]:
+    """Images to compare on, and notes on them."""
     if data is None:
         shape, random = model.input_shape[1:], np.random.RandomState(0)
         coarse = [random.uniform(0, 255, (_BATCH, n, n, shape[2])) for n in (2, 5, 14)]
         images = np.concatenate([resize(noise, shape[:2]) for noise in coarse])
-        return Split(to_bytes(images), np.full(len(images), -1))
-    dataset = load_dataset(data, decoding_of(model), **options)
-    dataset.require_single_label()
-    split, names = dataset.split(default_split(dataset)), class_names_of(model).names
-    split = split.at_most(_CHECKED_IMAGES)
-    index = np.array([names.index(n) if n in names else -1 for n in dataset.class_names])
-    return dataclasses.replace(split, labels=index[split.labels])
-
-
-def _check_target(out: Path, format: str, overwrite: bool) -> None:
-    if out.is_dir() and any(out.iterdir()) and not (out / "saved_model.pb").exists():
-        raise InputError(f"{out} is a folder that holds other files. Choose a new --out.")
-    if format != "savedmodel" and out.is_dir():
-        raise InputError(f"{out} is a folder. Give the name of a file.")
-    if out.suffix == ".keras":
-        raise InputError("An export is not a .keras file. Choose another --out.")
-    if not overwrite and (out.is_file() or (out / "saved_model.pb").exists()):
-        raise InputError(f"{out} exists. Choose another --out, or replace it with --overwrite.")
-    ensure_writable(out.parent)
+        return Split(to_bytes(images), np.zeros(len(images), int)), []
+    dataset = load_for_model(model, data, **options)
+    split = dataset.split(default_split(dataset)).at_most(_CHECKED_IMAGES)
+    return in_model_classes(model, dataset, split)[0], [*dataset.notes, *pixel_notes(model, split)]
 
 
 def export(
@@ -124,10 +110,10 @@ def export(
     if format not in FORMATS or (int8 and format != "litert"):
         raise InputError(f"The formats are {', '.join(FORMATS)}, and int8 is for litert alone.")
     out, model = Path(out).absolute(), in_float32(load_model(model))
-    _check_target(out, format, overwrite)
-    sample = _sample(model, data, **load_options)
+    check_target(out, format, overwrite)
+    sample, notes = _sample(model, data, **load_options)
     expected, first = probabilities_of(model, sample.images), sample.images[:_BATCH]
-    with atomic(out) as temporary, contextlib.ExitStack() as stack:
+    with staged(out) as temporary, contextlib.ExitStack() as stack:
         differences = []
         if format == "savedmodel":
             saved_model.write(model, temporary)
@@ -146,20 +132,19 @@ def export(
         one = first[:1].astype("float32")
         differences += [np.abs(found - expected), np.abs(run(one) - expected[:1])]
         worst = np.concatenate(differences).max(axis=1)
-        scores = _macro_f1(model, sample.labels, expected, found)
+        scores = None if data is None else _macro_f1(model, sample.labels, expected, found)
         _judge(worst, scores, int8)
         files = temporary.rglob("*") if temporary.is_dir() else [temporary]
         size = sum(file.stat().st_size for file in files if file.is_file())
         latency = _latency_ms(run, one)
-    return Exported(out, len(sample), float(worst.max()), size, latency, scores)
+    return Exported(out, len(sample), float(worst.max()), size, latency, scores, tuple(notes))
 
 
 def _macro_f1(
     model: keras.Model, labels: np.ndarray, expected: np.ndarray, found: np.ndarray
-) -> tuple[float, float] | None:
-    if not (known := labels >= 0).any():
-        return None
+) -> tuple[float, float]:
     names = class_names_of(model)
+    known = labels < len(names.names)
     before, after = (
         matrix_scores(confusion_matrix(labels[known], names.decide(p[known]), len(names.names)))
         for p in (expected, found)

@@ -8,18 +8,20 @@ import keras
 import numpy as np
 from keras import ops
 
-from ..data.copies import keeping_copies_together
+from ..data.copies import Copies
 from ..data.dataset import Dataset, Split
-from ..data.decoding.resize import conform
+from ..data.decoding.rule import conform
 from ..data.loading import load_dataset
 from ..data.sampling import rows_by_class
-from ..data.splitting import check_classes, folds
+from ..data.splitting import check_classes
+from ..data.summary import Inspection
 from ..errors import InputError
 from ..evaluation.intervals import Estimate, bootstrap
 from ..evaluation.metrics import confusion_matrix, matrix_scores
+from ..evaluation.protocols import draw_apart
 from ..layers import PatchWhitening
 from ..models.parts import classify, image_input
-from ..progress import progress
+from ..progress import console, progress
 from ..training.fit import fit
 from ..training.recipes import RECIPES
 from ..training.runtime import Runtime
@@ -128,14 +130,13 @@ def probe(
     runtime.devices()
     dataset = load_dataset(data, verbose=verbose, **load_options)
     dataset.require_single_label()
+    if verbose:
+        console.print(str(Inspection(dataset)))
     random, names = np.random.RandomState(seed), dataset.class_names
     sample = _sample(dataset, random)
     intact = np.asarray(sample.images)
     arms = {"intact": intact, "shuffled": shuffle_patches(intact, random)}
-    try:
-        pairs = folds(keeping_copies_together(sample), names, FOLDS, seed)
-    except InputError:
-        pairs = folds(sample, names, FOLDS, seed)
+    pairs, _ = draw_apart(sample, Copies.find({"train": sample}), names, seed, FOLDS, 0.0)
     recipe = RECIPES["tuned"].replace(
         epochs=epochs or round(STEPS * 32 / max(256, len(pairs[0][0]))),
         learning_rate=1e-2,

@@ -11,17 +11,17 @@ import keras
 import numpy as np
 
 from ..data.dataset import Dataset, Split
-from ..data.decoding.resize import conform
-from ..data.loading import load_dataset
+from ..data.decoding.rule import conform
 from ..data.sampling import rows_by_class
-from ..data.sources import medmnist
+from ..data.summary import Inspection
 from ..errors import InputError
 from ..evaluation.assessment import Assessment
 from ..evaluation.protocols import Protocol, make_protocol
 from ..files import PathLike, checksum, write_json
+from ..inference.predictions import Predictions
 from ..layers import ClassNames
 from ..models.registry import model_spec
-from ..models.trained import save_model
+from ..models.trained import decoding_of, save_model
 from ..progress import console, progress
 from ..reporting.model_report import TrainingRecord, write_report
 from ..runs.execute import count_parameters
@@ -34,7 +34,7 @@ from ..training.fit import Fitted, check_seed, fit
 from ..training.recipes import Recipe, get_recipe
 from ..training.runtime import Runtime
 from .evaluate import assess
-from .predict import Predictions, decoding_of
+from .loading import load_for_model, load_for_training, pixel_notes
 
 FLOOR_IMAGES = 2000
 FLOOR_SIDE = 32
@@ -116,12 +116,17 @@ def train(
     spec = model_spec(start.name if start else model or recipe.default_model)
     options = {**(start.options if start else {}), **spec.changed_options(options or {})}
     dataset = _load(data, image_size, start, verbose=verbose and chief, **load_options)
-    protocol = make_protocol(dataset, seed, folds, test_share)
+    inspection = Inspection(dataset)
+    if verbose and chief:
+        console.print(str(inspection))
+    protocol = make_protocol(dataset, seed, folds, test_share, inspection.found_copies)
+    if start:
+        protocol.notes.extend(pixel_notes(start.model, dataset.split("train")))
     names = ClassNames(
         dataset.class_names, positive_class, threshold, {"decoding": dataset.decoding}
     )
-    notes = [*dataset.notes, *protocol.notes]
-    for note in notes if verbose and chief else ():
+    notes = [*inspection.notes, *protocol.notes]
+    for note in protocol.notes if verbose and chief else ():
         console.print(note)
     weights = weights or ("pretrained" if spec.load_pretrained and not start else "random")
     source = start.description if start else str(weights)
@@ -175,9 +180,9 @@ def train(
         floor = assess(protocol.tested, names, _floor(protocol, names), protocol.method, ())
         trained = protocol.stages[-1].train
         described = _describe(fitted, settings, trained)
-        record = TrainingRecord(trained, floor, histories, protocol.watched, described)
+        record = TrainingRecord(trained, floor, histories, protocol.watched, described, inspection)
         write_report(stage / "report.html", assessment, record, shareable)
-        _write_files(stage, fitted, assessment, floor, settings)
+        _write_files(stage, fitted, assessment, floor, settings, inspection)
     return Trained(fitted.model, assessment, floor, Path(out))
 
 
@@ -186,11 +191,8 @@ def _load(data: Any, side: int | None, start: Start | None, **options: Any) -> D
         decoding = decoding_of(start.model)
         if side and decoding.shape[:2] != (side, side):
             raise InputError(f"The earlier model takes {decoding.shape}. Leave out --image-size.")
-        dataset = load_dataset(data, decoding, **options)
-        return dataclasses.replace(dataset, decoding=decoding.as_dict())
-    if side and isinstance(data, str) and data.lower() in medmnist.catalogue():
-        data = load_dataset(data, medmnist.nearest_size(side), **options)
-    return load_dataset(data, side, **options)
+        return load_for_model(start.model, data, **options)
+    return load_for_training(data, side, **options)
 
 
 def _floor(protocol: Protocol, names: ClassNames) -> np.ndarray:
@@ -226,7 +228,12 @@ def _describe(fitted: Fitted, settings: dict[str, Any], trained: Split) -> dict[
 
 
 def _write_files(
-    stage: Path, fitted: Fitted, assessment: Assessment, floor: Assessment, settings: dict[str, Any]
+    stage: Path,
+    fitted: Fitted,
+    assessment: Assessment,
+    floor: Assessment,
+    settings: dict[str, Any],
+    inspection: Inspection,
 ) -> None:
     save_model(fitted.model, stage / "model.keras")
     write_history(stage / "history.csv", fitted.history)
@@ -240,6 +247,7 @@ def _write_files(
         "format_version": FORMAT_VERSION,
         "class_names": names,
         "settings": settings,
+        "data": inspection.as_dict(),
         "plan": fitted.plan,
         "runtime": fitted.runtime,
         "weights": fitted.weights,

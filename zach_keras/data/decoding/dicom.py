@@ -1,80 +1,140 @@
-"""Single-frame DICOM, shown as a viewer would show it. Needs the `dicom` extra."""
+"""Single-frame DICOM, shown as a viewer would show it (PS3.3, C.11). Needs the `dicom` extra."""
 
-from pathlib import Path
-from typing import Any
+import re
+from collections.abc import Callable
+from typing import IO, Any
 
 import numpy as np
 
 from ...errors import require
-from .plain import BadImage, Pixels, check_size
+from .pixels import BadImage, Pixels, check_size, thinned
 
 SUFFIXES = (".dcm", ".dicom")
 
+_NARROW = 16
+_LEAST_IN_WINDOW = 0.02
+_FUNCTIONAL_GROUPS = ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence")
+_FIRST_ELEMENT = re.compile(rb"[\x02\x08]\0[\x00-\x18]\0([A-Z]{2}.\0|.\0\0\0)", re.DOTALL)
 
-def is_dicom(path: Path) -> bool:
-    """Judged by the suffix or by the signature, since scanners often write files without one."""
-    if path.suffix.lower() in SUFFIXES:
-        return True
-    if path.name == "DICOMDIR" or not path.is_file():
-        return False
-    try:
-        with path.open("rb") as file:
-            return file.read(132)[128:] == b"DICM"
-    except OSError:
-        return False
+Curve = Callable[[np.ndarray], np.ndarray]
 
 
-def _header(path: Path) -> Any:
-    return require("pydicom", "dicom").dcmread(path, stop_before_pixels=True)
+def has_signature(start: bytes) -> bool:
+    """From a file's first 132 bytes. Old files lack the preamble, and begin with an element."""
+    return start[128:132] == b"DICM" or bool(_FIRST_ELEMENT.match(start))
 
 
-def patient_id(path: Path) -> str:
-    return str(_header(path).get("PatientID") or "").strip()
+def _read(file: IO[bytes], header_only: bool) -> Any:
+    pydicom = require("pydicom", "dicom")
+    found = pydicom.dcmread(file, force=True, stop_before_pixels=header_only)
+    if "Rows" not in found:
+        raise BadImage("not a DICOM file, or one without an image")
+    check_size(found.Rows, found.Columns, int(found.get("NumberOfFrames") or 1))
+    if "TransferSyntaxUID" not in found.file_meta:
+        implicit, little_endian = found.original_encoding
+        explicit = "ExplicitVRLittleEndian" if little_endian else "ExplicitVRBigEndian"
+        syntax = "ImplicitVRLittleEndian" if implicit else explicit
+        found.file_meta.TransferSyntaxUID = getattr(pydicom.uid, syntax)
+    # Enhanced files keep the same elements in groups. A frame's own replace the shared ones.
+    for group in (item for name in _FUNCTIONAL_GROUPS for item in (found.get(name) or ())[:1]):
+        for name in ("PixelValueTransformationSequence", "FrameVOILUTSequence"):
+            for elements in (group.get(name) or ())[:1]:
+                found.update(elements)
+    return found
 
 
-def read_size(path: Path) -> tuple[int, int]:
-    header = _header(path)
-    if "Rows" not in header:
-        raise BadImage("a DICOM file without an image")
-    return check_size(header.Rows, header.Columns, int(header.get("NumberOfFrames") or 1))
+def read_size(file: IO[bytes]) -> tuple[int, int]:
+    header = _read(file, header_only=True)
+    return header.Rows, header.Columns
 
 
-def read_pixels(path: Path) -> Pixels:
-    read_size(path)
-    pixels = require("pydicom.pixels", "dicom")
-    file = require("pydicom", "dicom").dcmread(path)
-    stored, kind = file.pixel_array, file.get("PhotometricInterpretation")
-    if kind == "PALETTE COLOR":
-        colours = pixels.apply_color_lut(stored, file)[..., :3]
-        return Pixels(_to_bytes(colours / (255 if colours.max() <= 255 else 65535)))
-    if stored.ndim == 3:
-        return Pixels(stored if stored.dtype == np.uint8 else stored.astype("float32"))
-    values = pixels.apply_modality_lut(stored, file)[..., None]
-    if (shown := _window(values, file, pixels)) is not None:
-        return Pixels(_to_bytes(1 - shown if kind == "MONOCHROME1" else shown))
-    if kind == "MONOCHROME1":
-        bits, signed = file.BitsStored, file.get("PixelRepresentation", 0)
-        ends = np.array([0, 2**bits - 1]) - signed * 2 ** (bits - 1)
-        values = (pixels.apply_modality_lut(ends, file).sum() - values).astype(
-            "uint8" if values.dtype == np.uint8 else "float32"
-        )
-    return Pixels(values if values.dtype == np.uint8 else values.astype("float32"))
+def read_pixels(file: IO[bytes], hide_padding: bool = True) -> Pixels:
+    found = _read(file, header_only=False)
+    stored = np.atleast_3d(found.pixel_array)
+    bits = int(found.get("BitsStored") or found.BitsAllocated)
+    pixels = Pixels(stored, "DICOM", bits, patient=str(found.get("PatientID") or "").strip())
+    if found.get("PhotometricInterpretation") == "PALETTE COLOR":
+        colour = require("pydicom.pixels", "dicom").apply_color_lut
+        full = 255 if colour(thinned(stored)[..., 0], found).max() <= 255 else 65535
+        pixels.tone = lambda part: _to_bytes(colour(part[..., 0], found)[..., :3] / full)
+    elif stored.shape[-1] == 1:
+        pixels.tone, pixels.remarks = _grey(found, thinned(stored), bits, hide_padding)
+    return pixels
 
 
-def _window(values: np.ndarray, file: Any, pixels: Any) -> np.ndarray | None:
-    """Values from 0 to 1 under the file's first window or lookup table (PS3.3, C.11.2)."""
-    if file.get("WindowCenter") not in (None, "") and file.get("WindowWidth"):
-        centre, width = (float(np.ravel(file.get(n))[0]) for n in ("WindowCenter", "WindowWidth"))
-        function = file.get("VOILUTFunction") or "LINEAR"
+def _grey(
+    found: Any, sample: np.ndarray, bits: int, hide_padding: bool
+) -> tuple[Curve, tuple[str, ...]]:
+    def rescaled(stored: np.ndarray) -> np.ndarray:
+        return require("pydicom.pixels", "dicom").apply_modality_lut(stored, found)
+
+    def is_padding(stored: np.ndarray) -> np.ndarray:
+        value = found.get("PixelPaddingValue") if hide_padding else None
+        if not isinstance(value, int):
+            return np.zeros(stored.shape, bool)
+        ends = [value, found.get("PixelPaddingRangeLimit", value)]
+        low, high = np.sort(
+            np.array(ends).astype(stored.dtype)
+        )  # Often stored with the wrong sign.
+        return (stored >= low) & (stored <= high)
+
+    inside = sample[~is_padding(sample)]
+    values = rescaled(inside if inside.size else sample.ravel())
+    window, remarks = _window(found, values), []
+    if window and np.ptp(values):
+        shown = window(values)
+        if not np.ptp(_to_bytes(shown)):
+            window = None
+            remarks.append("have a DICOM window that misses all their pixels, so it was ignored")
+        elif np.mean((shown > 0) & (shown < 1)) < _LEAST_IN_WINDOW and len(np.unique(values)) > 2:
+            remarks.append("have a DICOM window that leaves nearly every pixel black or white")
+    inverted = found.get("PhotometricInterpretation") == "MONOCHROME1" or (
+        found.get("PresentationLUTShape") == "INVERSE"
+    )
+    ends = np.array([values.min(), values.max()], "float64")
+    if sample.dtype.kind != "f":
+        ends = rescaled(np.array([0, 2**bits - 1]) - (sample.dtype.kind == "i") * 2 ** (bits - 1))
+
+    def shade(values: np.ndarray) -> np.ndarray:
+        if window:
+            return _to_bytes(1 - window(values) if inverted else window(values))
+        is_bytes = values.dtype == np.uint8
+        values = ends.sum() - values if inverted else values
+        return _to_bytes(values / (2**bits - 1)) if is_bytes else values
+
+    darkest = 0 if window else shade(values).min()
+    return lambda part: np.where(is_padding(part), darkest, shade(rescaled(part))), tuple(remarks)
+
+
+def _window(found: Any, values: np.ndarray) -> Curve | None:
+    """From rescaled values to 0-1, by the file's first window or lookup table.
+
+    pydicom's `apply_windowing` refuses widths below 1, which files of small values have.
+    """
+    if found.get("WindowCenter") not in (None, "") and found.get("WindowWidth"):
+        centre, width = (float(np.ravel(found.get(n))[0]) for n in ("WindowCenter", "WindowWidth"))
+        function = found.get("VOILUTFunction") or "LINEAR"
         if function == "SIGMOID":
-            return 0.5 + 0.5 * np.tanh(2 * (values - centre) / width)
-        if function == "LINEAR":
+            return lambda part: 0.5 + 0.5 * np.tanh(2 * (part - centre) / width)
+        # The default function is defined on whole numbers, and takes one from the width.
+        if function == "LINEAR" and (width >= _NARROW or not (values % 1).any()):
             centre, width = centre - 0.5, width - 1
-        return np.clip((values - centre) / max(width, 1e-6) + 0.5, 0, 1)
-    if file.get("VOILUTSequence"):
-        bits = file.VOILUTSequence[0].LUTDescriptor[2]
-        return pixels.apply_voi(np.rint(values).astype("int64"), file) / (2**bits - 1)
-    return None
+        return lambda part: np.clip((part - centre) / max(width, 1e-12) + 0.5, 0, 1)
+    return _table(found.VOILUTSequence[0], values) if found.get("VOILUTSequence") else None
+
+
+def _table(item: Any, values: np.ndarray) -> Curve:
+    """pydicom's `apply_voi` casts the index to the entries' type, which breaks 8-bit tables."""
+    count, first, bits = item.LUTDescriptor
+    if isinstance(data := item.LUTData, bytes):
+        data = np.frombuffer(data, "u1" if len(data) < 2 * (count or 2**16) else "<u2")
+    entries = np.array(data, "int64")
+    if not bits - 1 <= (used := int(entries.max()).bit_length()) <= bits:
+        bits = max(used, 1)
+    if first >= 2**15 > values.max():  # A negative start, stored without its sign.
+        first -= 2**16
+    shares = entries / (2**bits - 1)
+    return lambda part: shares.take(np.rint(part).astype("int64") - first, mode="clip")
 
 
 def _to_bytes(shares: np.ndarray) -> np.ndarray:

@@ -1,46 +1,62 @@
 """Many image files to one store of equal-sized 8-bit images. Each file is decoded once."""
 
+import collections
 import dataclasses
+import itertools
+import math
+import pickle
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, NamedTuple
 
 import numpy as np
 
-from ...errors import InputError
+from ...common import ceil_div, cpu_cores
+from ...errors import InputError, arg, counted, listed
+from ...files import PathLike
 from ...progress import progress
 from ..stores import DiskImages
-from . import dicom, intensity
-from . import plain as formats
-from .plain import BadImage
-from .resize import resize, to_bytes, with_channels
+from . import formats, intensity
+from .pixels import BadImage, Pixels
+from .resize import to_bytes, with_channels
+from .rule import REVISION, Decoding, flat_note, is_flat
 
 KEPT_SIDE = 64
 """Images that all have one size keep it, if no side is longer than this."""
 
 DEFAULT_SIDE = 56
 
-_THREADS = 4
+_SAMPLED_HEADERS = 200
+_CHUNK = 64
+_MOST_THREADS = 4
+_THREADED_PIXELS = 200**2
+"""Smaller images gain nothing from threads: most of their time is spent in Python."""
 
-T = TypeVar("T")
+_PIXELS_AT_ONCE = 36_000_000
+_MASK_VALUES = 8
 
 
-@dataclasses.dataclass(frozen=True)
-class Decoding:
-    """How files become a model's input. It is stored with the model.
+class FileFacts(NamedTuple):
+    """What a file held before it was resized.
 
     Attributes:
-        shape: (height, width, channels).
-        window: The values of deep images that become 0 and 255. None gives each its own.
+        span: The range of its values, if it is deep: it has more than 8 bits and no window.
+        few_values: Whether it has as few different values as a mask.
     """
 
-    shape: tuple[int, ...]
-    window: intensity.Window | None = None
+    path: PathLike
+    height: int
+    width: int
+    format: str
+    bits: int
+    span: intensity.Window | None
+    few_values: bool
+    patient: str
+    remarks: tuple[str, ...]
 
-    def as_dict(self) -> dict[str, Any]:
-        return {"shape": list(self.shape), "window": self.window and list(self.window)}
+
+Small = tuple[np.ndarray, FileFacts]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,55 +65,71 @@ class Decoded:
 
     images: DiskImages
     kept: np.ndarray
+    files: list[FileFacts]
     decoding: Decoding
     notes: list[str]
 
 
-def listed(heading: str, items: Sequence[Any], limit: int | None = None) -> str:
-    """A heading, then one indented line an item. A shared report keeps the heading alone."""
-    lines = [f"  {item}" for item in items[:limit]]
-    more = [f"  and {len(items) - len(lines)} more"] if len(lines) < len(items) else []
-    return "\n".join([heading, *lines, *more])
+def _size(path: PathLike) -> tuple[int, int] | None:
+    try:
+        return formats.read_size(path)
+    except BadImage:
+        return None
 
 
-def _each(work: Callable[[Any, Path], T], paths: Sequence[Path]) -> Iterator[T | BadImage]:
-    def guarded(path: Path) -> T | BadImage:
-        try:
-            with formats.reading(path):
-                return work(dicom if dicom.is_dicom(path) else formats, path)
-        except BadImage as error:
-            return BadImage(str(error))  # Without its traceback, which holds the pixels.
-
-    with ThreadPoolExecutor(_THREADS) as pool:
-        for start in range(0, len(paths), 64):
-            yield from pool.map(guarded, paths[start : start + 64])
-
-
-def default_size(paths: Sequence[Path]) -> tuple[int, int]:
-    found = _each(lambda reader, path: reader.read_size(path), paths)
-    sizes = [size for size in found if not isinstance(size, BadImage)] or [(1, 1)]
+def _default_size(sizes: Sequence[tuple[int, int]]) -> tuple[int, int]:
     if len(set(sizes)) == 1 and max(sizes[0]) <= KEPT_SIDE:
         return sizes[0]
     side = min(DEFAULT_SIDE, round(float(np.median(np.sqrt(np.prod(sizes, axis=1))))))
     return side, side
 
 
-def _small(reader: Any, path: Path, size: Sequence[int]) -> tuple[np.ndarray, Any, str]:
-    """The resized image, its range if it is deep, and any remark."""
-    pixels = reader.read_pixels(path)
-    values, deep = pixels.values, pixels.values.dtype != np.uint8
-    if deep and not np.isfinite(values).all():
-        raise BadImage("it holds NaN or infinite pixels")
-    own = intensity.value_range(values) if deep else None
-    if values.shape[:2] != tuple(size):
-        values = np.asarray(resize(values[None], size))[0]
-    if (values == values[..., :1]).all():
-        values = values[..., :1]
-    return values if deep else to_bytes(values), own, pixels.remark
+def _few_values(pixels: Pixels) -> bool:
+    if isinstance(pixels.values, np.ndarray):
+        return len(np.unique(pixels.sample(ceil_div(max(pixels.size), 32)))) <= _MASK_VALUES
+    return pixels.format != "JPEG" and pixels.values.getcolors(_MASK_VALUES) is not None
+
+
+def _small(path: PathLike, rule: Decoding) -> Small | str:
+    """The resized image, in float32 if it is deep, or why the file cannot be used."""
+
+    def use(pixels: Pixels) -> Small:
+        values, span = rule.shrink(pixels), None
+        if values.dtype != np.uint8 and (corner := pixels.part(0, 1, 0, 1)).dtype != np.uint8:
+            if not np.isfinite(values).all():
+                raise BadImage("it holds NaN or infinite pixels")
+            step = max(1, math.isqrt(math.prod(pixels.size) * corner.size // 2**18))
+            span = intensity.value_range(pixels.sample(step))
+        kind = pixels.format, pixels.bits, span, _few_values(pixels)
+        facts = FileFacts(path, *pixels.size, *kind, pixels.patient, pixels.remarks)
+        return values if span else to_bytes(values), facts
+
+    try:
+        return formats.read_pixels(path, use, hide_padding=rule.revision > 1)
+    except BadImage as error:
+        return str(error)
+
+
+def _chunks(paths: Sequence[PathLike], rule: Decoding, threads: int) -> Iterator[list[Small | str]]:
+    """Results in order. Very large images are left to this thread, one at a time."""
+
+    def unless_large(path: PathLike) -> Small | str | None:
+        large = math.prod(_size(path) or ()) * threads > _PIXELS_AT_ONCE
+        return None if large else _small(path, rule)
+
+    with ThreadPoolExecutor(threads) as pool:
+        for start in range(0, len(paths), _CHUNK):
+            chunk = paths[start : start + _CHUNK]
+            done = list(pool.map(unless_large, chunk)) if threads > 1 else [None] * len(chunk)
+            yield [item or _small(path, rule) for item, path in zip(done, chunk, strict=True)]
+
+
+def _is_colour(values: np.ndarray) -> bool:
+    return values.shape[-1] == 3 and bool((values[..., 1:] != values[..., :1]).any())
 
 
 def decode_files(
-    paths: Sequence[Path],
+    paths: Sequence[PathLike],
     size: int | Decoding | None = None,
     *,
     training: Sequence[bool] | None = None,
@@ -116,57 +148,106 @@ def decode_files(
         verbose: Show progress.
     """
     if intensity_rule not in intensity.RULES:
-        raise InputError(f"The intensity rule must be one of {', '.join(intensity.RULES)}.")
-    decides = np.array(training if training and any(training) else [True] * len(paths))
+        raise InputError(f"{arg('intensity')} must be one of {', '.join(intensity.RULES)}.")
+    decides = list(training) if training and any(training) else [True] * len(paths)
+    deciding = list(itertools.compress(paths, decides))
+    sampled = np.random.RandomState(0).permutation(len(deciding))[:_SAMPLED_HEADERS]
+    sizes = list(filter(None, (_size(deciding[row]) for row in sampled))) or [(1, 1)]
     if isinstance(size, Decoding):
-        target = size.shape[:2]
+        rule = size
     else:
-        target = (
-            (size, size)
-            if size
-            else default_size([paths[i] for i in np.flatnonzero(decides).tolist()])
-        )
-    ranges: dict[int, intensity.Window | None] = {}
-    bad, remarks, colour = [], [], False
+        rule = Decoding((*((size, size) if size else _default_size(sizes)), 3), revision=REVISION)
+    threaded = np.prod(sizes, axis=1).mean() >= _THREADED_PIXELS
+    threads = min(cpu_cores(), _MOST_THREADS) if threaded else 1
+    files: dict[int, FileFacts] = {}
+    bad, colour, row = [], False, 0
     with tempfile.TemporaryFile() as scratch, progress("Reading images", verbose) as report:
-        for row, item in enumerate(_each(lambda reader, path: _small(reader, path, target), paths)):
-            report(row + 1, len(paths))
-            if isinstance(item, BadImage):
-                bad.append(f"{paths[row]}: {item}")
-                continue
-            values, ranges[row], remark = item
-            np.save(scratch, values)
-            colour |= decides[row] and values.shape[-1] == 3
-            remarks += [f"{paths[row]}: {remark}"] if remark else []
-        if bad and not (skip_bad and ranges):
-            fix = " Repair them, or leave them out with --skip-bad." if ranges else ""
-            raise InputError(listed(f"{len(bad)} of {len(paths)} images cannot be used.{fix}", bad))
+        for chunk in _chunks(paths, rule, threads):
+            waiting = []
+            for item in chunk:
+                if isinstance(item, str):
+                    bad.append(f"{paths[row]}: {item}")
+                else:
+                    values, files[row] = item
+                    colour = colour or (decides[row] and _is_colour(values))
+                    waiting.append((values.tobytes(), files[row].span))
+                row += 1
+            pickle.dump(waiting, scratch)
+            report(row, len(paths))
+        if bad and not (skip_bad and files):
+            fix = f" Repair them, or leave them out with {arg('skip_bad', True)}." if files else ""
+            heading = f"{len(bad)} of {len(paths)} images cannot be used.{fix}"
+            raise InputError(listed(heading, bad, None if files else 20))
         if not isinstance(size, Decoding):
-            deciding = [own for row, own in ranges.items() if decides[row]]
-            deep = [own for own in deciding if own]
-            window = intensity.shared_window(deep, len(deep) < len(deciding), intensity_rule)
-            size = Decoding((*target, 3 if colour else 1), window)
-        images = DiskImages(size.shape)
-        scratch.seek(0)
-        for own in ranges.values():
-            values = np.load(scratch)
-            if own:
-                values = intensity.apply_window(values, size.window or intensity.own_window(*own))
-            images.extend(to_bytes(with_channels(values, size.shape[2]))[None])
-    notes = [listed(f"Skipped {len(bad)} images that cannot be used.", bad)] if bad else []
-    notes += [listed(f"{len(remarks)} images were read in part.", remarks, 10)] if remarks else []
-    notes += _window_notes({paths[row]: own for row, own in ranges.items() if own}, size.window)
-    return Decoded(images, np.array(list(ranges), "int64"), size, notes)
+            spans = [facts.span for row, facts in files.items() if decides[row]]
+            rule = _settled(rule, colour, spans, intensity_rule)
+        images, flat = _finished(scratch, ceil_div(len(paths), _CHUNK), rule)
+    kept = list(files.values())
+    skipped = f"Skipped {counted(len(bad), 'image')} that cannot be used."
+    notes = [listed(skipped, bad)] if bad else []
+    notes += flat_note([facts.path for facts in itertools.compress(kept, flat)])
+    notes += _remarks(kept) + _depth_notes(kept, rule)
+    return Decoded(images, np.array(list(files), "int64"), kept, rule, notes)
 
 
-def _window_notes(deep: dict[Path, intensity.Window], window: intensity.Window | None) -> list[str]:
-    if not deep:
-        return []
-    if window is None:
-        return [f"{len(deep)} images have more than 8 bits. Each was scaled to 0-255 on its own."]
-    span = f"{window[0]:g} to {window[1]:g}"
-    notes = [f"{len(deep)} images have more than 8 bits. Values from {span} became 0-255."]
-    if odd := [path for path, own in deep.items() if intensity.fits_badly(own, window)]:
-        heading = f"{len(odd)} images are nearly flat in that window, or lie mostly outside it."
-        notes.append(listed(heading, odd, 10))
+def _settled(
+    rule: Decoding, colour: bool, spans: Sequence[intensity.Window | None], intensity_rule: str
+) -> Decoding:
+    """The rule, with the channels and the window that the deciding images call for."""
+    deep = [span for span in spans if span]
+    return dataclasses.replace(
+        rule,
+        shape=(*rule.shape[:2], 3 if colour else 1),
+        window=intensity.shared_window(deep, len(deep) < len(spans), intensity_rule),
+        deep=bool(deep) if len(deep) in (0, len(spans)) else None,
+    )
+
+
+def _finished(scratch: IO[bytes], chunks: int, rule: Decoding) -> tuple[DiskImages, list[bool]]:
+    """Apply the window and the channels to what is waiting, and find the flat images."""
+
+    def finish(data: bytes, span: intensity.Window | None) -> np.ndarray:
+        values = np.frombuffer(data, "float32" if span else "uint8").reshape(*rule.shape[:2], -1)
+        if span:
+            values = intensity.apply_window(values, rule.window or intensity.own_window(*span))
+        return with_channels(values, rule.shape[2])
+
+    images, flat = DiskImages(rule.shape), []
+    scratch.seek(0)
+    for _ in range(chunks):
+        if waiting := pickle.load(scratch):
+            images.extend(batch := np.array(list(itertools.starmap(finish, waiting))))
+            flat += is_flat(batch).tolist()
+    return images, flat
+
+
+def _remarks(files: Sequence[FileFacts]) -> list[str]:
+    paths = collections.defaultdict(list)
+    for facts in files:
+        for remark in facts.remarks:
+            paths[remark].append(facts.path)
+    return [
+        listed(f"{len(some)} of {len(files)} images {remark}.", some, 10)
+        for remark, some in paths.items()
+    ]
+
+
+def _depth_notes(files: Sequence[FileFacts], rule: Decoding) -> list[str]:
+    deep, notes = [facts for facts in files if facts.span], []
+    start = f"{len(deep)} of {len(files)} images have more than 8 bits."
+    if deep and rule.window is None:
+        notes.append(f"{start} Each was scaled to 0-255 on its own.")
+    elif deep and (window := rule.window):
+        notes.append(f"{start} Values from {window[0]:g} to {window[1]:g} became 0-255.")
+        if odd := [f.path for f in deep if f.span and intensity.fits_badly(f.span, window)]:
+            heading = f"Nearly flat in that window, or mostly outside it: {len(odd)} of them."
+            notes.append(listed(heading, odd, 10))
+    if others := [f.path for f in files if rule.deep not in (None, bool(f.span))]:
+        theirs, ours = ("8 bits", "more") if rule.deep else ("more than 8 bits", "8")
+        heading = (
+            f"{len(others)} of {len(files)} images have {theirs}, and the training images have "
+            f"{ours}. Their range of brightness may mean something else, and the model's answers "
+            "may be wrong. Use files of the training images' depth."
+        )
+        notes.append(listed(heading, others, 10))
     return notes

@@ -11,15 +11,16 @@ RULES = ("auto", "shared", "per-image")
 _SAME_SCALE = 12
 """Images are on one scale if the brightest is at most this many times a dim one."""
 
-_FULL_SCALES = (1, 2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
+FULL_SCALES = (1, 2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
+
+PERCENTILES = (0.1, 99.9)
 
 Window = tuple[float, float]
 
 
 def value_range(values: np.ndarray) -> Window:
     """The range of an image without its most extreme thousandth at each end: hot pixels."""
-    step = max(1, int((values.size / 2**18) ** 0.5))
-    low, high = np.percentile(values[::step, ::step], [0.1, 99.9])
+    low, high = np.percentile(values, PERCENTILES)
     return (float(low), float(high)) if high > low else (float(values.min()), float(values.max()))
 
 
@@ -41,7 +42,7 @@ def shared_window(ranges: Sequence[Window], any_eight_bit: bool, rule: str) -> W
 
 def own_window(low: float, high: float) -> Window:
     """The least bit depth that holds an image, or its own range if it fills under half."""
-    full = next((scale for scale in _FULL_SCALES if high <= scale), None)
+    full = next((scale for scale in FULL_SCALES if high <= scale), None)
     if full and low >= 0 and (high - low >= full / 2 or high == low):
         return 0.0, float(full)
     return low, high if high > low else low + 1

@@ -1,38 +1,82 @@
-"""The one resize and grey conversion, shared by training, prediction and serving."""
+"""Stretching images to a model's size: bilinear, with anti-aliasing."""
 
+import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-import tensorflow as tf
+from PIL import Image
+from scipy.sparse import csr_array
 
-from ...training.augment import LUMA
-from ..stores import Images, batches, on_disk
+from .pixels import Pixels, as_pillow
 
-Tensor = Any
+LUMA = (0.299, 0.587, 0.114)
+
+_BAND_PIXELS = 2**20
 
 
-def resize(images: Tensor, size: Sequence[int]) -> Tensor:
-    """Stretch to (height, width): bilinear, with anti-aliasing. The result is float32."""
-    with tf.device("CPU"):
-        return tf.image.resize(images, size, "bilinear", antialias=True)
+@functools.lru_cache(maxsize=64)
+def _weights(source: int, target: int) -> csr_array:
+    """In float32 and in this order, results equal `tf.image.resize(antialias=True)` to the bit."""
+    one = np.float32(1)
+    step = one / (np.float32(target) / np.float32(source))
+    centres = (np.arange(target, dtype="float32") + 0.5) * step
+    distances = np.arange(source, dtype="float32") + 0.5 - centres[:, None]
+    weights = np.maximum(0, 1 - np.abs(distances * (one / max(step, one))))
+    return csr_array(weights * (one / weights.cumsum(axis=1)[:, -1:]))
+
+
+def _along(values: np.ndarray, axis: int, target: int) -> np.ndarray:
+    moved = np.moveaxis(values, axis, 0).astype("float32", order="C")
+    flat = _weights(len(moved), target) @ moved.reshape(len(moved), -1)
+    return np.moveaxis(flat.reshape(target, *moved.shape[1:]), 0, axis)
+
+
+def resize(images: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    """Stretch (..., height, width, channels) in float32."""
+    return _along(_along(images, -3, size[0]), -2, size[1])
+
+
+def shrink(pixels: Pixels, size: Sequence[int], in_bytes: bool, square: bool) -> np.ndarray:
+    """One image at a size. It is converted in bands, so that no second copy of it is made.
+
+    Args:
+        pixels: The image.
+        size: (height, width).
+        in_bytes: Leave 8-bit images to Pillow, which is faster and rounds after each axis.
+        square: Keep only the central square.
+    """
+    (height, width), top, left = pixels.size, 0, 0
+    if square:
+        side = min(height, width)
+        height, width, top, left = side, side, (height - side) // 2, (width - side) // 2
+    elif in_bytes and pixels.tone is None and isinstance(pixels.values, Image.Image):
+        return _in_pillow(pixels.values, size)
+    bottom, right = top + height, left + width
+    if in_bytes and pixels.part(0, 1, 0, 1).dtype == np.uint8:
+        step = max(1, _BAND_PIXELS // width)
+        rows = (
+            pixels.part(y, min(y + step, bottom), left, right) for y in range(top, bottom, step)
+        )
+        narrow = [_in_pillow(as_pillow(band), (len(band), size[1])) for band in rows]
+        return _in_pillow(as_pillow(np.concatenate(narrow)), size)
+    step = max(1, _BAND_PIXELS // height)
+    columns = (pixels.part(top, bottom, x, min(x + step, right)) for x in range(left, right, step))
+    return _along(np.hstack([_along(band, 0, size[0]) for band in columns]), 1, size[1])
+
+
+def _in_pillow(image: Image.Image, size: Sequence[int]) -> np.ndarray:
+    small = image.resize((size[1], size[0]), Image.Resampling.BILINEAR)
+    return np.frombuffer(small.tobytes(), "uint8").reshape(size[0], size[1], -1)
+
+
+def to_bytes(values: np.ndarray) -> np.ndarray:
+    return values if values.dtype == np.uint8 else np.rint(np.clip(values, 0, 255)).astype("uint8")
 
 
 def with_channels(images: np.ndarray, channels: int) -> np.ndarray:
+    """uint8 grey or RGB images as the other, if need be."""
     if images.shape[-1] == channels:
         return images
     if channels == 3:
         return images.repeat(3, axis=-1)
-    return images @ np.array(LUMA, "float32")[:, None]
-
-
-def to_bytes(values: np.ndarray) -> np.ndarray:
-    return np.rint(np.clip(values, 0, 255)).astype("uint8")
-
-
-def conform(images: Images, shape: Sequence[int]) -> Images:
-    """The images at another (height, width, channels), treated as files of them would be."""
-    if tuple(images.shape[1:]) == tuple(shape):
-        return images
-    resized = (to_bytes(np.asarray(resize(batch, shape[:2]))) for batch in batches(images, 64))
-    return on_disk((to_bytes(with_channels(batch, shape[2])) for batch in resized), tuple(shape))
+    return to_bytes(images @ np.array(LUMA, "float32")[:, None])

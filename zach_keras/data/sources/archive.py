@@ -8,7 +8,7 @@ import dataclasses
 import math
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -16,8 +16,10 @@ import numpy as np
 
 from ...errors import InputError
 from ..dataset import SPLITS, Dataset, Split
+from ..pixel_arrays import image_layout, pixel_scale, scale_note
 from ..stores import BATCH_BYTES, Store
-from .arrays import image_layout, pixel_scale, read_labels
+from .arrays import read_labels
+from .cells import as_text
 
 
 @contextlib.contextmanager
@@ -87,7 +89,9 @@ def _small_array(path: Path, key: str) -> np.ndarray:
         return np.lib.format.read_array(file, allow_pickle=False)
 
 
-def read_archive(path: Path, checksum: str, multi_label: bool = False) -> Dataset:
+def read_archive(
+    path: Path, checksum: str, names: Sequence[str] = (), multi_label: bool = False
+) -> Dataset:
     """Open `{train,val,test}_{images,labels}`, and `class_names` if it is there."""
     with _opened(path) as archive:
         keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
@@ -99,8 +103,12 @@ def read_archive(path: Path, checksum: str, multi_label: bool = False) -> Datase
             "Each split needs SPLIT_images and SPLIT_labels, where SPLIT is train, val or test."
         )
     stores = {split: ArchiveImages(path, f"{split}_images") for split in present}
+    if "class_names" in keys:
+        names = list(map(as_text, _small_array(path, "class_names").ravel()))
     labels, class_names = read_labels(
-        {f"{split}_labels": _small_array(path, f"{split}_labels") for split in present}, multi_label
+        {f"{split}_labels": _small_array(path, f"{split}_labels") for split in present},
+        names,
+        multi_label,
     )
     for split, store in stores.items():
         if len(store) != len(labels[f"{split}_labels"]):
@@ -114,16 +122,13 @@ def read_archive(path: Path, checksum: str, multi_label: bool = False) -> Datase
     if len({store.shape[1:] for store in stores.values()}) > 1:
         sizes = ", ".join(f"{store.key} {store.shape[1:]}" for store in stores.values())
         raise InputError(f"The splits of {path} differ in image size: {sizes}.")
+    scale = 1.0
     if any(store.stored_dtype != np.uint8 for store in stores.values()):
         scale = pixel_scale({store.key: store.stored() for store in stores.values()})
         for store in stores.values():
             store.layout = dataclasses.replace(store.layout, scale=scale)
-    if "class_names" in keys:
-        given = tuple(_small_array(path, "class_names").astype(str).ravel().tolist())
-        numbered = class_names == tuple(map(str, range(len(class_names))))
-        if numbered and (len(given) < len(class_names) or len(set(given)) < len(given)):
-            raise InputError(f"class_names in {path} needs {len(class_names)} different names.")
-        class_names = given if numbered else class_names
     splits = {split: Split(store, labels[f"{split}_labels"]) for split, store in stores.items()}
     train, val, test = map(splits.get, SPLITS)
-    return Dataset(path.stem, class_names, checksum, train, val, test)
+    return Dataset(
+        path.stem, class_names, checksum, train, val, test, notes=tuple(scale_note(scale))
+    )

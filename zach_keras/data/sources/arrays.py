@@ -1,89 +1,28 @@
-"""Checks and conversions for images and labels that arrive as arrays."""
+"""Images and labels that are arrays in memory."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from ...errors import InputError
-
-
-@dataclasses.dataclass(frozen=True)
-class Layout:
-    """How a stored array becomes uint8 (count, height, width, channels)."""
-
-    shape: tuple[int, ...]
-    channels_first: bool = False
-    scale: float = 1.0
-
-    def convert(self, images: np.ndarray) -> np.ndarray:
-        if self.channels_first:
-            images = images.transpose(0, 2, 3, 1)
-        if images.dtype != np.uint8 or self.scale != 1:
-            images = np.rint(images.astype("float32") * self.scale).astype("uint8")
-        return np.ascontiguousarray(images).reshape(-1, *self.shape[1:])
-
-
-def image_layout(name: str, shape: tuple[int, ...], dtype: np.dtype) -> Layout:
-    """Read the axes of an image array from its shape, or refuse it by name."""
-    if dtype.kind not in "buif":
-        raise InputError(f"{name} holds {dtype} values. Store pixels as uint8.")
-    if len(shape) not in (3, 4) or 0 in shape[1:]:
-        hint = " It looks like a 3D set; only 2D images are supported." if len(shape) > 4 else ""
-        raise InputError(
-            f"{name} has shape {shape}, not (count, height, width) or "
-            f"(count, height, width, channels).{hint}"
-        )
-    if len(shape) == 3:
-        return Layout((*shape, 1))
-    if shape[3] in (1, 3):
-        return Layout(shape)
-    if shape[1] in (1, 3):
-        return Layout((shape[0], shape[2], shape[3], shape[1]), channels_first=True)
-    raise InputError(
-        f"{name} has shape {shape}: 3D volumes, or images with neither 1 nor 3 channels. "
-        "Only 2D grey or RGB images are supported."
-    )
-
-
-def pixel_scale(arrays: Mapping[str, Iterable[np.ndarray]]) -> float:
-    """One factor for all splits that brings pixels to 0-255: floats within 0-1 get 255."""
-    highest: dict[str, float] = {}
-    fractional = True
-    for name, chunks in arrays.items():
-        for chunk in chunks:
-            low, high = float(chunk.min()), float(chunk.max())
-            if not np.isfinite([low, high]).all():
-                raise InputError(f"{name} holds NaN or infinite pixels. Repair those images.")
-            if low < 0 or high > 255:
-                raise InputError(
-                    f"{name} has pixels from {low:g} to {high:g}. "
-                    "Store raw pixels as 0-255, or as floats from 0 to 1."
-                )
-            highest[name] = max(high, highest.get(name, 0))
-            fractional &= chunk.dtype.kind in "bf"
-    unit = [name for name, high in highest.items() if 0 < high <= 1]
-    wide = [name for name, high in highest.items() if high > 1]
-    if unit and wide:
-        raise InputError(
-            f"{unit[0]} runs from 0 to 1 but {wide[0]} goes up to {highest[wide[0]]:g}. "
-            "Store every split on one scale."
-        )
-    if fractional and wide and max(highest.values()) < 16:
-        raise InputError(
-            f"{wide[0]} holds floats up to {highest[wide[0]]:g}, which is neither a 0-1 nor a "
-            "0-255 scale. Rescale the pixels to one of those."
-        )
-    return 255.0 if fractional and not wide else 1.0
+from ..dataset import SPLITS, Dataset, Split, check_labels, content_checksum
+from ..pixel_arrays import as_array, as_images
+from .cells import as_text
 
 
 def read_labels(
-    arrays: Mapping[str, np.ndarray], multi_label: bool = False
+    arrays: Mapping[str, np.ndarray], names: Sequence[str] = (), multi_label: bool = False
 ) -> tuple[dict[str, np.ndarray], tuple[str, ...]]:
     """Turn the label arrays of all splits into class indices, and name the classes.
 
-    Takes whole numbers from 0, text, or one-hot rows. If any row has no mark or several, all stay
-    as indicator rows: the set is multi-label.
+    Args:
+        arrays: Whole numbers, text, or one-hot rows. If any row has no mark or several, all stay
+            as indicator rows: the set is multi-label.
+        names: For numbers: one for each from 0, or one for each that occurs, in order. By default
+            a class is named by its number.
+        multi_label: Keep indicator rows, even if they are one-hot.
     """
     flat = {}
     for name, labels in arrays.items():
@@ -96,26 +35,83 @@ def read_labels(
         raise InputError(f"{', '.join(flat)} are not all in one form. Store class indices in each.")
     first = next(iter(flat.values()))
     if first.dtype.kind in "US" and first.ndim == 1:
-        texts = {name: labels.astype(str) for name, labels in flat.items()}
-        names = np.unique(np.concatenate(list(texts.values())))
-        if any(not name.strip() for name in names):
+        texts = {name: np.array(list(map(as_text, labels)), str) for name, labels in flat.items()}
+        found = np.unique(np.concatenate(list(texts.values())))
+        if "" in found:
             raise InputError(f"{', '.join(flat)}: some labels are blank. Label every image.")
-        return {n: np.searchsorted(names, t) for n, t in texts.items()}, tuple(names.tolist())
+        return {n: np.searchsorted(found, t) for n, t in texts.items()}, tuple(found.tolist())
     for name, labels in flat.items():
-        if first.dtype.kind in "US" or not _are_indices(labels, 1 if first.ndim == 2 else 99_999):
-            raise InputError(
-                f"{name} must hold class indices (whole numbers from 0), one-hot rows or text."
-            )
-    indices = {name: labels.astype("int64") for name, labels in flat.items()}
+        whole = (
+            first.dtype.kind not in "US" and np.isfinite(labels).all() and not (labels % 1).any()
+        )
+        if not whole or (first.ndim == 2 and not np.isin(labels, (0, 1)).all()):
+            raise InputError(f"{name} must hold whole numbers, one-hot rows or text, and no NaN.")
+    numbers = {name: labels.astype("int64") for name, labels in flat.items()}
     if first.ndim == 1:
-        count = 1 + max(int(labels.max(initial=0)) for labels in indices.values())
+        values = np.unique(np.concatenate(list(numbers.values())))
+        if len(values) and values[0] >= 0 and values[-1] < len(names):
+            values = np.arange(len(names))
+        numbers = {name: np.searchsorted(values, labels) for name, labels in numbers.items()}
     else:
-        count = first.shape[1]
-        if not multi_label and all((rows.sum(axis=1) == 1).all() for rows in indices.values()):
-            indices = {name: rows.argmax(axis=1) for name, rows in indices.items()}
-    return indices, tuple(str(index) for index in range(count))
+        values = np.arange(first.shape[1])
+        if not multi_label and all((rows.sum(axis=1) == 1).all() for rows in numbers.values()):
+            numbers = {name: rows.argmax(axis=1) for name, rows in numbers.items()}
+    if len(names) and (len(names) != len(values) or len(set(names)) < len(names)):
+        raise InputError(
+            f"The labels hold {len(values)} classes, from {values[0]} to {values[-1]}, so "
+            f"class_names needs {len(values)} different names, not: {', '.join(names)}."
+        )
+    return numbers, tuple(names) or tuple(map(str, values))
 
 
-def _are_indices(labels: np.ndarray, highest: int) -> bool:
-    values = labels.astype("float64")
-    return bool(((values >= 0) & (values <= highest) & (values == np.floor(values))).all())
+def _is_pair(source: Any) -> bool:
+    return isinstance(source, tuple | list) and len(source) == 2
+
+
+def _pairs(source: Any) -> dict[str, Any]:
+    if isinstance(source, Mapping) and source and set(source) <= set(SPLITS):
+        pairs = dict(source)
+    elif isinstance(source, tuple) and all(isinstance(p, tuple) and _is_pair(p) for p in source):
+        pairs = dict(zip(SPLITS if len(source) == 3 else ("train", "test"), source, strict=False))
+    else:
+        pairs = {"train": source}
+    if not pairs or not all(map(_is_pair, pairs.values())):
+        raise InputError(
+            f"Cannot read data from a {type(source).__name__}. "
+            "Give a name, a path, a DataFrame, or (images, labels)."
+        )
+    return pairs
+
+
+def _label_array(labels: Any) -> np.ndarray:
+    values = as_array("The labels", labels)
+    if values.dtype == object:  # As pandas holds text, and numbers with gaps.
+        values = np.array(list(map(as_text, values.ravel())), str).reshape(values.shape)
+    return values
+
+
+def load_arrays(source: Any, known: Sequence[str] = ()) -> Dataset:
+    """Read a `Split`, `(images, labels)`, or such pairs by split, in a dictionary or a tuple.
+
+    Numbers index the `known` classes, unless those are named by numbers themselves.
+    """
+    if isinstance(source, Split) and known:
+        check_labels(source.labels, known)
+        return Dataset("arrays", tuple(known), content_checksum(source), source)
+    if isinstance(source, Split):
+        found = load_arrays((source.images, source.labels))
+        return found.with_splits(lambda split: dataclasses.replace(source, labels=split.labels))
+    pairs = _pairs(source)
+    images, notes = as_images({f"The {name} image array": pair[0] for name, pair in pairs.items()})
+    given = {f"The {name} label array": _label_array(pair[1]) for name, pair in pairs.items()}
+    numbered = all(labels.dtype.kind not in "US" for labels in given.values())
+    indexed = known if numbered and not any(name.lstrip("-").isdecimal() for name in known) else ()
+    labels, names = read_labels(given, indexed)
+    if indexed:
+        notes.append(f"The labels' numbers were taken to stand for, in order: {', '.join(known)}.")
+    if len({values.shape[1:] for values in images.values()}) > 1:
+        raise InputError("The splits differ in image size. Give them all one size.")
+    splits = dict(zip(pairs, map(Split, images.values(), labels.values()), strict=True))
+    train, val, test = map(splits.get, SPLITS)
+    checksum = content_checksum(train, val, test, class_names=names)
+    return Dataset("arrays", names, checksum, train, val, test, notes=tuple(notes))

@@ -1,126 +1,122 @@
-"""Finding image files, and reading their classes and splits from folder names."""
+"""Labels, splits and patients from the names of folders."""
 
-import dataclasses
+import collections
 import os
-import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from ...errors import InputError
-from ...files import PathLike
-from ..decoding import dicom
-from ..decoding import plain as formats
-from ..decoding.files import listed
-
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-
-_LITTER = (".ds_store", "thumbs.db", ".ipynb_checkpoints")
+from ...errors import InputError, arg, listed
+from . import layout
+from .cells import SUFFIXES, checked_encoding
+from .labels import clean
+from .listing import TABLE_OPTIONS, Item, Listing, Reading, split_named
+from .walk import images_below, left_out
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class Item:
-    """One labelled file. `name` is its path as the user knows it: relative, with slashes."""
-
-    path: Path
-    name: str
-    label: str
-    split: str = "train"
-    group: str | None = None
-
-
-def clean(text: str) -> str:
-    """Text as it is compared: macOS stores accents apart from their letters."""
-    return unicodedata.normalize("NFC", text.strip())
-
-
-def _walk(folder: Path, parents: tuple[Path, ...] = ()) -> Iterator[Path]:
-    real = folder.resolve()
-    if real in parents:  # A link back to a folder that holds this one.
-        return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if entry.name.lower() in _LITTER or entry.name.startswith("._"):
-            continue
-        if entry.is_dir():
-            yield from _walk(folder / entry.name, (*parents, real))
-        else:
-            yield folder / entry.name
-
-
-def _sort_files(root: Path) -> tuple[list[Path], list[Path]]:
-    """The images under a folder, and the other files."""
-    images: list[Path] = []
-    others: list[Path] = []
-    for path in _walk(root):
-        hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
-        wanted = not hidden and (path.suffix.lower() in formats.SUFFIXES or dicom.is_dicom(path))
-        (images if wanted else others).append(path)
-    return images, others
-
-
-def _left_out(paths: Sequence[Path], why: str) -> list[str]:
-    files = "1 file" if len(paths) == 1 else f"{len(paths)} files"
-    return [listed(f"Left out {files}: {why}.", paths, 10)] if paths else []
-
-
-_NOT_IMAGES = "hidden, or not PNG, JPEG, TIFF, BMP, WebP or DICOM"
-
-
-def find_images(sources: Sequence[PathLike]) -> tuple[list[Path], list[str]]:
-    """The given files and the images under the given folders, with notes on what was left out."""
-    images, others = [], []
-    for source in map(Path, sources):
-        found, rest = _sort_files(source) if source.is_dir() else ([source], [])
-        images += found
-        others += rest
-    if not images:
-        raise InputError(f"There are no images in {', '.join(map(str, sources))}.")
-    return images, _left_out(others, _NOT_IMAGES)
-
-
-def _split_folders(parts: Sequence[tuple[str, ...]]) -> dict[str, str]:
-    """The top folders that are splits. One called "test" that holds images itself is a class."""
-    tops = sorted({path[0] for path in parts if len(path) > 1})
-    named = {top: SPLIT_NAMES[top.lower()] for top in tops if top.lower() in SPLIT_NAMES}
-    nested = {top for top in named if any(p[0] == top and len(p) > 2 for p in parts)}
-    if named and not nested and len(named) == len(tops):
-        raise InputError(f"{', '.join(named)} must each hold one folder a class, not images.")
-    if not nested or not ("train" in {named[top] for top in nested} or len(named) == len(tops)):
-        return {}
-    if len(set(named.values())) < len(named):
-        raise InputError(f"Two of the folders {', '.join(named)} name one split. Merge them.")
-    return named
-
-
-def list_folder(root: Path) -> tuple[list[Item], list[str]]:
-    """Read `CLASS/...` or `SPLIT/CLASS/...`. Deeper folders belong to their class."""
-    images, others = _sort_files(root)
-    parts = [path.relative_to(root).parts for path in images]
-    splits = _split_folders(parts)
-    items, loose = [], []
-    for path, names in zip(images, parts, strict=True):
-        if len(names) < 2 + bool(splits) or (splits and names[0] not in splits):
-            loose.append(path)
-        else:
-            label, split = clean(names[bool(splits)]), splits.get(names[0], "train")
-            items.append(Item(path, "/".join(names), label, split))
-    if not items:
-        found = f"{len(loose)} images outside any class folder" if loose else "no images"
-        raise InputError(
-            f"{root} holds {found}. Put each class in a folder of its own, "
-            "or give a CSV file with the columns path and label."
+def list_folder(root: Path, reading: Reading, known: Sequence[str] = ()) -> Listing:
+    """List the images below a folder. Folders deeper than the layout belong to their class."""
+    reading.refuse(TABLE_OPTIONS, "a folder")
+    images, others, notes = images_below(str(root))
+    by_folder = collections.defaultdict(list)
+    for item in images:
+        by_folder[item.name.rpartition("/")[0]].append(item)
+    encoding = checked_encoding(reading.encoding or "utf-8")
+    parts = {
+        folder: tuple(_text(name, encoding) for name in folder.split("/") if name)
+        for folder in by_folder
+    }
+    counts: collections.Counter[tuple[str, ...]] = collections.Counter()
+    for folder, items in by_folder.items():
+        counts[parts[folder]] += len(items)
+    if reading.layout:
+        roles = layout.parse(reading.layout)
+    else:
+        roles = layout.infer(counts, known, root) if images else []
+        while roles and roles[-1] == layout.ANY:
+            roles.pop()
+    splits = _splits(counts, roles, root) if "split" in roles and "class" in roles else {}
+    loose = []
+    for folder, items in by_folder.items():
+        levels = dict(zip(roles, parts[folder], strict=False))
+        levels.pop(layout.ANY, None)
+        label, patient = levels.pop("class", ""), levels.pop("patient", "")
+        split = splits.get(levels.pop("split", "")) if splits else "train"
+        if not label or not split:
+            loose += items
+        for item in items if label and split else ():
+            item.label, item.split, item.patient, item.columns = label, split, patient, levels
+    if not (kept := [item for item in images if item.label]):
+        raise _no_classes(root, len(images), others, reading)
+    inferred = {"layout": "/".join(roles)}
+    if "patient" in roles:
+        inferred["patient key"] = "the folders' names"
+    notes += left_out(loose, f"outside the layout {inferred['layout']}")
+    notes += _layout_notes(counts, roles, reading)
+    if any(name.encode(errors="ignore").decode() != name for name in by_folder) and (
+        not reading.encoding
+    ):
+        notes.append(
+            "Some folder names are not UTF-8, and are shown with escapes. "
+            f"Give their encoding, as in {arg('encoding', 'cp1252')}."
         )
-    notes = _left_out(others, _NOT_IMAGES) + _left_out(loose, "not in a class folder")
-    used = {names[: 1 + bool(splits)] for names in parts}
-    parents = [root / top for top in splits] or [root]
-    if empty := [
-        path
-        for parent in parents
-        for path in sorted(parent.iterdir())
-        if path.is_dir() and path.name[0] != "." and path.relative_to(root).parts not in used
-    ]:
-        notes.append(listed(f"Left out {len(empty)} folders without images.", empty, 10))
-    return items, notes
+    return Listing(kept, inferred, notes)
+
+
+def _text(name: str, encoding: str) -> str:
+    """A name that is not Unicode arrives as surrogates, which no file or page can hold."""
+    if name.encode(errors="ignore").decode() != name:
+        name = os.fsencode(name).decode(encoding, "backslashreplace")
+    return clean(name)
+
+
+def _splits(counts: layout.Folders, roles: Sequence[str], root: Path) -> dict[str, str]:
+    level = roles.index("split")
+    names = sorted({parts[level] for parts in counts if len(parts) > level})
+    splits = {name: split for name in names if (split := split_named(name))}
+    if not splits:
+        raise InputError(f"The folders {', '.join(names[:6])} are not train, val and test.")
+    above = {parts[:level] for parts in counts}
+    if (
+        "fold" in roles[:level]
+        and len({parts[roles.index("fold")] for parts in above if parts}) > 1
+    ):
+        raise InputError(
+            f"Each fold in {root} has splits of its own, so an image that one trains on, another "
+            f"tests on. Give one fold's folder, such as {root.joinpath(*max(above))}."
+        )
+    for parent in above:
+        siblings = {p[level] for p in counts if p[:level] == parent and p[level:]} & set(splits)
+        if len({splits[name] for name in siblings}) < len(siblings):
+            shown = ", ".join(sorted(siblings))
+            raise InputError(f"Two of the folders {shown} name one split. Merge them, or move one.")
+    if level > roles.index("class") and "train" not in splits.values():
+        splits[""] = "train"  # A class's own images, beside its test folder.
+    return splits
+
+
+def _layout_notes(counts: layout.Folders, roles: Sequence[str], reading: Reading) -> list[str]:
+    if reading.layout:
+        return []
+    pattern, notes = "/".join(roles), []
+    if pattern not in ("class", "split/class"):
+        notes.append(f"The folders were read as {pattern}. If not, give {arg('layout')}.")
+    deeper = sorted({"/".join(parts) for parts in counts if len(parts) > len(roles)})
+    pooled = len({parts[len(roles)] for parts in counts if len(parts) > len(roles)}) > 1
+    if pooled and "patient" not in roles and not reading.group_by:
+        heading = (
+            "Subfolders were pooled into their class. If each is a patient, "
+            f"give {arg('layout', pattern + '/patient')}."
+        )
+        notes.append(listed(heading, deeper, 5))
+    return notes
+
+
+def _no_classes(root: Path, images: int, others: Sequence[Item], reading: Reading) -> InputError:
+    if images and reading.layout:
+        return InputError(f"No image in {root} lies as deep as {arg('layout', reading.layout)}.")
+    tables = [item.path for item in others if item.path.lower().endswith(SUFFIXES)]
+    example = f", such as {tables[0]}" if tables else " with the columns path and label"
+    found = f"{images} images outside any class folder" if images else "no images"
+    return InputError(
+        f"{root} holds {found}. Put each class in a folder of its own, or give a table{example}."
+    )

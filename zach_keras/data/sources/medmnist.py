@@ -11,8 +11,9 @@ import numpy as np
 from ...errors import InputError
 from ...files import PathLike, checksum
 from ..dataset import SPLITS, Dataset, Split, content_checksum
+from ..pixel_arrays import image_layout
 from .archive import read_archive
-from .arrays import image_layout, read_labels
+from .arrays import read_labels
 from .download import download
 
 BASE_URL = "https://zenodo.org/records/10519652/files"
@@ -79,9 +80,8 @@ def load_official(name: str, size: int = 28, data_dir: PathLike | None = None) -
 
 def _official(path: Path, entry: Entry, md5: str) -> Dataset:
     return dataclasses.replace(
-        read_archive(path, f"md5:{md5}", entry.multi_label),
+        read_archive(path, f"md5:{md5}", entry.class_names, entry.multi_label),
         name=entry.name,
-        class_names=entry.class_names,
         official=True,
         licence=entry.licence,
     )
@@ -107,8 +107,10 @@ def load_objects(*objects: Any) -> Dataset:
         raise InputError(f"{first.flag} is a 3D set. Only 2D images are supported.")
     if len({item.flag for item in objects}) > 1 or len({o.split for o in objects}) < len(objects):
         raise InputError("Give medmnist objects of one data set, one for each split.")
+    names = tuple(name for _, name in sorted(first.info["label"].items(), key=lambda p: int(p[0])))
     labels, _ = read_labels(
         {item.split: np.asarray(item.labels) for item in objects},
+        names,
         first.info["task"].startswith("multi-label"),
     )
     splits = {}
@@ -127,6 +129,5 @@ def load_objects(*objects: Any) -> Dataset:
         if same and stored.official:
             return stored
         splits = {**dict(stored.splits()), **splits}
-    names = tuple(name for _, name in sorted(first.info["label"].items(), key=lambda p: int(p[0])))
     train, val, test = map(splits.get, SPLITS)
     return Dataset(first.flag, names, content_checksum(train, val, test), train, val, test)

@@ -14,13 +14,13 @@ from pathlib import Path
 
 import numpy as np
 import scipy.io
-from PIL import Image
 
 from ...errors import InputError
 from ...files import PathLike, checksum
 from ..dataset import SPLITS, Dataset, Split
-from ..decoding.plain import check_size
-from ..decoding.resize import resize, to_bytes
+from ..decoding import plain
+from ..decoding.resize import to_bytes, with_channels
+from ..decoding.rule import Decoding
 from ..stores import DiskImages
 from .download import download
 
@@ -44,14 +44,14 @@ def _members(path: Path) -> Iterator[tuple[str, bytes]]:
         raise InputError(f"{path} is damaged ({error}). Delete it to fetch it again.") from error
 
 
+def _rule(size: int) -> Decoding:
+    return Decoding((size, size, 3), square=True)
+
+
 def _photo(content: bytes, size: int) -> np.ndarray:
-    """The central square of a photograph, as a batch of one."""
-    with Image.open(io.BytesIO(content), formats=["JPEG", "PNG"]) as image:
-        height, width = check_size(image.height, image.width)
-        pixels = np.asarray(image.convert("RGB"))
-    side = min(height, width)
-    square = pixels[(height - side) // 2 :, (width - side) // 2 :][:side, :side]
-    return to_bytes(np.asarray(resize(square[None], (size, size))))
+    """A photograph as a batch of one, read as `predict` will read it."""
+    small = _rule(size).shrink(plain.read_pixels(io.BytesIO(content)))
+    return with_channels(to_bytes(small), 3)[None]
 
 
 def _cifar(paths: Sequence[Path], label_bytes: int, names_file: str) -> Read:
@@ -169,4 +169,5 @@ def load_official(name: str, size: int | None = None, data_dir: PathLike | None 
     names, splits = source.read([folder / file for file in source.files], size or source.size)
     train, val, test = map(splits.get, SPLITS)
     md5 = next(iter(source.files.values()))
-    return Dataset(name, tuple(names), f"md5:{md5}", train, val, test, official=True)
+    rule = _rule(size or source.size).as_dict() if source.size > 32 else None
+    return Dataset(name, tuple(names), f"md5:{md5}", train, val, test, True, decoding=rule)

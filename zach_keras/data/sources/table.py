@@ -1,127 +1,242 @@
-"""CSV files of paths and labels, as spreadsheets save them. Every cell stays text."""
+"""Images and labels from a CSV file, a workbook or a DataFrame. Every cell stays text."""
 
-import codecs
-import csv
-import io
+import collections
+import itertools
 import os
-import re
-import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ...errors import InputError
-from ..decoding.files import listed
-from .folder import SPLIT_NAMES, Item, clean
+import pandas as pd
 
-SUFFIXES = (".csv", ".tsv", ".txt")
-
-PATH_HEADERS = ("path", "filepath", "imagepath", "file", "filename", "image", "imagename", "img")
-LABEL_HEADERS = ("label", "labels", "class", "classname", "category", "diagnosis", "target")
+from ...errors import InputError, arg, counted, listed
+from . import cells
+from .cells import Row, Sheet
+from .columns import LABEL, PATH, PATIENT, Columns, header_key, mark
+from .listing import Item, Listing, Reading, split_named
+from .locate import Locator
 
 _HEADER_SEARCH_ROWS = 50
 
-Row = tuple[int, list[str]]
+Found = tuple[tuple[int, int], str, Row, Iterator[Row]]
 
 
-def _key(header: str) -> str:
-    return re.sub(r"[\s_-]+", "", header).casefold()
-
-
-def _text(path: Path) -> str:
-    data = path.read_bytes()
-    try:
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return data.decode("utf-16")
-        if data[:200].count(0) > len(data[:200]) // 4:
-            return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le")
-        try:
-            return data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            return data.decode("cp1252")
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8."
-        ) from error
-
-
-def _rows(path: Path, text: str, delimiter: str) -> list[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    try:
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from error
-    return [(line, cells) for line, cells in rows if any(cells)]
-
-
-def _table(path: Path, wanted: Sequence[Sequence[str]]) -> tuple[list[str], list[Row]]:
-    """The first row that names every wanted column, under any delimiter, and the rows below."""
-    text = _text(path)
-    for delimiter in ",;\t|":
-        rows = _rows(path, text, delimiter)
-        for index, (_, cells) in enumerate(rows[:_HEADER_SEARCH_ROWS]):
-            if all(set(map(_key, cells)) & set(names) for names in wanted):
-                return cells, rows[index + 1 :]
-    first = next((line for line in text.splitlines() if line.strip()), None)
-    raise InputError(
-        f"{path} needs a header row with the columns {' and '.join(n[0] for n in wanted)}. "
-        + (f"It starts with {first[:100]!r}. " if first else "It is empty. ")
-        + "Name other columns with --path-column and --label-column."
-    )
-
-
-def _column(path: Path, header: Sequence[str], names: Sequence[str]) -> int | None:
-    """The column with the first of these names, or else the only one with any of them."""
-    keys = list(map(_key, header))
-    found = [i for i, key in enumerate(keys) if key == names[0]]
-    found = found or [i for i, key in enumerate(keys) if key in names]
-    if len(found) > 1:
-        raise InputError(
-            f"{path} has several columns that could be the {names[0]}: "
-            f"{', '.join(header[i] for i in found)}. Rename all but one."
-        )
-    return found[0] if found else None
-
-
-def _locate(folder: Path, name: str) -> Path:
-    spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
-    return next((folder / s for s in spellings if os.path.exists(folder / s)), folder / name)
-
-
-def list_csv(
-    path: Path,
-    path_column: str | None = None,
-    label_column: str | None = None,
-    group_column: str | None = None,
-) -> list[Item]:
-    """Read paths (relative to the file) and labels, with `split` and group columns if present."""
+def _header(sheet: Sheet, reading: Reading) -> Found | None:
+    """The likeliest header, ranked by the names that it has and then by its width."""
     wanted = [
-        [_key(path_column)] if path_column else PATH_HEADERS,
-        [_key(label_column)] if label_column else LABEL_HEADERS,
+        {header_key(given)} if given else set(itertools.chain(*usual))
+        for given, usual in ((reading.path_column, PATH), (reading.label_column, LABEL))
     ]
-    header, rows = _table(path, wanted)
-    wanted += [["split"], [_key(group_column)] if group_column else ["\0"]]
-    columns = [_column(path, header, names) for names in wanted]
-    width = max(index for index, name in enumerate(header) if name) + 1
-    items, faults = [], []
-    for line, cells in rows:
-        if cells[:width] == header[:width]:  # The header again, from files that were joined.
-            continue
-        padded = cells + [""] * width
-        name, label, split, group = (None if i is None else padded[i] for i in columns)
-        blank = [header[i] for i in columns if i is not None and not padded[i]]
-        if any(cells[len(header) :]):
-            faults.append(f"line {line} has more cells than the header; quote those with commas")
-        elif blank or not name or not label:
-            faults.append(f"line {line} has a blank {' and '.join(blank)}: {name or label or ''}")
-        elif any("\n" in cell or "\r" in cell or "\0" in cell for cell in (name, label)):
-            faults.append(f"line {line} ends a cell that spans lines; check its quotes")
-        elif split and split.lower() not in SPLIT_NAMES:
-            faults.append(f"line {line} has the split {split!r}, not train, val or test")
-        else:
-            name, split = name.replace("\\", "/"), SPLIT_NAMES[(split or "train").lower()]
-            items.append(Item(_locate(path.parent, name), name, clean(label), split, group))
+    top = list(itertools.islice(sheet.rows, _HEADER_SEARCH_ROWS))
+    widths = collections.Counter(sum(map(bool, row.cells)) for row in top)
+    usual_width = max(widths, key=lambda width: (widths[width], width), default=0)
+
+    def rank(row: Row) -> tuple[int, int]:
+        keys, width = set(map(header_key, row.cells)), sum(map(bool, row.cells))
+        named = sum(bool(keys & names) for names in wanted)
+        return named * (named == 2 or width >= min(usual_width, 2)), min(width, usual_width)
+
+    if not top:
+        return None
+    index = max(range(len(top)), key=lambda index: rank(top[index]))
+    return rank(top[index]), sheet.name, top[index], itertools.chain(top[index + 1 :], sheet.rows)
+
+
+def _open(
+    source: Path | pd.DataFrame, name: str, reading: Reading, listing: Listing
+) -> tuple[Row, list[Row]]:
+    """The header and the rows below it."""
+    if isinstance(source, pd.DataFrame):
+        rows = cells.frame_sheet(source).rows
+        return next(rows), [row for row in rows if any(row.cells)]
+    if source.suffix.lower() in cells.WORKBOOKS:
+        sheets = cells.workbook_sheets(source, reading)
+    else:
+        reading.refuse(["sheet"], "a CSV file")
+        text, encoding = cells.read_text(source, reading.encoding)
+        sheets = cells.csv_sheets(text, source)
+        if not encoding.startswith("utf") and not text.isascii():
+            listing.inferred["encoding"] = encoding
+            fix = f" If any letter looks wrong, give {arg('encoding')}."
+            listing.notes.append(
+                f"The table was read as {encoding}.{'' if reading.encoding else fix}"
+            )
+    if not (found := list(filter(None, (_header(sheet, reading) for sheet in sheets)))):
+        raise InputError(f"{name} needs a header row with the columns path and label. It is empty.")
+    rank, title, header, rows = max(found, key=lambda item: item[0])
+    if title:
+        listing.inferred["sheet"] = title
+        if len(rivals := [item for item in found if item[0][0] == rank[0]]) > 1:
+            return _joined(rivals, name)
+        if others := [item[1] for item in found if item[1] != title]:
+            listing.notes.append(f"Only the sheet {title!r} was read, not: {', '.join(others)}.")
+    return header, list(rows)
+
+
+def _joined(sheets: Sequence[Found], name: str) -> tuple[Row, list[Row]]:
+    """Sheets with one header, each named after a split, as one table."""
+    header, titles = sheets[0][2], [title for _, title, _, _ in sheets]
+    if not all(map(split_named, titles)) or any(item[2].cells != header.cells for item in sheets):
+        raise InputError(
+            f"{name} has several sheets that could list the images: {', '.join(titles)}. "
+            f"Choose one with {arg('sheet')}."
+        )
+    rows = [Row(row.number, [title, *row.cells]) for _, title, _, some in sheets for row in some]
+    return Row(header.number, ["sheet", *header.cells]), rows
+
+
+def list_table(source: Path | pd.DataFrame, reading: Reading, labelled: bool = True) -> Listing:
+    """List a table's rows. Unless `labelled`, only their images are looked for."""
+    reading.refuse(["layout"], "a table")
+    name = str(source) if isinstance(source, Path) else "The DataFrame"
+    folder = source.parent if isinstance(source, Path) else ""
+    root = os.path.expanduser(reading.image_root or folder) or "."
+    if not os.path.isdir(root):
+        raise InputError(f"{arg('image_root')} must be a folder, and {root} is not one.")
+    listing, locator = Listing(), Locator(root, confined=bool(reading.image_root))
+    header, rows = _open(source, name, reading, listing)
+    if any("." in cell and locator.direct(cell) for cell in header.cells):
+        raise InputError(f"{name} starts with an image. Add a header row, such as path,label.")
+    # The header again, from files that were joined.
+    rows = [row for row in rows if row.cells != header.cells]
+    if not rows:
+        raise InputError(f"{name} has no rows below its header.")
+    width = len(header.cells)
+    padded = ((row.cells + [""] * width)[:width] for row in rows)
+    table = Columns(name, header.cells, list(map(list, zip(*padded, strict=True))), reading)
+    path = table.path(locator)
+    listing.inferred["path column"] = table.header[path]
+    ids = [cell.replace("\\", "/") for cell in table.cells[path]]
+    listing.items = [Item("", name) for name in ids]
+    faults = {
+        index: fault
+        for index, row in enumerate([header, *rows], -1)
+        if (fault := _row_fault(row, width, path, locator))
+    }
+    unlabelled = _label(table, path, listing, faults) if labelled else set()
+    blank = {row: table.header[path] for row, cell in enumerate(ids) if not cell}
+    if labelled:
+        blank |= dict.fromkeys(unlabelled, listing.inferred.get("label column", "label"))
+    skipped = {row: f"has a blank {what}: {ids[row]}" for row, what in blank.items()}
+    if not reading.skip_bad:
+        faults = skipped | faults
+    elif skipped:
+        lines = [f"line {rows[row].number} {fault}" for row, fault in sorted(skipped.items())]
+        listing.notes.append(
+            listed(f"Skipped {counted(len(lines), 'row')} with blanks.", lines, 10)
+        )
     if faults:
-        raise InputError(listed(f"{path} has {len(faults)} rows to correct or remove.", faults))
-    if not items:
-        raise InputError(f"{path} has no rows below its header.")
-    return items
+        fix = f" {arg('skip_bad', True)} leaves out those with blanks." if skipped else ""
+        lines = [
+            f"line {(header if n < 0 else rows[n]).number} {faults[n]}" for n in sorted(faults)
+        ]
+        heading = f"{name} has {counted(len(lines), 'row')} to correct or remove.{fix}"
+        raise InputError(listed(heading, lines, 50))
+    listing.items = [item for row, item in enumerate(listing.items) if row not in blank]
+    if not listing.items:
+        raise InputError(f"{name} has no row with both an image and a label.")
+    _find_files(listing, locator, name)
+    return listing
+
+
+def _row_fault(row: Row, width: int, path: int, locator: Locator) -> str | None:
+    """A cell may span lines, but not lines that name images: those are rows that it swallowed."""
+    own = row.cells[path : path + 1]
+    for line in row.lines:
+        named = line[path : path + 1]
+        if named != own and any(named) and locator.find(named[0].replace("\\", "/")):
+            return "opens quotes that swallow the rows below it; close or remove them"
+    if any(row.cells[width:]):
+        return "has more cells than the header; quote those with commas"
+    return None
+
+
+def _label(table: Columns, path: int, listing: Listing, faults: dict[int, str]) -> set[int]:
+    """Give each item its label, split, patient and other cells. Return the rows without a label."""
+    reading, inferred, items = table.reading, listing.inferred, listing.items
+    labels = table.named_labels()
+    split, read_split = table.split([path, *labels]) or (None, split_named)
+    patient = table.patient([path, split, *labels])
+    if not labels:
+        labels = table.remaining_labels([path, split, patient, *_patient_columns(table)])
+        shown = ", ".join(table.header[column] for column in labels)
+        listing.notes.append(
+            f"The labels were taken from: {shown}. If not, give {arg('label_column')}."
+        )
+    names = [table.header[column] for column in labels]
+    inferred["label columns" if labels[1:] else "label column"] = ", ".join(names)
+    if patient is not None:
+        inferred["patient key"] = f"the column {table.header[patient]}"
+    if split is not None:
+        inferred["split column"] = table.header[split]
+        sides = {cell: read_split(cell) for cell in set(table.cells[split])}
+        if not reading.split_column and header_key(table.header[split]) != "split":
+            listing.notes.append(
+                f"The splits were taken from the column {table.header[split]!r}. "
+                f"{arg('split_column', 'none')} draws new ones."
+            )
+    used = {path, split, *labels}
+    kept = {h: table.cells[i] for i, h in enumerate(table.header) if h and i not in used}
+    for row, item in enumerate(items):
+        found = [table.cells[column][row] for column in labels]
+        item.label, fault = _one_hot(found, names) if labels[1:] else (found[0], None)
+        item.patient = "" if patient is None else table.cells[patient][row]
+        item.columns = {name: column[row] for name, column in kept.items()}
+        if split is not None:
+            item.split = sides[cell := table.cells[split][row]] or ""
+            if not item.split and item.label and item.name:
+                fix = arg("split_column", "none")
+                fault = f"has the split {cell!r}, not train, val or test; {fix} ignores splits"
+        if any(character in item.name + item.label for character in "\n\r\0"):
+            fault = "starts a cell that spans lines; check its quotes"
+        if fault:
+            faults.setdefault(row, fault)
+    return {row for row, item in enumerate(items) if not item.label and row not in faults}
+
+
+def _patient_columns(table: Columns) -> list[int]:
+    return [column for name in itertools.chain(*PATIENT) for column in table.lookup(name)]
+
+
+def _one_hot(found: Sequence[str], names: Sequence[str]) -> tuple[str, str | None]:
+    marks = list(map(mark, found))
+    if None in marks:
+        return "", f"has {found[marks.index(None)]!r} under {names[marks.index(None)]}, not 0 or 1"
+    if len(marked := list(itertools.compress(names, marks))) > 1:
+        return "", f"is multi-label ({' and '.join(marked)}), and a model takes one class an image"
+    return "".join(marked), None
+
+
+def _find_files(listing: Listing, locator: Locator, source: str) -> None:
+    searched, unclear, lost = [], [], 0
+    owners: dict[str, Item] = {}
+    for item in listing.items:
+        direct = locator.direct(item.name)
+        found = [direct] if direct else locator.find(item.name)
+        item.path = found[0] if found else os.path.join(locator.root, item.name)
+        first = owners.setdefault(item.path, item)
+        lost += not found
+        if found[1:]:
+            unclear.append(f"{item.name}: {', '.join(found[:4])}")
+        elif first.name.casefold() != item.name.casefold():
+            unclear.append(f"{first.name} and {item.name}: both are {item.path}")
+        elif found and not direct:
+            searched.append(item)
+    root = arg("image_root")
+    if unclear:
+        heading = (
+            f"{source} has {counted(len(unclear), 'id')} that do not name one file each. Write "
+            f"their folders and suffixes in the table, or give the one right folder with {root}."
+        )
+        raise InputError(listed(heading, unclear, 10))
+    if lost == len(listing.items):
+        raise InputError(
+            f"All images of {source} are missing below {locator.root}, such as "
+            f"{listing.items[0].name}. Give their folder with {root}, or another column than "
+            f"{listing.inferred['path column']!r} with {arg('path_column')}."
+        )
+    listing.inferred["image root"] = locator.root
+    if searched:
+        folder = os.path.commonpath([os.path.dirname(item.path) for item in searched])
+        listing.inferred["image root"] = folder or "."
+        heading = f"Found by name, since the table has no path that exists here: {counted(len(searched), 'image')}."
+        listing.notes.append(listed(heading, [f"{i.name} is {i.path}" for i in searched], 3))

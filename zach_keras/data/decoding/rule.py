@@ -1,0 +1,128 @@
+"""The rule that turns images into a model's input, and what shows that an image does not fit it."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
+
+import numpy as np
+
+from ...errors import InputError, counted, listed
+from ..stores import Images, batches, on_disk
+from .intensity import Window
+from .pixels import Pixels
+from .resize import resize, shrink, to_bytes, with_channels
+
+REVISION = 2
+"""1 shrinks in float32. 2 shrinks 8-bit images in bytes, and hides DICOM's padding."""
+
+_FLAT = 2
+_FAR_SPREAD = 3
+_FAR_MEAN = 32
+
+
+class Levels(TypedDict):
+    """The lowest and the highest, over training images, of an image's mean and its deviation."""
+
+    mean: list[float]
+    spread: list[float]
+
+
+@dataclasses.dataclass(frozen=True)
+class Decoding:
+    """How files become a model's input. It is stored with the model, and never changes for it.
+
+    Attributes:
+        shape: (height, width, channels).
+        window: The values of deep images that become 0 and 255. None gives each its own.
+        revision: See `REVISION`.
+        square: Keep the central square of an image, instead of stretching all of it.
+        deep: Whether the training files had more than 8 bits; None if mixed or unknown.
+    """
+
+    shape: tuple[int, ...]
+    window: Window | None = None
+    revision: int = 1
+    square: bool = False
+    deep: bool | None = None
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any] | None, shape: Sequence[int]) -> "Decoding":
+        fields = {**(stored or {}), "shape": tuple(shape)}
+        if fields.get("revision", 1) > REVISION:
+            raise InputError("This model reads images by a newer rule. Upgrade zach-keras.")
+        if window := fields.get("window"):
+            fields = {"deep": True, **fields, "window": tuple(window)}
+        return cls(**fields)
+
+    def as_dict(self) -> dict[str, Any]:
+        lists = {"shape": list(self.shape), "window": self.window and list(self.window)}
+        return {**dataclasses.asdict(self), **lists}
+
+    def shrink(self, pixels: Pixels) -> np.ndarray:
+        return shrink(pixels, self.shape[:2], self.revision > 1, self.square)
+
+    def conform(self, images: Images) -> Images:
+        """8-bit images at this shape, treated as files of them would be."""
+        if tuple(images.shape[1:]) == self.shape:
+            return images
+        if images.shape[-1] != self.shape[2] and {images.shape[-1], self.shape[2]} != {1, 3}:
+            raise InputError(f"The images have {images.shape[-1]} channels, not {self.shape[2]}.")
+
+        def convert(batch: np.ndarray) -> np.ndarray:
+            if self.revision == 1 and not self.square:
+                batch = resize(batch, self.shape[:2])
+            else:
+                batch = np.stack([self.shrink(Pixels(image, "array")) for image in batch])
+            return with_channels(to_bytes(batch), self.shape[2])
+
+        return on_disk(map(convert, batches(images, 64)), self.shape)
+
+
+def conform(images: Images, shape: Sequence[int]) -> Images:
+    """Arrays at another (height, width, channels)."""
+    return Decoding(tuple(shape)).conform(images)
+
+
+def _measured(images: Images) -> np.ndarray:
+    """The mean and the deviation of each image."""
+    rows = (batch.reshape(len(batch), -1).astype("float32") for batch in batches(images, 64))
+    return np.concatenate([np.c_[row.mean(axis=1), row.std(axis=1)] for row in rows])
+
+
+def levels_of(images: Images) -> Levels:
+    mean, spread = np.percentile(_measured(images), [1, 99], axis=0).T.astype(float).round(1)
+    return {"mean": mean.tolist(), "spread": spread.tolist()}
+
+
+def is_flat(images: np.ndarray) -> np.ndarray:
+    """For each uint8 image, whether it is all one colour."""
+    rows = images.reshape(len(images), images.shape[1], -1)
+    flat = np.ptp(rows, axis=1).max(axis=1) <= _FLAT
+    flat[flat] = np.ptp(images[flat, 0], axis=1).max(axis=1) <= _FLAT
+    return flat
+
+
+def flat_rows(images: Images) -> np.ndarray:
+    return np.flatnonzero(np.concatenate(list(map(is_flat, batches(images)))))
+
+
+def flat_note(names: Sequence[object]) -> list[str]:
+    heading = (
+        f"All one colour once decoded, so nothing can be seen: {counted(len(names), 'image')}."
+    )
+    return [listed(heading, names, 10)] if len(names) else []
+
+
+def range_note(images: Images, names: Sequence[object], trained: Levels | None) -> list[str]:
+    """Report images whose brightness or contrast is far from that of all the training images."""
+    if trained is None:
+        return []
+    mean, spread = _measured(images).T
+    (darkest, brightest), (dullest, harshest) = trained["mean"], trained["spread"]
+    far = (mean < max(darkest - _FAR_MEAN, darkest / _FAR_SPREAD)) | (mean > brightest + _FAR_MEAN)
+    far |= (spread < dullest / _FAR_SPREAD) | (spread > harshest * _FAR_SPREAD + 1)
+    heading = (
+        "Far from the range of brightness or contrast that the model was trained on, so its "
+        f"answer is not to be trusted: {counted(int(far.sum()), 'image')}."
+    )
+    return [listed(heading, [names[row] for row in np.flatnonzero(far)], 10)] if far.any() else []

@@ -1,0 +1,185 @@
+"""Which column of a table is the image, the label, the split or the patient."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+from ...errors import InputError, arg
+from .labels import spelling_key
+from .listing import Reading, is_none, split_named, words
+from .locate import Locator
+
+
+def _tiers(*tiers: str) -> list[list[str]]:
+    return [tier.split() for tier in tiers]
+
+
+# A name in an earlier tier wins. Two columns in one tier are an error.
+PATH = _tiers(
+    "path",
+    "filepath imagepath file filename image imagename img",
+    "imageid imgid imgpath imgname imagefile imagefilename imageindex fname paths files images",
+)
+LABEL = _tiers(
+    "label",
+    "labels class classname category diagnosis target",
+    "dx finding findings findinglabels classlabel groundtruth grade y",
+)
+PATIENT = _tiers(
+    "patientid",
+    "patient patid ptid pid patientno patientnr patientnumber patientnum patientcode idpatient mrn",
+    "subjectid subject participantid participant personid patientname",
+    "caseid case lesionid",
+)
+_SPLIT = {"set", "subset", "partition", "dataset", "fold", "phase", "usage", "splits", "datasplit"}
+
+_MARKS = {
+    **dict.fromkeys(("1", "true", "yes", "y", "x"), True),
+    **dict.fromkeys(("0", "false", "no", "n", ""), False),
+}
+_SAMPLED_ROWS = 40
+
+
+def header_key(header: str) -> str:
+    return "".join(words(header)) or header
+
+
+def mark(cell: str) -> bool | None:
+    """A cell of a yes-or-no column, or None if it is neither."""
+    return _MARKS.get(cell if cell in _MARKS else spelling_key(cell))
+
+
+@dataclasses.dataclass
+class Columns:
+    """A table's cells by column, and the choices among them."""
+
+    source: str
+    header: list[str]
+    cells: list[list[str]]
+    reading: Reading
+
+    def _listing(self, columns: Sequence[int] | None = None) -> str:
+        names = self.header if columns is None else [self.header[i] for i in columns]
+        return ", ".join(filter(None, names[:40]))
+
+    def lookup(self, name: str) -> list[int]:
+        exact = [i for i, header in enumerate(self.header) if header == name]
+        return exact or [i for i, h in enumerate(self.header) if header_key(h) == header_key(name)]
+
+    def _only(self, found: Sequence[int], option: str) -> int | None:
+        if len({tuple(self.cells[i]) for i in found}) > 1:
+            role = option.removesuffix("_column").replace("group_by", "patient")
+            raise InputError(
+                f"{self.source} has several columns that could be the {role}: "
+                f"{self._listing(found)}. Choose one with {arg(option)}."
+            )
+        return found[0] if found else None
+
+    def given(self, name: str, option: str) -> int:
+        if (found := self._only(self.lookup(name), option)) is None:
+            raise InputError(
+                f"{self.source} has no column {name!r} for {arg(option)}. "
+                f"Its header row has: {self._listing()}."
+            )
+        return found
+
+    def usual(self, tiers: list[list[str]], option: str, taken: Sequence[int | None]) -> int | None:
+        keys = {i: header_key(h) for i, h in enumerate(self.header) if i not in taken}
+        found = ([i for i, key in keys.items() if key in tier] for tier in tiers)
+        return self._only(next(filter(None, found), []), option)
+
+    def path(self, locator: Locator) -> int:
+        if self.reading.path_column:
+            return self.given(self.reading.path_column, "path_column")
+        if (usual := self.usual(PATH, "path_column", ())) is not None:
+            return usual
+
+        def names_files(cells: list[str]) -> bool:
+            sample = cells[:: max(1, len(cells) // _SAMPLED_ROWS)]
+            found = {cell for cell in sample if cell and locator.find(cell.replace("\\", "/"))}
+            return len(found) > 0.8 * len(sample)
+
+        found = [i for i, cells in enumerate(self.cells) if self.header[i] and names_files(cells)]
+        if (column := self._only(found, "path_column")) is None:
+            raise InputError(
+                f"{self.source} needs a header row with a column of paths or image ids, and none "
+                f"of these names files below {locator.root}: {self._listing()}. Name it with "
+                f"{arg('path_column')}, and the images' folder with {arg('image_root')}."
+            )
+        return column
+
+    def split(self, taken: Sequence[int | None]) -> tuple[int, Callable[[str], str | None]] | None:
+        """The column, and how to read a cell of it."""
+        if is_none(name := self.reading.split_column):
+            return None
+        column: int | None
+        if name or self.lookup("split"):
+            column = self.given(name or "split", "split_column")
+        else:
+            found = [i for i in range(len(self.header)) if i not in taken and self._holds_splits(i)]
+            column = self._only(found, "split_column")
+        if column is None:
+            return None
+        if (side := self._flagged_side(column)) is None:
+            return column, split_named
+        sides: dict[bool | None, str] = {True: side, False: "test" if side == "train" else "train"}
+        return column, lambda cell: sides.get(mark(cell)) if cell else None
+
+    def _flagged_side(self, column: int) -> str | None:
+        """The split that a yes-or-no column such as `is_valid` marks."""
+        flags = all(mark(cell) is not None for cell in set(self.cells[column]))
+        return split_named(self.header[column]) if flags else None
+
+    def _holds_splits(self, column: int) -> bool:
+        cells, parts = self.cells[column], words(self.header[column])
+        if side := self._flagged_side(column):
+            # A column called "test" may be a laboratory's, and "is_valid" a check of quality.
+            rare = sum(map(bool, map(mark, cells))) < len(cells) / 2
+            return len(set(cells)) > 1 and (side == "train" or (parts[0] == "is" and rare))
+        distinct = set(filter(None, cells))
+        named = {cell: split_named(cell) for cell in distinct} if len(distinct) <= 12 else {}
+        most = sum(bool(named.get(cell)) for cell in cells) > len(cells) / 2
+        both = "train" in named.values() and len(set(named.values()) - {None}) > 1
+        return both or (most and "".join(parts) in _SPLIT)
+
+    def patient(self, taken: Sequence[int | None]) -> int | None:
+        if name := self.reading.group_by:
+            return self.given(name, "group_by") if self.lookup(name) and not is_none(name) else None
+        return self.usual(PATIENT, "group_by", taken)
+
+    def named_labels(self) -> list[int]:
+        """The label column or the one-hot columns, if the user or a usual name says which."""
+        one, several = self.reading.label_column, self.reading.label_columns
+        if one and several:
+            raise InputError(f"Give {arg('label_column')} or {arg('label_columns')}, not both.")
+        if several:
+            names = several.split(",") if isinstance(several, str) else map(str, several)
+            columns = list(dict.fromkeys(self.given(n.strip(), "label_columns") for n in names))
+            if len(columns) < 2:
+                raise InputError(
+                    f"{arg('label_columns')} takes a one-hot column for each class. "
+                    f"For one column, use {arg('label_column')}."
+                )
+            return columns
+        found = self.given(one, "label_column") if one else self.usual(LABEL, "label_column", ())
+        return [] if found is None else [found]
+
+    def remaining_labels(self, taken: Sequence[int | None]) -> list[int]:
+        """The only column that is left, or the yes-or-no columns if they are one-hot."""
+        free = [i for i, name in enumerate(self.header) if name and i not in taken]
+        distinct = {i: set(self.cells[i]) for i in free}
+        if len(free) == 1 and len(distinct[free[0]]) <= max(2, len(self.cells[0]) / 2):
+            return free
+        flags = [i for i in free if all(mark(cell) is not None for cell in distinct[i])]
+        flags = [i for i in flags if any(distinct[i])]
+        marks = [sum(map(bool, map(mark, row))) for row in zip(*(self.cells[i] for i in flags))]  # noqa: B905
+        if len(flags) > 1 and max(marks) == 1 and marks.count(1) >= 0.9 * len(marks):
+            return flags
+        few = [i for i in free if 1 < len(distinct[i] - {""}) <= 20]
+        several = (
+            " Its yes-or-no columns are not one-hot: it may be multi-label." if flags[1:] else ""
+        )
+        raise InputError(
+            f"{self.source} does not say which column is the label.{several} Name it with "
+            f"{arg('label_column')}, or one-hot columns with {arg('label_columns')}. "
+            f"It could be: {self._listing(few or free) or 'none, as there is no other column'}."
+        )

@@ -1,0 +1,114 @@
+"""From labels as they were typed to classes."""
+
+import collections
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+
+from ...errors import InputError, arg, counted, listed
+from .listing import Reading
+
+_LOOK_ALIKES = str.maketrans("\u2018\u2019`\u201c\u201d\u2010\u2013\u2014\u2212", "'''\"\"----")
+_MISSING = {"na", "n/a", "#n/a", "nan", "null", "?", "-", "unknown", "unlabelled", "unlabeled"}
+_MISSING |= {"-1", "#ref!", "#value!", "#name?", "#div/0!"}
+
+
+def clean(text: str) -> str:
+    """Text without what cannot be seen. macOS stores accents apart from their letters."""
+    return unicodedata.normalize("NFC", re.sub("[\u200b\u2060\ufeff\xad]", "", text).strip())
+
+
+def spelling_key(text: str) -> str:
+    """Equal for spellings that differ as Excel or a keyboard makes them. `01` is not `1`."""
+    text = unicodedata.normalize("NFKC", clean(text)).translate(_LOOK_ALIKES).casefold()
+    text = re.sub(r"(?<=[^\W\d])[\s_-]+(?=\w)", " ", " ".join(text.removeprefix("'").split()))
+    if number := re.fullmatch(r"(-?(?:0|[1-9]\d*))[.,](\d*?)0*", text):
+        return f"{number[1]}.{number[2]}".rstrip(".")
+    return text
+
+
+def _requests(reading: Reading) -> dict[str, str | None]:
+    """What the user asked for: a new name for each label, or None to leave it out."""
+    renames, ignored = reading.rename_label or {}, reading.ignore_label
+    if not isinstance(renames, Mapping):
+        texts = [renames] if isinstance(renames, str) else list(renames)
+        renames = {text.rpartition("=")[0]: text.rpartition("=")[2] for text in texts}
+    if not all(clean(str(old)) and clean(str(new)) for old, new in renames.items()):
+        raise InputError(f"{arg('rename_label')} takes OLD=NEW, with neither blank.")
+    ignored = [ignored] if isinstance(ignored, str | int) else ignored or ()
+    return {
+        **{clean(str(old)): clean(str(new)) for old, new in renames.items()},
+        **{clean(str(label)): None for label in ignored},
+    }
+
+
+def _finder(names: Iterable[str]) -> Mapping[str, str]:
+    return {spelling_key(name): name for name in names}
+
+
+def classes_for(
+    counts: Mapping[str, int], reading: Reading, known: Sequence[str] = ()
+) -> tuple[dict[str, str | None], list[str]]:
+    """The class of each spelling, or None if it is left out, and notes on what was done.
+
+    Args:
+        counts: The number of images with each spelling.
+        reading: For the labels to ignore and to rename.
+        known: A model's classes. Their spelling wins.
+    """
+    requests, notes = _requests(reading), []
+    asked = _finder(requests)
+    present = _finder(counts)
+    if absent := [label for label in requests if spelling_key(label) not in present]:
+        option = arg("ignore_label" if requests[absent[0]] is None else "rename_label")
+        shown = ", ".join(map(repr, list(counts)[:30]))
+        notes.append(f"{option} names {absent[0]!r}, which no image has. The labels are {shown}.")
+    fixed = [*filter(None, requests.values()), *known]
+    # Otherwise the most common spelling names the class, and the shortest that of a number.
+    by_rank = sorted(counts, key=lambda s: (len(s) * s[-1:].isdigit(), -counts[s], s), reverse=True)
+    chosen = _finder([*by_rank, *fixed])
+    classes: dict[str, str | None] = {}
+    merged = collections.defaultdict(list)
+    for spelling, count in counts.items():
+        key = spelling_key(spelling)
+        if (request := spelling if spelling in requests else asked.get(key)) is not None:
+            classes[spelling] = new = requests[request]
+            done = f"Renamed {spelling!r} to {new!r}" if new else f"Left out the label {spelling!r}"
+            notes.append(f"{done}: {counted(count, 'image')}.")
+            continue
+        classes[spelling] = spelling if spelling in fixed else chosen[key]
+        if classes[spelling] != spelling:
+            merged[chosen[key]].append(repr(spelling))
+    for name, others in merged.items():
+        notes.append(f"Read as the label {name!r}, spelled another way: {', '.join(others)}.")
+    for name in dict.fromkeys(classes.values()):
+        if name and name.casefold() in _MISSING and name not in fixed:
+            notes.append(
+                f"{name!r} is a class here. If it means that the label is missing, leave it out "
+                f"with {arg('ignore_label', name)}."
+            )
+    if not any(classes.values()):
+        raise InputError(f"{arg('ignore_label')} leaves no images.")
+    return classes, notes
+
+
+def refuse_joined_findings(classes: Sequence[str], source: object) -> None:
+    """Raise if some labels are lists of others, such as `Edema|Mass` beside `Mass`."""
+    single = set(map(spelling_key, classes))
+    piped = collections.Counter(spelling_key(part) for name in classes for part in name.split("|"))
+
+    def is_joined(name: str) -> bool:
+        if "|" in name:
+            return any(piped[spelling_key(part)] > 1 for part in name.split("|"))
+        pieces = (re.split(pattern, name.strip("[]")) for pattern in ("[;,+/&]| and ", r"\s"))
+        parts = ({spelling_key(part.strip(" '\"")) for part in some} for some in pieces)
+        is_list = bool(re.fullmatch(r"\[.+,.+\]", name))
+        return is_list or any(len(some) > 1 and some <= single for some in parts)
+
+    if joined := list(filter(is_joined, classes)):
+        heading = (
+            f"{source} is multi-label: some labels join several findings, and a model takes one "
+            f"class an image. Leave them out with {arg('ignore_label')}, or give each a name of "
+            f"its own with {arg('rename_label')}."
+        )
+        raise InputError(listed(heading, joined, 10))

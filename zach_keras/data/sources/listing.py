@@ -1,0 +1,131 @@
+"""What a user may say about their data, and what a source makes of it."""
+
+import dataclasses
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ...errors import InputError, arg
+from ...files import PathLike
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """How to read data. What is left out is inferred, and reported.
+
+    Attributes:
+        group_by: What names the patient: a column; "dicom" for DICOM's patient ID; a regular
+            expression whose first group, or whole match, is searched in the relative path; or
+            "none". Default: a patient column, level of folders or DICOM ID, if there is one.
+        skip_bad: Leave out missing, empty and broken images, and rows without a label.
+        intensity: The window of deep images: "auto", "shared" or "per-image".
+        path_column: A table's column of paths or image ids.
+        label_column: Its column of labels.
+        label_columns: Its one-hot columns, each named after its class.
+        split_column: Its column of train, val and test; or "none".
+        sheet: The sheet of a workbook.
+        image_root: The folder below which a table's images are. Default: the table's own.
+        layout: What each level of folders is, such as "patient/class".
+        encoding: Of a CSV file, and of folder names that are not UTF-8.
+        ignore_label: One or several labels whose images are left out.
+        rename_label: A mapping from old to new labels, or texts of the form "OLD=NEW".
+        verbose: Show progress.
+    """
+
+    group_by: str | None = None
+    skip_bad: bool = False
+    intensity: str = "auto"
+    path_column: str | None = None
+    label_column: str | None = None
+    label_columns: str | Iterable[str] | None = None
+    split_column: str | None = None
+    sheet: str | None = None
+    image_root: PathLike | None = None
+    layout: str | None = None
+    encoding: str | None = None
+    ignore_label: str | int | Iterable[str | int] | None = None
+    rename_label: str | Iterable[str] | Mapping[Any, Any] | None = None
+    verbose: bool = False
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Reading":
+        names = [field.name for field in dataclasses.fields(cls)]
+        for name in options.keys() - names:
+            close = difflib.get_close_matches(name, names, 1)
+            hint = f"Did you mean {close[0]}?" if close else f"There are: {', '.join(names)}."
+            raise InputError(f"There is no argument {name}. {hint}")
+        return cls(**options)
+
+    def refuse(self, names: Iterable[str], source: str) -> None:
+        """An option that cannot apply is an error: the user expects it to do something."""
+        for name in names:
+            if getattr(self, name) and not is_none(getattr(self, name)):
+                raise InputError(f"{arg(name)} does not apply to {source}. Leave it out.")
+
+
+TABLE_OPTIONS = ("path_column", "label_column", "label_columns", "split_column", "sheet", "image_root")  # fmt: skip
+
+
+def is_none(option: object) -> bool:
+    return isinstance(option, str) and option.lower() == "none"
+
+
+@dataclasses.dataclass(slots=True)
+class Item:
+    """One file.
+
+    Attributes:
+        path: Where it is.
+        name: As the user knows it: a relative path with slashes, or a table's id.
+        patient: Blank if unknown.
+        columns: The other cells of its row, or its other levels of folders.
+    """
+
+    path: str
+    name: str
+    label: str = ""
+    split: str = "train"
+    patient: str = ""
+    columns: dict[str, str] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass
+class Listing:
+    """Files, how they were understood, and what the user should be told.
+
+    Attributes:
+        inferred: Such as {"label column": "diagnosis"}.
+    """
+
+    items: list[Item] = dataclasses.field(default_factory=list)
+    inferred: dict[str, str] = dataclasses.field(default_factory=dict)
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+
+def understood(inferred: Mapping[str, str]) -> str:
+    return "; ".join(f"{name}: {value}" for name, value in inferred.items())
+
+
+def words(text: str) -> list[str]:
+    """The words and numbers of a name, in lower case: "TrainSet_2" has train, set and 2."""
+    return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
+
+
+_SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev", "tune", "tuning"), "val"),
+    **dict.fromkeys(("test", "testing", "holdout", "heldout", "eval", "evaluation"), "test"),
+}
+_SPLIT = re.compile(
+    rf"({'|'.join(_SPLIT_WORDS)})(sets?|data|dataset|images?|imgs?|split|dir|folder)?"
+)
+
+
+def split_named(text: str) -> str | None:
+    """The split that a name such as "Valid", "training_set" or "seg_test" stands for."""
+    parts = words(re.sub(r"(?i)(h[oe]ld)[ _-]out", r"\1out", text))
+    found = {_SPLIT_WORDS[match[1]] for match in map(_SPLIT.fullmatch, parts) if match}
+    if found == {"train", "val"}:
+        return "train"
+    return found.pop() if len(found) == 1 else None

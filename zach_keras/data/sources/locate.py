@@ -1,0 +1,100 @@
+"""From what a table says about an image to its file."""
+
+import collections
+import functools
+import os
+import re
+import unicodedata
+
+from ..decoding import formats
+from .walk import companions, is_hidden, walk
+
+
+def _fold(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+def _stem(name: str) -> str:
+    """Without an image's suffix. An id may hold dots of its own."""
+    stem, suffix = os.path.splitext(name)
+    return stem if suffix in formats.SUFFIXES or suffix in formats.dicom.SUFFIXES else name
+
+
+def _number(stem: str) -> str:
+    """A spreadsheet writes 007 as 7, and pandas as 7.0."""
+    match = re.fullmatch(r"0*(\d+)(\.0+)?", stem)
+    return match[1] if match else stem
+
+
+_KEYS = (
+    lambda name: name,
+    _stem,
+    lambda name: os.path.splitext(name)[0],
+    lambda name: _number(_stem(name)),
+)
+"""Ever looser views of a file's name. An id is compared under the first two and the last."""
+
+
+class Locator:
+    """Finds files by path, or else by name or stem, in any case, anywhere below a root.
+
+    Args:
+        root: The folder.
+        confined: Search the root even for an absolute path that exists outside it.
+    """
+
+    def __init__(self, root: str, confined: bool = False) -> None:
+        self.root, self._confined = root, confined
+
+    def direct(self, name: str) -> str | None:
+        path = os.path.join(self.root, name)
+        if self._confined and not os.path.abspath(path).startswith(os.path.abspath(self.root)):
+            return path if not os.path.isabs(name) and os.path.isfile(path) else None
+        return path if os.path.isfile(path) else None
+
+    @functools.cached_property
+    def _files(self) -> dict[str, list[str]]:
+        """The parts of each relative path, by the path."""
+        names = [item.name for item in walk(self.root) if not is_hidden(item.name)]
+        return {name: _fold(name).split("/") for name in names if not name.endswith("/")}
+
+    @functools.cached_property
+    def _companions(self) -> set[str]:
+        return companions(list(self._files))
+
+    @functools.cached_property
+    def _folders(self) -> set[str]:
+        return {part for parts in self._files.values() for part in parts[:-1]}
+
+    @functools.cached_property
+    def _indexes(self) -> list[dict[str, list[str]]]:
+        indexes: list[dict[str, list[str]]] = [collections.defaultdict(list) for _ in _KEYS]
+        for name, parts in self._files.items():
+            for index, key in zip(indexes, _KEYS, strict=True):
+                index[key(parts[-1])].append(name)
+        return indexes
+
+    def find(self, name: str) -> list[str]:
+        """The files that a cell could mean: none, one, or several that fit equally well."""
+        if path := self.direct(name):
+            return [path]
+        *folders, last = _fold(name).split("/")
+        folders = [folder for folder in folders if folder not in ("", ".", "..")]
+        wanted = (last, _stem(last), _stem(last), _number(_stem(last)))
+        for index, key in zip(self._indexes, wanted, strict=True):
+            if found := self._best(index.get(key, []), folders):
+                return found
+        return []
+
+    def _best(self, names: list[str], folders: list[str]) -> list[str]:
+        """The images that share most of their last folders with the cell."""
+        fits = collections.defaultdict(list)
+        for name in names:
+            own = self._files[name][:-1]
+            shared = len(os.path.commonprefix([own[::-1], folders[::-1]]))
+            # "a/1.png" is missing, and not "b/1.png", if there is a folder called a.
+            elsewhere = folders and not shared and folders[-1] in self._folders
+            extra = not shared and name in self._companions
+            if not (elsewhere or extra) and formats.is_image(path := os.path.join(self.root, name)):
+                fits[shared].append(path)
+        return list({os.path.realpath(p): p for p in fits[max(fits)]}.values()) if fits else []

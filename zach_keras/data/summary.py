@@ -1,0 +1,201 @@
+"""What was understood of a data set, and what in it could mislead a model or a reader."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import scipy.stats
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.tree import DecisionTreeClassifier
+
+from ..errors import counted, listed
+from .copies import Copies
+from .dataset import Dataset
+from .decoding.files import FileFacts
+from .decoding.rule import flat_note, flat_rows
+from .sources.listing import understood
+
+_SHORTCUTS: dict[str, Callable[[FileFacts], Any]] = {
+    "size": lambda facts: (facts.height, facts.width, facts.height / facts.width),
+    "file format": lambda facts: facts.format,
+    "bit depth": lambda facts: facts.bits,
+}
+_SHORTCUT_LEAD = 0.3
+"""The share of the way from chance to a perfect score at which a shortcut is reported."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Inspection:
+    """A data set as it was read. `str` gives the summary that the commands print."""
+
+    dataset: Dataset
+
+    @functools.cached_property
+    def counts(self) -> dict[str, list[int]]:
+        """By split, the number of images of each class."""
+        return {
+            name: np.bincount(split.labels, minlength=self.dataset.num_classes).tolist()
+            for name, split in self.dataset.splits()
+        }
+
+    @property
+    def classes(self) -> dict[str, int]:
+        totals = map(sum, zip(*self.counts.values(), strict=True))
+        return dict(zip(self.dataset.class_names, totals, strict=True))
+
+    @property
+    def splits(self) -> dict[str, int]:
+        return {name: sum(counts) for name, counts in self.counts.items()}
+
+    @functools.cached_property
+    def patients_by_split(self) -> dict[str, set[str]]:
+        splits = self.dataset.splits()
+        return {name: set(map(str, s.groups)) for name, s in splits if s.groups is not None}
+
+    @property
+    def patients(self) -> int | None:
+        return len(set().union(*self.patients_by_split.values())) or None
+
+    @functools.cached_property
+    def found_copies(self) -> Copies:
+        return Copies.find(dict(self.dataset.splits()))
+
+    @property
+    def copies(self) -> list[list[str]]:
+        """Groups of paths."""
+        found = self.found_copies
+        return [list(map(found.name_of, members)) for members in found.groups()]
+
+    @functools.cached_property
+    def _files(self) -> list[FileFacts]:
+        return [f for _, s in self.dataset.splits() if s.files is not None for f in s.files]
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The number of files of each width x height, the most common first."""
+        return dict(
+            collections.Counter(f"{f.width} x {f.height}" for f in self._files).most_common()
+        )
+
+    @property
+    def formats(self) -> dict[str, int]:
+        return dict(
+            collections.Counter(f"{f.bits}-bit {f.format}" for f in self._files).most_common()
+        )
+
+    @functools.cached_property
+    def notes(self) -> tuple[str, ...]:
+        names = self.dataset.class_names
+        found = (self._flat(), self._shared_patients(), self._absent(), self._shortcuts())
+        own = (note for notes in found for note in notes)
+        return (*self.dataset.notes, *own, *self.found_copies.notes(names))
+
+    def _flat(self) -> list[str]:
+        """Among arrays. Flat files are reported as they are decoded."""
+        splits = [(name, split) for name, split in self.dataset.splits() if split.files is None]
+        return flat_note([f"{name} row {n}" for name, s in splits for n in flat_rows(s.images)])
+
+    def _shared_patients(self) -> Iterator[str]:
+        sides = collections.defaultdict(list)
+        for name, patients in self.patients_by_split.items():
+            for patient in patients:
+                sides[patient].append(name)
+        if shared := sorted(f"{p}: {' and '.join(w)}" for p, w in sides.items() if len(w) > 1):
+            heading = (
+                f"Warning: the given splits share {counted(len(shared), 'patient')} of "
+                f"{len(sides)}, which flatters the scores. Keep each patient in one split."
+            )
+            yield listed(heading, shared, 10)
+
+    def _absent(self) -> Iterator[str]:
+        for split, counts in self.counts.items():
+            if absent := [n for n, count in zip(self.classes, counts, strict=True) if not count]:
+                yield f"The {split} split has no images of: {', '.join(absent)}."
+
+    def _shortcuts(self) -> Iterator[str]:
+        """Whether a small tree, out of fold, tells the class from one fact about the file."""
+        labels = np.concatenate([split.labels for _, split in self.dataset.splits()])
+        rows = np.flatnonzero(np.bincount(labels)[labels] >= 3)
+        classes, labels = np.unique(labels[rows], return_inverse=True)
+        for name, fact in _SHORTCUTS.items() if self._files and len(classes) > 1 else ():
+            values = np.array([fact(self._files[row]) for row in rows]).reshape(len(rows), -1)
+            values = np.unique(values, return_inverse=True)[1].reshape(values.shape)
+            if not np.ptp(values, axis=0).any():
+                continue
+            tree = DecisionTreeClassifier(
+                max_leaf_nodes=2 * len(classes), class_weight="balanced", random_state=0
+            )
+            splitter = StratifiedKFold(3, shuffle=True, random_state=0)
+            table = np.zeros((len(classes), len(classes)))
+            np.add.at(table, (labels, cross_val_predict(tree, values, labels, cv=splitter)), 1)
+            score, chance = np.mean(np.diag(table) / table.sum(axis=1)), 1 / len(classes)
+            p = scipy.stats.chi2_contingency(table[:, table.any(axis=0)], correction=False).pvalue
+            # One small class that is given away is enough, however many others there are.
+            overlap = np.diag(table) / np.maximum(table.sum(axis=0), table.sum(axis=1))
+            given_away = (overlap[table.sum(axis=1) < len(rows) / 2] > 0.9).any()
+            if p < 0.02 and (given_away or score >= chance + _SHORTCUT_LEAD * (1 - chance)):
+                yield (
+                    f"Warning: the images' {name} alone predicts the class, with a balanced "
+                    f"accuracy of {score:.2f} where chance is {chance:.2f}. A model may learn "
+                    "where its images came from, and not what they show."
+                )
+
+    def facts(self) -> dict[str, str]:
+        """The summary's lines, by topic. None holds a path."""
+
+        def counts(values: dict[str, int], most: int) -> str:
+            shown = ", ".join(f"{name} ({count:,})" for name, count in list(values.items())[:most])
+            return shown + (f" and {len(values) - most:,} more" if len(values) > most else "")
+
+        height, width, channels = self.dataset.image_shape
+        inferred = {k: v for k, v in self.dataset.inferred.items() if k != "image root"}
+        by_split = {name: len(patients) for name, patients in self.patients_by_split.items()}
+        patients = "unknown, so one patient's images may fall on both sides of a split"
+        if self.patients:
+            patients = f"{self.patients:,}" + (
+                f": {counts(by_split, 3)}" if len(by_split) > 1 else ""
+            )
+        total, split = sum(self.splits.values()), list(self.splits) != ["train"]
+        facts = {
+            "Images": f"{total:,}: {counts(self.splits, 3)}" if split else f"{total:,}, not split",
+            "Classes": counts(self.classes, 30),
+            "Patients": patients,
+            "Read with": understood(inferred),
+            "Files": counts(self.formats, 6),
+            "Sizes": counts(self.sizes, 3),
+            "Model's input": f"{width} x {height}, {'grey' if channels == 1 else 'colour'}",
+        }
+        return {topic: text for topic, text in facts.items() if text}
+
+    def __str__(self) -> str:
+        facts = self.facts()
+        if root := self.dataset.inferred.get("image root"):
+            facts["Read with"] += f"; image root: {root}"
+        lines = [f"{topic + ':':15}{text}" for topic, text in facts.items()]
+        return "\n".join([*lines, *map(abridged, self.notes)])
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "classes": self.classes,
+            "splits": self.splits,
+            "classes_by_split": {
+                name: dict(zip(self.classes, counts, strict=True))
+                for name, counts in self.counts.items()
+            },
+            "patients": self.patients,
+            "inferred": dict(self.dataset.inferred),
+            "image_shape": list(self.dataset.image_shape),
+            "formats": self.formats,
+            "sizes": self.sizes,
+            "copies": self.copies,
+            "notes": list(self.notes),
+        }
+
+
+def abridged(note: str, most: int = 5) -> str:
+    """A note for the terminal. The pages and the JSON files hold all of it."""
+    lines = note.split("\n")
+    return note if len(lines) <= most + 2 else "\n".join([*lines[: most + 1], "  ..."])

@@ -1,0 +1,126 @@
+"""A model's answers for some images, and the files that hold them."""
+
+import csv
+import dataclasses
+import zipfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import InputError, arg
+from ..files import PathLike, atomic, ensure_writable, write_csv
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Predictions:
+    """One row an image. `embeddings` is None unless they were asked for."""
+
+    paths: list[str]
+    labels: list[str]
+    probabilities: np.ndarray
+    class_names: tuple[str, ...]
+    embeddings: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
+
+    def write_csv(
+        self, path: PathLike, truth: Sequence[str] | None = None, *, overwrite: bool = False
+    ) -> None:
+        """Columns: path, label, one for each class, and true_label if `truth` is given.
+
+        An existing file is replaced only if it holds earlier predictions, or with `overwrite`.
+        """
+        last: Mapping[str, Sequence[object]] = {} if truth is None else {"true_label": truth}
+        check_predictions_path(path, overwrite, labelled=truth is not None)
+        header = [
+            "path",
+            "label",
+            *class_columns(self.class_names, ["path", "label", *last]),
+            *last,
+        ]
+        rows = (
+            [self.paths[i], self.labels[i], *row, *(values[i] for values in last.values())]
+            for i, row in enumerate(self.probabilities)
+        )
+        write_csv(path, header, rows)
+
+    def write_embeddings(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write a `.npy` array, a `.npz` that also has the paths, or a `.csv`."""
+        if self.embeddings is None:
+            raise InputError("These predictions were made without embeddings=True.")
+        if (suffix := check_embeddings_path(path, overwrite)) == ".csv":
+            header = ["path", *(f"e{index}" for index in range(self.embeddings.shape[1]))]
+            write_csv(
+                path, header, ([p, *e] for p, e in zip(self.paths, self.embeddings, strict=True))
+            )
+            return
+        with atomic(path) as temporary, temporary.open("wb") as file:
+            if suffix == ".npy":
+                np.save(file, self.embeddings)
+            else:
+                np.savez(file, paths=self.paths, embeddings=self.embeddings)
+
+
+def class_columns(names: Sequence[str], taken: Sequence[str]) -> list[str]:
+    """A class whose name another column has, such as `label`, becomes `p(label)`."""
+    columns = []
+    for name in names:
+        column = name
+        while column in taken or (column != name and column in names):
+            column = f"p({column})"
+        columns.append(column)
+    return columns
+
+
+def _check_replaceable(path: Path, what: str, overwrite: bool, is_ours: Callable[[], bool]) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file for the {what}.")
+    ensure_writable(path.parent)
+    try:
+        if overwrite or not path.exists() or not path.stat().st_size or is_ours():
+            return
+    except (ValueError, IndexError, csv.Error, zipfile.BadZipFile):
+        pass
+    raise InputError(
+        f"{path} exists, and does not hold earlier {what} as they were written. "
+        f"Choose another file, or replace it with {arg('overwrite', True)}."
+    )
+
+
+def check_predictions_path(path: PathLike, overwrite: bool, labelled: bool = False) -> None:
+    """Earlier predictions that were edited, or given more columns, are the user's own work."""
+    added = {"true_label"} if labelled else set()
+
+    def is_ours() -> bool:
+        with open(path, newline="", encoding="utf-8") as file:
+            header, *rows = csv.reader(file)
+        classes = [i for i, name in enumerate(header) if i > 1 and name not in added]
+        values = np.array([[float(row[i]) for i in classes] for row in rows], ndmin=2)
+        names = [header[i].removeprefix("p(").removesuffix(")") for i in classes]
+        chosen = [row[1].removesuffix(")") for row in rows]
+        # A threshold may choose the less probable of two classes.
+        as_chosen = len(classes) == 2 or chosen == [names[i] for i in values.argmax(axis=1)]
+        is_soft = not np.isin([row[i] for row in rows for i in classes], ("0", "1")).any()
+        sums_to_one = np.allclose(values.sum(axis=1), 1, atol=1e-3)
+        return header[:2] == ["path", "label"] and sums_to_one and is_soft and as_chosen
+
+    _check_replaceable(Path(path), "predictions", overwrite, is_ours)
+
+
+def check_embeddings_path(path: PathLike, overwrite: bool) -> str:
+    if (suffix := Path(path).suffix.lower()) not in (".npy", ".npz", ".csv"):
+        raise InputError(f"Embeddings are written as .npy, .npz or .csv, not as {path}.")
+
+    def is_ours() -> bool:
+        if suffix == ".csv":
+            with open(path, newline="", encoding="utf-8") as file:
+                header = next(csv.reader(file))
+            return header == ["path", *(f"e{index}" for index in range(max(1, len(header) - 1)))]
+        if suffix == ".npz":
+            with zipfile.ZipFile(path) as archive:
+                return sorted(archive.namelist()) == ["embeddings.npy", "paths.npy"]
+        stored = np.load(path, mmap_mode="r")
+        return stored.ndim == 2 and stored.dtype == "float32" and bool((stored[:100] % 1).any())
+
+    _check_replaceable(Path(path), "embeddings", overwrite, is_ours)
+    return suffix

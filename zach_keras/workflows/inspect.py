@@ -1,0 +1,31 @@
+"""Showing what was understood of a data set, before any time goes into training."""
+
+from typing import Any
+
+from ..data.summary import Inspection
+from ..files import PathLike, ensure_writable, write_json
+from ..reporting.inspection_page import write_inspection
+from .loading import load_for_training
+
+
+def inspect(
+    data: Any, out: PathLike | None = None, *, image_size: int | None = None, **load_options: Any
+) -> Inspection:
+    """Read data as `train` would, and describe it: classes, splits, patients, copies and notes.
+
+    Args:
+        data: Anything that `load_dataset` takes.
+        out: A folder for `inspection.html` and `inspection.json`.
+        image_size: As for `train`.
+        **load_options: For `load_dataset`.
+
+    Example:
+        >>> zk.inspect((images, labels)).classes
+        {'0': 8, '1': 8, '2': 8}
+    """
+    folder = None if out is None else ensure_writable(out)
+    inspection = Inspection(load_for_training(data, image_size, **load_options))
+    if folder:
+        write_inspection(folder / "inspection.html", inspection)
+        write_json(folder / "inspection.json", inspection.as_dict())
+    return inspection

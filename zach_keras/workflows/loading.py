@@ -1,0 +1,71 @@
+"""Reading data for a new model, or as a trained model expects it."""
+
+import dataclasses
+from typing import Any
+
+import keras
+import numpy as np
+
+from ..data.dataset import Dataset, Split
+from ..data.decoding.rule import flat_note, flat_rows, range_note
+from ..data.inputs import Inputs, load_inputs, windowed
+from ..data.loading import load_dataset
+from ..data.sources import medmnist
+from ..data.sources.listing import Reading
+from ..errors import InputError, arg
+from ..models.trained import class_names_of, decoding_of, levels_of_model
+
+
+def load_for_training(data: Any, side: int | None, **options: Any) -> Dataset:
+    if side and isinstance(data, str) and data.lower() in medmnist.catalogue():
+        data = load_dataset(data, medmnist.nearest_size(side), options.get("data_dir"))
+    dataset = load_dataset(data, side, **options)
+    dataset.require_single_label()
+    return dataset
+
+
+def load_for_model(model: keras.Model, data: Any, **options: Any) -> Dataset:
+    """Labelled images, read by the model's rule and spelled as its classes are."""
+    rule = decoding_of(model)
+    if isinstance(data, tuple) and len(data) == 2 and isinstance(data[0], np.ndarray):
+        data = windowed(data[0], rule), data[1]
+    dataset = load_dataset(data, rule, known_classes=class_names_of(model).names, **options)
+    dataset.require_single_label()
+    return dataclasses.replace(dataset, decoding=rule.as_dict())
+
+
+def inputs_for(model: keras.Model, images: Any, **options: Any) -> Inputs:
+    """Images without labels, with a note on those that are unlike the training images."""
+    options.pop("data_dir", None)
+    inputs = load_inputs(images, decoding_of(model), Reading.of(options))
+    inputs.notes.extend(range_note(inputs.images, inputs.names, levels_of_model(model)))
+    return inputs
+
+
+def pixel_notes(model: keras.Model, split: Split) -> list[str]:
+    """On flat images, and those far from the model's range. Flat files have had their note."""
+    names = split.names()
+    flat = [names[row] for row in flat_rows(split.images)] if split.files is None else []
+    return flat_note(flat) + range_note(split.images, names, levels_of_model(model))
+
+
+def default_split(dataset: Dataset) -> str:
+    """The split least likely to have been trained on."""
+    return list(dict(dataset.splits()))[-1]
+
+
+def in_model_classes(
+    model: keras.Model, dataset: Dataset, split: Split
+) -> tuple[Split, tuple[str, ...]]:
+    """The split with labels that index the model's classes and then any others, and all those."""
+    known = class_names_of(model).names
+    present = [dataset.class_names[index] for index in np.unique(split.labels)]
+    new = [label for label in present if label not in known]
+    if len(new) == len(present):
+        raise InputError(
+            f"No class of the data ({', '.join(present[:20])}) is one of the model's "
+            f"({', '.join(known)}). Classes are matched by name: use {arg('rename_label')}."
+        )
+    every = (*known, *new)
+    index = np.array([every.index(name) if name in every else 0 for name in dataset.class_names])
+    return dataclasses.replace(split, labels=index[split.labels]), every
