@@ -25,10 +25,10 @@ def draw(args: argparse.Namespace) -> None:
 
     import zach_keras as zk
     from mdmlp_keras import attention_maps
-    from zach_keras.data.decoding.resize import conform
+    from zach_keras.data.decoding.rule import conform
     from zach_keras.evaluation.heat_maps import has_attention_tool
     from zach_keras.reporting import model_figures, style
-    from zach_keras.workflows.evaluate import default_split
+    from zach_keras.workflows.loading import default_split
 
     if Path(args.out).suffix not in (".png", ".pdf"):
         raise zk.InputError(f"--out must name a .png or a .pdf file, not {args.out}.")

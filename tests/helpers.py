@@ -1,4 +1,5 @@
 import csv
+import html.parser
 import os
 import subprocess
 import sys
@@ -8,6 +9,8 @@ from pathlib import Path
 import keras
 import numpy as np
 from PIL import Image
+
+from zach_cli.main import main
 
 ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")])}
@@ -36,6 +39,19 @@ def write_folder(root, images, labels, suffix=".png"):
 def read_csv(path):
     with open(path, newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
+
+
+def run(*arguments):
+    return main([str(argument) for argument in arguments])
+
+
+def parse(path):
+    """The tags of a page, and its text."""
+    tags, texts, parser = [], [], html.parser.HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
+    parser.handle_data = texts.append
+    parser.feed(path.read_text("utf-8"))
+    return tags, " ".join(texts)
 
 
 def randomise(model, scale=0.2):

@@ -1,10 +1,10 @@
-import io
 import sys
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import striped, tiny_model
+from helpers import randomise, striped, tiny_model
+from inputs import COLOUR, write
 from PIL import Image
 
 import zach_keras as zk
@@ -37,18 +37,54 @@ def test_saved_model_in_the_loader_of_tf_serving(trained, tmp_path, capfd):
             feed = {signature.inputs["images"].name: images[:count]}
             found = session.run(signature.outputs["probabilities"].name, feed)
             np.testing.assert_allclose(found, expected[:count], atol=1e-5)
-    Image.fromarray(np.zeros((4, 4), "uint16")).save(deep := io.BytesIO(), "PNG")
     with saved_model.signatures(out) as served:
         answer = served["serve_bytes"]([path.read_bytes() for path in files])
-        with pytest.raises(tf.errors.InvalidArgumentError, match="16-bit"):
-            served["serve_bytes"]([deep.getvalue()])
     np.testing.assert_allclose(answer["probabilities"], predicted.probabilities, atol=1e-3)
     assert [label.decode() for label in answer["label"]] == predicted.labels
     assert tuple(name.decode() for name in answer["class_names"][4]) == predicted.class_names
-    with pytest.raises(zk.InputError, match="--overwrite"):
+    with pytest.raises(zk.InputError, match="overwrite=True"):
         zk.export_model(trained.model, out)
     with pytest.raises(zk.InputError, match="other files"):
         zk.export_model(trained.model, tmp_path, overwrite=True)
+
+
+@pytest.fixture(scope="module")
+def served_files(tmp_path_factory):
+    """A model whose answer hangs on every pixel, as a function from files to its two answers."""
+    network = randomise(zk.network_of(zk.create_model("logreg", (12, 16, 3), 3)), 0.1)
+    model = zk.package(network, zk.ClassNames(list("abc"), details={"decoding": {"revision": 2}}))
+    out = zk.export_model(model, tmp_path_factory.mktemp("served") / "1").path
+    with saved_model.signatures(out) as served:
+        yield lambda path: (
+            served["serve_bytes"]([path.read_bytes()])["probabilities"],
+            zk.predict(model, path).probabilities,
+        )
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_served_files_are_turned_upright(orientation, suffix, served_files, tmp_path):
+    exif = Image.Exif()
+    exif[274] = orientation
+    served, predicted = served_files(write(tmp_path, f"a.{suffix}", COLOUR, exif=exif))
+    np.testing.assert_allclose(served, predicted, atol=0.01)
+
+
+@pytest.mark.parametrize("colours", [2, 4, 16, 200])
+def test_served_palettes_of_any_depth(colours, served_files, tmp_path):
+    Image.fromarray(COLOUR).quantize(colours).save(tmp_path / "a.png")
+    np.testing.assert_allclose(*served_files(tmp_path / "a.png"), atol=0.01)
+
+
+def test_every_sample_png_and_jpeg_is_served_as_predicted_or_refused(served_files, assets):
+    paths = [p for p in (assets / "data/formats").glob("*/*") if p.suffix in (".png", ".jpg")]
+    refused = []
+    for path in paths:
+        try:
+            np.testing.assert_allclose(*served_files(path), atol=0.02, err_msg=path.name)
+        except tf.errors.InvalidArgumentError:
+            refused.append(path.name)
+    assert len(refused) < len(paths) / 10, refused
 
 
 @pytest.fixture

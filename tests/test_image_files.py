@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 import tifffile
 from helpers import striped, write_folder
+from inputs import pixels_of
 from PIL import Image, ImageOps
 
 import zach_keras as zk
-from zach_keras.data.decoding.files import Decoding, decode_files
-from zach_keras.data.decoding.plain import read_pixels
+from zach_keras.data.decoding.files import decode_files
+from zach_keras.data.decoding.rule import Decoding
 
 IMAGES, LABELS = striped(3)
 RAMP = np.linspace(0, 1, 256).reshape(16, 16)
@@ -237,4 +238,4 @@ def test_multi_frame_dicom_is_refused(dicom_sample):
 
 def test_transparent_parts_are_black(tmp_path):
     Image.new("RGBA", (2, 2), (200, 100, 50, 51)).save(tmp_path / "a.png")
-    assert read_pixels(tmp_path / "a.png").values[0, 0].tolist() == [40, 20, 10]
+    assert pixels_of(tmp_path / "a.png")[0, 0].tolist() == [40, 20, 10]

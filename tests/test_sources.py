@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import zach_keras as zk
-from zach_keras.data.decoding.plain import png_bytes
+from zach_keras.data.decoding.pixels import png_bytes
 from zach_keras.data.sampling import few_shot_rows
 from zach_keras.data.sources import medmnist, natural
 from zach_keras.data.stores import batches
@@ -87,7 +87,7 @@ def test_other_layouts_are_read_rightly(arrays, tmp_path):
         ({"train_labels": None}, "no train_labels"),
         ({"test_labels": LABELS}, "no test_images"),
         ({"train_labels": LABELS[1:]}, "12 train_images but 11"),
-        ({"train_labels": LABELS - 1}, "train_labels must hold class indices"),
+        ({"train_labels": LABELS / 2}, "train_labels must hold whole numbers"),
         ({"train_labels": LABELS.astype(object)}, "Python objects"),
         ({"train_images": np.zeros((12, 8, 8, 8), "uint8")}, "3D"),
         ({"train_images": IMAGES * np.nan}, "NaN"),

@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import zach_keras as zk
-from zach_keras.data.copies import duplicate_notes
 from zach_keras.data.splitting import folds, hold_out
 from zach_keras.evaluation.protocols import make_protocol
 
@@ -46,18 +45,5 @@ def test_copies_stay_on_one_side():
     images, labels = striped(10)
     dataset = zk.Dataset("d", NAMES, "", zk.Split(images.repeat(2, 0), labels.repeat(2)))
     protocol = make_protocol(dataset, 0, None, 0.2)
-    seen = {image.tobytes() for image in protocol.stages[0].train.images}
+    seen = {image.tobytes() for image in protocol.folds[0].train.images}
     assert not seen & {image.tobytes() for image in protocol.tested.images}
-
-
-def test_given_splits_that_share_a_patient_are_refused():
-    split = split_of([2, 2, 2], np.array(list("pqrstu")))
-    with pytest.raises(zk.InputError, match="'p' in train and test"):
-        make_protocol(zk.Dataset("d", NAMES, "", split, None, split.take([0])), 0, None, 0.2)
-
-
-def test_the_known_duplicate_of_breastmnist_is_reported(assets):
-    dataset = zk.load_dataset(assets / "data/breastmnist.npz")
-    across, conflicting, *_ = duplicate_notes(dict(dataset.splits()), dataset.class_names)
-    assert "across splits" in across and "(train" in across and "(test" in across
-    assert "different labels" in conflicting

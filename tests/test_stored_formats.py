@@ -40,7 +40,9 @@ def test_every_registered_layer_has_a_stored_file():
     registered = {
         kind.__name__
         for name, kind in keras.saving.get_custom_objects().items()
-        if name.startswith(("zach_keras>", "mdmlp_keras>")) and issubclass(kind, keras.Layer)
+        if name.startswith(("zach_keras>", "mdmlp_keras>"))
+        and isinstance(kind, type)
+        and issubclass(kind, keras.Layer)
     }
     assert registered == {path.stem for path in LAYERS}
 

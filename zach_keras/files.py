@@ -43,7 +43,7 @@ def remove_partials(folder: Path) -> None:
 
 @contextlib.contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
-    """A folder for work in progress. Those of killed processes, whose locks are free, are removed."""
+    """A folder for work in progress. Those of killed processes, with free locks, are removed."""
     for stale in filter(Path.is_dir, parent.glob(".partial-" + "[0-9a-f]" * 12)):
         with contextlib.suppress(Timeout, OSError):
             FileLock(stale / ".lock").acquire(timeout=0).lock.release()

@@ -17,7 +17,7 @@ _IMBALANCE = 3
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Stage:
+class Fold:
     """One fit. It predicts `rows` of the tested images, and `watch` gives its learning curves."""
 
     train: Split
@@ -29,7 +29,7 @@ class Stage:
 class Protocol:
     """The fits of a run. The last one's model is saved; together they predict all of `tested`."""
 
-    stages: list[Stage]
+    folds: list[Fold]
     tested: Split
     method: str
     watched: str
@@ -82,7 +82,7 @@ def _given(dataset: Dataset, tested: Split) -> Protocol:
     splitting.check_classes(dataclasses.replace(train, groups=None), dataset.class_names)
     name = "test" if dataset.test else "val"
     return Protocol(
-        [Stage(train, np.arange(len(tested)), dataset.val)],
+        [Fold(train, np.arange(len(tested)), dataset.val)],
         tested,
         f"the {len(tested)} images of the {name} split",
         "validation split",
@@ -138,9 +138,9 @@ def _drawn(
     if folds is None:
         train, test = map(whole.take, pairs[0])
         method = f"{len(test)} held-out images{grouped}"
-        return Protocol([Stage(train, np.arange(len(test)), test)], test, method, "held out", notes)
-    stages = [Stage(whole.take(train), test, whole.take(test)) for train, test in pairs]
-    stages.append(Stage(whole, np.arange(0), None))
+        return Protocol([Fold(train, np.arange(len(test)), test)], test, method, "held out", notes)
+    fits = [Fold(whole.take(train), test, whole.take(test)) for train, test in pairs]
+    fits.append(Fold(whole, np.arange(0), None))
     notes.append("The saved model was trained on all the images. The folds' models were scored.")
     method = f"{len(whole)} images, out of fold in {folds} folds{grouped}"
-    return Protocol(stages, whole, method, "held-out fold", notes)
+    return Protocol(fits, whole, method, "held-out fold", notes)

@@ -54,8 +54,9 @@ def write(model: keras.Model, path: Path) -> None:
 @contextlib.contextmanager
 def signatures(path: Path) -> Iterator[dict[str, Callable[[Any], dict[str, np.ndarray]]]]:
     """Open a SavedModel through the session loader that TF Serving uses."""
-    with tf.compat.v1.Session(graph=tf.Graph()) as session:
-        found = tf.compat.v1.saved_model.load(session, ["serve"], str(path)).signature_def
+    with contextlib.closing(tf.compat.v1.Session(graph=tf.Graph())) as session:
+        with session.graph.as_default():
+            found = tf.compat.v1.saved_model.load(session, ["serve"], str(path)).signature_def
 
         def runner(signature: Any) -> Callable[[Any], dict[str, np.ndarray]]:
             outputs = {name: tensor.name for name, tensor in signature.outputs.items()}

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..data.copies import Member
 from ..data.dataset import Split
 from ..data.summary import Inspection
 from .page import Page
@@ -56,7 +57,7 @@ def write_inspection(path: Path, inspection: Inspection) -> None:
         shown = [group[:3] for group in groups[:_COPY_GROUPS]]
         if len(shown) < len(groups):
             page.text(f"The first {len(shown)} of {len(groups)} groups. inspection.json has all.")
-        images = {}
+        images: dict[Member, np.ndarray] = {}
         for name, split in dataset.splits():
             members = [member for group in shown for member in group if member[0] == name]
             rows = np.array([row for _, row in members], int)

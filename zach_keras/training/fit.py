@@ -162,7 +162,17 @@ def labelled(data: Any, class_names: Any) -> tuple[Split, ClassNames]:
         check_labels(data.labels, names.names)
         return data, names
     dataset = load_arrays(data)
-    return dataset.split("train"), names or ClassNames(dataset.class_names)
+    split, found = dataset.split("train"), dataset.class_names
+    if names is None:
+        return split, ClassNames(found)
+    if set(found) <= set(names.names):
+        index = np.array([names.names.index(name) for name in found])
+    elif all(name.isdecimal() for name in found):
+        check_labels(index := np.array(found, int), names.names)
+    else:
+        stranger = min(set(found) - set(names.names))
+        raise InputError(f"The label {stranger!r} is not among {', '.join(names.names)}.")
+    return dataclasses.replace(split, labels=index[split.labels]), names
 
 
 def _monitor(stepper: Stepper, watch: Split) -> Callable[[], dict[str, float]]:

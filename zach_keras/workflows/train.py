@@ -151,8 +151,8 @@ def train(
     with output.staging(digest(settings)) if output else contextlib.nullcontext(Path()) as stage:
         probabilities = np.zeros((len(protocol.tested), len(names.names)), "float32")
         histories = []
-        for number, step in enumerate(protocol.stages, 1):
-            count = f" {number} of {len(protocol.stages)}" if folds else ""
+        for number, step in enumerate(protocol.folds, 1):
+            count = f" {number} of {len(protocol.folds)}" if folds else ""
             with progress(f"Training {spec.name}{count}", verbose and chief) as report:
                 fitted = fit(
                     step.train,
@@ -178,7 +178,7 @@ def train(
             raise InputError("The trained model returns NaN. Try a lower --learning-rate.")
         assessment = assess(protocol.tested, names, probabilities, protocol.method, notes)
         floor = assess(protocol.tested, names, _floor(protocol, names), protocol.method, ())
-        trained = protocol.stages[-1].train
+        trained = protocol.folds[-1].train
         described = _describe(fitted, settings, trained)
         record = TrainingRecord(trained, floor, histories, protocol.watched, described, inspection)
         write_report(stage / "report.html", assessment, record, shareable)
@@ -200,7 +200,7 @@ def _floor(protocol: Protocol, names: ClassNames) -> np.ndarray:
     *size, channels = protocol.tested.images.shape[1:]
     shape = (*(min(side, FLOOR_SIDE) for side in size), channels)
     probabilities = np.zeros((len(protocol.tested), len(names.names)), "float32")
-    for stage in (stage for stage in protocol.stages if len(stage.rows)):
+    for stage in (stage for stage in protocol.folds if len(stage.rows)):
         each = max(1, FLOOR_IMAGES // len(names.names))
         sample = stage.train.take(rows_by_class(stage.train.labels, each, np.random.RandomState(0)))
         small = Split(conform(sample.images, shape), sample.labels)

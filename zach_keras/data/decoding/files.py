@@ -100,8 +100,8 @@ def _small(path: PathLike, rule: Decoding) -> Small | str:
                 raise BadImage("it holds NaN or infinite pixels")
             step = max(1, math.isqrt(math.prod(pixels.size) * corner.size // 2**18))
             span = intensity.value_range(pixels.sample(step))
-        kind = pixels.format, pixels.bits, span, _few_values(pixels)
-        facts = FileFacts(path, *pixels.size, *kind, pixels.patient, pixels.remarks)
+        kind = *pixels.size, pixels.format, pixels.bits
+        facts = FileFacts(path, *kind, span, _few_values(pixels), pixels.patient, pixels.remarks)
         return values if span else to_bytes(values), facts
 
     try:

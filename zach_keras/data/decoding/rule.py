@@ -1,6 +1,7 @@
 """The rule that turns images into a model's input, and what shows that an image does not fit it."""
 
 import dataclasses
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
@@ -125,4 +126,4 @@ def range_note(images: Images, names: Sequence[object], trained: Levels | None) 
         "Far from the range of brightness or contrast that the model was trained on, so its "
         f"answer is not to be trusted: {counted(int(far.sum()), 'image')}."
     )
-    return [listed(heading, [names[row] for row in np.flatnonzero(far)], 10)] if far.any() else []
+    return [listed(heading, list(itertools.compress(names, far)), 10)] if far.any() else []

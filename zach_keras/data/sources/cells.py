@@ -31,7 +31,7 @@ _MOST_CHAOS = 0.25
 
 
 class Row(NamedTuple):
-    """`lines` is set if a quoted cell spans several: each of them, split without regard to quotes."""
+    """If a quoted cell spans several `lines`, they are kept too, split regardless of quotes."""
 
     number: int
     cells: list[str]

@@ -40,7 +40,7 @@ def list_folder(root: Path, reading: Reading, known: Sequence[str] = ()) -> List
         levels = dict(zip(roles, parts[folder], strict=False))
         levels.pop(layout.ANY, None)
         label, patient = levels.pop("class", ""), levels.pop("patient", "")
-        split = splits.get(levels.pop("split", "")) if splits else "train"
+        split = splits.get(levels.pop("split", ""), "") if splits else "train"
         if not label or not split:
             loose += items
         for item in items if label and split else ():

@@ -72,8 +72,9 @@ def classes_for(
     for spelling, count in counts.items():
         key = spelling_key(spelling)
         if (request := spelling if spelling in requests else asked.get(key)) is not None:
-            classes[spelling] = new = requests[request]
-            done = f"Renamed {spelling!r} to {new!r}" if new else f"Left out the label {spelling!r}"
+            target = classes[spelling] = requests[request]
+            done = f"Renamed {spelling!r} to {target!r}"
+            done = done if target else f"Left out the label {spelling!r}"
             notes.append(f"{done}: {counted(count, 'image')}.")
             continue
         classes[spelling] = spelling if spelling in fixed else chosen[key]
@@ -81,8 +82,8 @@ def classes_for(
             merged[chosen[key]].append(repr(spelling))
     for name, others in merged.items():
         notes.append(f"Read as the label {name!r}, spelled another way: {', '.join(others)}.")
-    for name in dict.fromkeys(classes.values()):
-        if name and name.casefold() in _MISSING and name not in fixed:
+    for name in dict.fromkeys(filter(None, classes.values())):
+        if name.casefold() in _MISSING and name not in fixed:
             notes.append(
                 f"{name!r} is a class here. If it means that the label is missing, leave it out "
                 f"with {arg('ignore_label', name)}."

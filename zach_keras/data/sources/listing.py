@@ -64,7 +64,14 @@ class Reading:
                 raise InputError(f"{arg(name)} does not apply to {source}. Leave it out.")
 
 
-TABLE_OPTIONS = ("path_column", "label_column", "label_columns", "split_column", "sheet", "image_root")  # fmt: skip
+TABLE_OPTIONS = (
+    "path_column",
+    "label_column",
+    "label_columns",
+    "split_column",
+    "sheet",
+    "image_root",
+)
 
 
 def is_none(option: object) -> bool:

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import itertools
 import os
 import re
 import unicodedata
@@ -91,7 +92,7 @@ class Locator:
         fits = collections.defaultdict(list)
         for name in names:
             own = self._files[name][:-1]
-            shared = len(os.path.commonprefix([own[::-1], folders[::-1]]))
+            shared = sum(itertools.takewhile(bool, map(str.__eq__, own[::-1], folders[::-1])))
             # "a/1.png" is missing, and not "b/1.png", if there is a folder called a.
             elsewhere = folders and not shared and folders[-1] in self._folders
             extra = not shared and name in self._companions

@@ -238,5 +238,6 @@ def _find_files(listing: Listing, locator: Locator, source: str) -> None:
     if searched:
         folder = os.path.commonpath([os.path.dirname(item.path) for item in searched])
         listing.inferred["image root"] = folder or "."
-        heading = f"Found by name, since the table has no path that exists here: {counted(len(searched), 'image')}."
+        count = counted(len(searched), "image")
+        heading = f"Found by name, since the table has no path that exists here: {count}."
         listing.notes.append(listed(heading, [f"{i.name} is {i.path}" for i in searched], 3))

@@ -1,31 +1,16 @@
-import html.parser
 import json
 import shutil
 
 import keras
 import numpy as np
 import pytest
-from helpers import TINY, read_csv, striped, write_folder
+from helpers import TINY, parse, read_csv, run, striped, write_folder
 from sklearn.metrics import f1_score
 
 import zach_keras as zk
-from zach_cli.main import main
 from zach_keras.evaluation.heat_maps import occlusion_map
-from zach_keras.files import as_text, atomic
 from zach_keras.inference.predictor import Predictor
 from zach_keras.training.finetune import Start
-
-
-def run(*arguments):
-    return main([str(argument) for argument in arguments])
-
-
-def parse(path):
-    tags, texts, parser = [], [], html.parser.HTMLParser()
-    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
-    parser.handle_data = texts.append
-    parser.feed(path.read_text("utf-8"))
-    return tags, " ".join(texts)
 
 
 def test_training_learns_and_records_what_it_scored(trained):
@@ -168,17 +153,3 @@ def test_the_probe_tells_position_from_texture(kind, tmp_path, random):
     assert record["verdict"] == kind and record["intact"][0] > 0.9
     assert ("positional_embedding" in record["flags"]) == (kind == "layout")
     assert (tmp_path / "probe.png").exists()
-
-
-def test_cells_cannot_become_formulas():
-    cells = ["=1", "+A1", "-2+3", "@x", " =1", "\tx", "-1", "a=b", 3]
-    assert [as_text(cell) != cell for cell in cells] == [True] * 6 + [False] * 3
-
-
-@pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(28, "No space left on device")])
-def test_a_failed_write_leaves_the_old_file(fault, tmp_path):
-    (tmp_path / "a").write_text("old")
-    with pytest.raises(type(fault)), atomic(tmp_path / "a") as temporary:
-        temporary.write_text("ne")
-        raise fault
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a", "old")]
