@@ -39,7 +39,8 @@ def _main_page(tiff: tifffile.TiffFile) -> Any:
     def is_preview(page: Any) -> bool:
         share = page.imagewidth / main.imagewidth
         alike = share <= 0.51 and abs(page.imagelength - share * main.imagelength) <= 2
-        return alike or page.is_reduced or page.is_mask
+        alone = sum(other.imagewidth == page.imagewidth for other in pages) == 1
+        return (alike and alone) or page.is_reduced or page.is_mask
 
     stack = any(page is not main and not is_preview(page) for page in pages)
     # ImageJ writes a large stack under one page's tags.
@@ -60,7 +61,10 @@ def read_pixels(file: IO[bytes]) -> Pixels:
     with tifffile.TiffFile(file) as tiff:
         page = _main_page(tiff)
         if page.photometric in _COLOUR_SAMPLES and page.dtype.kind != "c":
-            return _samples(page)
+            pixels = _samples(page)
+            if any(not other.subfiletype and other.index != page.index for other in tiff.pages):
+                pixels.remarks += ("hold smaller pages, which were taken for previews",)
+            return pixels
         if page.bitspersample != 8:
             raise BadImage("a deep TIFF that is neither grey nor RGB")
         image = Image.open(file, formats=["TIFF"])  # CMYK, YCbCr or Lab. Pillow turns it upright.

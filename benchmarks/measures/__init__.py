@@ -1,0 +1,1 @@
+"""The work of the benchmarks that keep no run folder."""

@@ -1,0 +1,144 @@
+"""Generated files, and what it costs to read them."""
+
+import functools
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+from PIL import Image, ImageEnhance
+
+import zach_keras as zk
+from zach_keras.data.copies import Copies
+from zach_keras.data.decoding.files import DEFAULT_SIDE
+from zach_keras.data.decoding.rule import Decoding
+from zach_keras.reporting.tables import Table
+
+EDITS: dict[str, Callable[[Image.Image, np.random.RandomState], Image.Image]] = {
+    "Saved again": lambda image, random: image,
+    "Resized": lambda image, random: image.resize(
+        np.rint(np.multiply(image.size, random.uniform(0.4, 1.5))).astype(int).tolist()
+    ),
+    "Cropped": lambda image, random: image.crop(
+        (np.tile(image.size, 2) * np.abs([0, 0, 1, 1] - random.uniform(0, 0.06, 4))).tolist()
+    ),
+    "Brightened": lambda image, random: ImageEnhance.Brightness(image).enhance(
+        random.uniform(0.8, 1.2)
+    ),
+}
+_COPIES = 100
+
+
+def _picture(number: int, side: int, channels: int = 3) -> np.ndarray:
+    coarse = np.random.RandomState(number).randint(0, 256, (16, 16, channels), "uint8")
+    return np.asarray(Image.fromarray(coarse).resize((side, side), Image.Resampling.BICUBIC))
+
+
+def _fill(folder: Path, count: int, suffix: str, make: Callable[[int], np.ndarray]) -> list[Path]:
+    paths = [folder / "ab"[number % 2] / f"{number}.{suffix}" for number in range(count)]
+    for number, path in enumerate(paths):
+        path.parent.mkdir(exist_ok=True)
+        imagecodecs.imwrite(path, make(number))
+    return paths
+
+
+def _seconds(work: Callable[[], object]) -> np.ndarray:
+    start = time.perf_counter(), time.process_time()
+    work()
+    return np.subtract((time.perf_counter(), time.process_time()), start)
+
+
+def _pillow_loop(paths: Sequence[Path]) -> np.ndarray:
+    size = DEFAULT_SIDE, DEFAULT_SIDE
+    return np.stack([Image.open(path).resize(size, Image.Resampling.BILINEAR) for path in paths])
+
+
+def speed(rounds: int) -> Table:
+    rows = []
+    for count, side in ((5000, 64), (12, 4000)):
+        with tempfile.TemporaryDirectory() as folder:
+            paths = _fill(Path(folder), count, "jpg", functools.partial(_picture, side=side))
+            ours = functools.partial(zk.load_dataset, folder, DEFAULT_SIDE)
+            plain = functools.partial(_pillow_loop, paths)
+            turns = np.array([(_seconds(ours), _seconds(plain)) for _ in range(rounds)])
+        ratios = np.median(turns[:, 0] / turns[:, 1], axis=0)
+        each = 1000 * statistics.median(turns[:, 0, 1]) / count
+        rows.append([f"{count:,} of {side:,} px", f"{each:.2f}", *(f"{r:.2f}" for r in ratios)])
+    header = ["JPEG files", "CPU ms a file", "Time against Pillow", "CPU time against Pillow"]
+    return Table("load_dataset, in alternating turns", header, rows)
+
+
+def memory() -> Table:
+    """`inspect` in a process of its own: it loads the files, and then looks for copies."""
+    cases: dict[str, tuple[int, str, Callable[[int], np.ndarray]]] = {
+        **{
+            f"{count:,} JPEG files of 64 px": (count, "jpg", lambda n: _picture(n, 64))
+            for count in (5000, 50_000, 100_000)
+        },
+        "4 RGBA PNG files of 4,900 px": (4, "png", lambda n: _picture(n, 4900, 4)),
+        "4 RGBA PNG files of 8,900 px": (4, "png", lambda n: _picture(n, 8900, 4)),
+        "2 16-bit RGBA PNG files of 8,900 px": (
+            *(2, "png"),
+            lambda n: _picture(n, 8900, 4) * np.uint16(257),
+        ),
+        "2 float RGB TIFF files of 8,900 px": (
+            *(2, "tif"),
+            lambda n: _picture(n, 8900).astype("float32"),
+        ),
+    }
+    rows = []
+    for name, case in cases.items():
+        with tempfile.TemporaryDirectory() as folder:
+            _fill(Path(folder), *case)
+            # A shell in between, or the child would inherit this process's peak.
+            timed = subprocess.run(
+                ["sh", "-c", '"$0" -m "$1" "$2"; :', sys.executable, __name__, folder],
+                capture_output=True,
+                text=True,
+                check=True,
+            )
+        rows.append([name, *timed.stdout.split()])
+    header = ["Files", "Loading: CPU s", "Peak MB", "Finding copies: CPU s", "Peak MB"]
+    return Table("Time and memory", header, rows)
+
+
+def copies(sources: Sequence[str]) -> Table:
+    rows, random = [], np.random.RandomState(0)
+    for source in sources:
+        dataset = zk.load_dataset(source)
+        splits = dict(dataset.splits())
+        joined = sum(map(len, Copies.find(splits).groups()))
+        found, train = [], dataset.split("train")
+        for edit in EDITS.values():
+            chosen = random.permutation(len(train))[:_COPIES]
+            with tempfile.TemporaryDirectory() as folder:
+                os.mkdir(f"{folder}/copies")
+                for number, facts in enumerate(np.asarray(train.files)[chosen]):
+                    copy = edit(Image.open(facts.path).convert("RGB"), random)
+                    copy.save(f"{folder}/copies/{number:04}.jpg", quality=random.randint(60, 96))
+                rule = Decoding.from_dict(dataset.decoding, dataset.image_shape)
+                made = zk.load_dataset(folder, rule).split("train")
+            originals = Copies.find({**splits, "copies": made}).originals
+            found.append(np.mean(originals["copies"] == originals["train"][chosen]))
+        total = sum(map(len, splits.values()))
+        rows.append([source, *(f"{share:.0%}" for share in found), f"{joined} of {total:,}"])
+    return Table("Copies that were found", ["Data", *EDITS, "Joined without any"], rows)
+
+
+if __name__ == "__main__":
+    import resource
+
+    loaded = []
+    for step in (
+        lambda: loaded.append(zk.load_dataset(sys.argv[1], DEFAULT_SIDE)),
+        lambda: Copies.find(dict(loaded[0].splits())),
+    ):
+        print(
+            f"{_seconds(step)[1]:.1f}", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1000
+        )
