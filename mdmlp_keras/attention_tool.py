@@ -8,8 +8,7 @@ import numpy as np
 from keras import ops
 
 from .layers import EPSILON, AxisMLP
-
-Tensor = Any
+from .types import Tensor
 
 
 class _Branch(AxisMLP):

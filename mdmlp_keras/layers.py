@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-Tensor = Any
+from .types import Tensor
 
 EPSILON = 1e-5
 

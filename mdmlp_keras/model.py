@@ -48,6 +48,10 @@ def mdmlp(
         dropout: The rate after each Dense layer of a block.
         md_block: False is Table 3's "no MDBlock": MLP-Mixer on the same patches.
         tool_starts_at_one: See `MDAttnTool`.
+
+    Example:
+        >>> mk.mdmlp((8, 8, 3), 2, depth=1).output_shape
+        (None, 2)
     """
     if len(input_shape) != 3 or any(side is None or side < 1 for side in input_shape):
         raise ValueError(f"input_shape must be (height, width, channels), not {input_shape}.")

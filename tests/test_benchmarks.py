@@ -14,8 +14,8 @@ import zach_keras as zk
 from benchmarks import fewshot
 from zach_keras.runs.execute import execute
 from zach_keras.runs.folder import RunFolder
+from zach_keras.runs.grid import Grid
 from zach_keras.runs.groups import group_results
-from zach_keras.runs.plan import Grid
 from zach_keras.runs.worker import attempt
 
 RECIPE = zk.RECIPES["paper"].replace(epochs=2)
@@ -167,7 +167,10 @@ def test_shards_cover_a_grid_once(capfd):
     "module",
     [
         "zach_cli",
-        *(f"benchmarks.{n}" for n in ("fewshot", "ablation", "scratch", "speed", "report")),
+        *(
+            f"benchmarks.{n}"
+            for n in ("fewshot", "ablation", "scratch", "speed", "report", "coverage", "loading")
+        ),
     ],
 )
 def test_help_loads_no_heavy_package(module):

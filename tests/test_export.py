@@ -1,10 +1,13 @@
+import re
+import runpy
 import sys
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import randomise, striped, tiny_model
-from inputs import COLOUR, write
+from inputs import COLOUR, texture, write
 from PIL import Image
 
 import zach_keras as zk
@@ -40,6 +43,7 @@ def test_saved_model_in_the_loader_of_tf_serving(trained, tmp_path, capfd):
     with saved_model.signatures(out) as served:
         answer = served["serve_bytes"]([path.read_bytes() for path in files])
     np.testing.assert_allclose(answer["probabilities"], predicted.probabilities, atol=1e-3)
+    assert answer["unfamiliar"].tolist() == predicted.unfamiliar.tolist()
     assert [label.decode() for label in answer["label"]] == predicted.labels
     assert tuple(name.decode() for name in answer["class_names"][4]) == predicted.class_names
     with pytest.raises(zk.InputError, match="overwrite=True"):
@@ -110,7 +114,42 @@ def test_onnx_and_int8_of_a_trained_model(trained, photos, tmp_path, runtimes):
 def test_mixed_precision_models_export_in_float32(name, options, format, tmp_path, runtimes):
     with precision_policy("mixed_bfloat16"):
         model = zk.package(zk.create_model(name, (8, 8, 1), 2, **options), ["float16", "b"])
-    assert zk.export_model(model, tmp_path / "model", format).difference < 1e-4
+    done = zk.export_model(model, tmp_path / "model", format)
+    assert done.difference < 1e-4 and "['float16', 'b']" in done.client.read_text()
+
+
+@pytest.mark.parametrize(
+    ("format", "preprocessing", "deep"),
+    [
+        ("savedmodel", False, "shared"),
+        *((format, False, None) for format in ("onnx", "litert")),
+        *((format, True, deep) for format in ("onnx", "litert") for deep in (None, "per-image")),
+        ("onnx", True, "shared"),
+    ],
+)
+def test_each_exports_client_agrees_with_predict(format, preprocessing, deep, tmp_path, runtimes):
+    for number in range(30):
+        image = texture(number, 70 + number)[:60] // 2 + np.uint8(15 * (number % 3))
+        write(tmp_path, f"data/{number % 3}/{number}.png", image * np.uint16(9) if deep else image)
+    options = {"intensity": deep or "auto", "positive_class": "1", "threshold": 0.05}
+    model = zk.train(
+        tmp_path / "data", tmp_path / "run", model="logreg", image_size=12, **options
+    ).model
+    client = zk.export_model(model, tmp_path / "out", format, preprocessing=preprocessing).client
+    expected = zk.predict(model, tmp_path / "data")
+    classify = runpy.run_path(str(client))["classify"]
+    labels, probabilities = zip(*map(classify, expected.paths), strict=True)
+    np.testing.assert_allclose(probabilities, expected.probabilities, atol=2e-3)
+    assert list(labels) == expected.labels
+
+
+def test_a_saved_model_needs_no_xla(tmp_path):
+    grouped = keras.layers.Conv2D(6, 3, groups=3), keras.layers.GlobalAveragePooling2D()
+    model = keras.Sequential([keras.Input((8, 8, 3)), keras.layers.Rescaling(0.01), *grouped])
+    out = zk.export_model(model, tmp_path / "served").path
+    with tf.Graph().as_default():
+        meta = tf.compat.v1.saved_model.load(tf.compat.v1.Session(), ["serve"], str(out))
+    assert not re.search(r'_XlaMustCompile"\s+value {\s+b: true', str(meta))
 
 
 def test_a_mismatch_fails_and_leaves_nothing(tmp_path, monkeypatch, runtimes):

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as sk
 
-from zach_keras.evaluation.intervals import bootstrap, estimate, seed_mean_samples
+from zach_keras import ClassNames
 from zach_keras.evaluation.metrics import Scorer, score
+from zach_keras.targets import task_of
 
 
 def example(seed, classes, count=60):
@@ -49,6 +49,26 @@ def test_roc_auc_equals_the_medmnist_evaluator(classes, task, medmnist_module):
     assert score(labels, probabilities)["roc_auc"] == pytest.approx(expected)
 
 
+@given(st.integers(0, 999), st.integers(2, 4))
+def test_an_images_influence_is_the_derivative_by_its_weight(seed, classes):
+    labels, probabilities, _ = example(seed, classes)
+    scorer, task = Scorer(labels, probabilities), task_of(ClassNames(list("abcd")[:classes]))
+    given, step = (labels, probabilities, scorer.predictions), 1e-6 * np.eye(len(labels))[7]
+    first = (
+        {k: v[0] for k, v in scorer.by_class().items()},
+        {k: v[0] for k, v in scorer.by_class(1 + step).items()},
+    )
+    whole = scorer.overall(), scorer.overall(1 + step)
+    for scores, (before, after) in (
+        (next(task.class_scores(*given)), first),
+        (task.scores(*given), whole),
+    ):
+        assert {name: found.value for name, found in scores.items()} == pytest.approx(before)
+        for name in scores.keys() - {"ece"}:
+            slope = (after[name] - before[name]) / 1e-6
+            assert scores[name].influence[7] == pytest.approx(slope, abs=1e-6)
+
+
 def test_calibration_error_by_hand():
     probabilities = np.array([[0.9, 0.1]] * 4 + [[0.38, 0.62]] * 2)
     found = score(np.array([0, 0, 0, 1, 1, 1]), probabilities)["ece"]
@@ -59,23 +79,3 @@ def test_an_absent_class_is_undefined_not_zero():
     scorer = Scorer(np.array([0, 0, 1]), np.eye(3)[[0, 0, 1]])
     assert np.isnan(scorer.by_class()["sensitivity"][2])
     assert scorer.overall()["macro_f1"] == scorer.overall()["roc_auc"] == 1
-
-
-def test_bootstrap_matches_scipy_and_widens_with_groups(random):
-    right = (random.rand(300) < 0.7).astype(float)
-    mean = lambda values: lambda weights: {"x": np.average(values, weights=weights)}  # noqa: E731
-    _, low, high = bootstrap(mean(right), 300)["x"]
-    expected = scipy.stats.bootstrap([right], np.mean, method="percentile", random_state=0)
-    assert (low, high) == pytest.approx(expected.confidence_interval, abs=0.01)
-    copies = bootstrap(mean(right.repeat(9)), 2700, np.arange(300).repeat(9))["x"]
-    assert copies[1:] == pytest.approx([low, high])
-
-
-def test_differences_between_models_are_paired(random):
-    labels = random.randint(2, size=200)
-    worse = [np.where(random.rand(200) < 0.7, labels, 1 - labels) for _ in range(3)]
-    better = [np.where(np.arange(200) < 30, labels, chosen) for chosen in worse]
-    first, second = (seed_mean_samples(labels, p, 2, "accuracy") for p in (better, worse))
-    assert first[0] == pytest.approx(np.mean(np.equal(better, labels)))
-    assert estimate(first).low < estimate(second).high
-    assert estimate(first - second).low > 0

@@ -13,7 +13,7 @@ IMPORTS = {
     "export": "ai_edge_litert.interpreter, onnxruntime, tf2onnx",
     "dicom": "pydicom, libjpeg, openjpeg",
     "notebooks": "ipykernel, nbclient, nbformat",
-    "dev": "hypothesis, mypy, pytest, ruff",
+    "dev": "hypothesis, jax, mypy, pytest, ruff",
 }
 
 
@@ -32,9 +32,39 @@ def test_the_wheel_holds_every_module_and_data_file(tmp_path):
         path.relative_to(ROOT).as_posix()
         for package in ("zach_keras", "zach_cli", "mdmlp_keras", "benchmarks")
         for path in (ROOT / package).rglob("*")
-        if path.suffix in (".py", ".json", ".html")
+        if path.suffix in (".py", ".json", ".html", ".jinja")
     }
     assert wanted <= packed
+
+
+@pytest.mark.slow
+def test_the_lowest_versions_install_and_train(photos, tmp_path):
+    config = configparser.ConfigParser()
+    config.read(ROOT / "setup.cfg")
+    lowest = [
+        f"{line.replace('>=', '~=')}.0" for line in config["options"]["install_requires"].split()
+    ]
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    python = tmp_path / "venv/bin/python"
+    subprocess.run([python, "-m", "pip", "install", "-q", ROOT, *lowest], check=True)
+    for command in (
+        [
+            "train",
+            photos,
+            "--out",
+            "run",
+            "--epochs",
+            "2",
+            "--folds",
+            "2",
+            "--group-by",
+            r"\d\.png",
+        ],
+        ["predict", "run", photos, "--out", "predictions.csv"],
+        ["export", "run", "--out", "served"],
+    ):
+        subprocess.run([python, "-m", "zach_cli", *command], cwd=tmp_path, check=True)
+    assert (tmp_path / "served/saved_model.pb").exists()
 
 
 @pytest.mark.slow

@@ -17,7 +17,7 @@ from zach_keras.data.sampling import few_shot_rows
 from zach_keras.data.sources import medmnist, natural
 from zach_keras.data.stores import batches
 from zach_keras.files import checksum
-from zach_keras.runs.plan import open_data
+from zach_keras.runs.grid import open_data
 
 IMAGES, LABELS = striped(4)
 

@@ -9,7 +9,9 @@ from helpers import ROOT, striped
 
 import zach_keras as zk
 from benchmarks import report
-from zach_keras.runs.folder import FORMAT_VERSION, RunFolder
+from zach_keras.runs.folder import RunFolder
+from zach_keras.runs.record import RunRecord, read_record
+from zach_keras.version import FORMAT_VERSION
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
@@ -31,6 +33,19 @@ def test_stored_runs_are_reported(version, tmp_path):
     )
     page = (tmp_path / "report.html").read_text()
     assert "zach-vit-plus" in page and "=None" not in page
+
+
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("tests/formats/**/run.json")), ids=lambda p: "-".join(p.parts[-4:-1])
+)
+def test_every_stored_record_opens_in_one_schema(path):
+    record, stored = read_record(path), json.loads(path.read_text())
+    assert RunRecord.__required_keys__ <= record.keys() >= stored.keys()
+    accuracy = stored["scores"].get("test", stored["scores"])["accuracy"]
+    assert (
+        record["scores"]["accuracy"] == accuracy
+        or record["scores"]["accuracy"]["value"] == accuracy
+    )
 
 
 LAYERS = sorted(ROOT.glob("tests/formats/*/layers/*.keras"))
@@ -55,7 +70,7 @@ def test_a_stored_layer_gives_its_stored_output(path):
         np.testing.assert_allclose(found, stored["outputs"], atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["1/train", "1/train-deep"])
+@pytest.mark.parametrize("name", ["1/train", "1/train-deep", "2/train"])
 def test_a_stored_train_folder_predicts_files_as_it_did(name):
     folder = ROOT / "tests/formats" / name
     found = zk.predict(folder, f"{folder}-images")

@@ -14,7 +14,7 @@ from zach_keras.evaluation.comparison import paired_t_test, rank_models
 from zach_keras.evaluation.metrics import score
 from zach_keras.runs.execute import execute
 from zach_keras.runs.folder import RunFolder
-from zach_keras.runs.plan import Grid
+from zach_keras.runs.grid import Grid
 from zach_keras.runs.spec import digest
 
 

@@ -14,8 +14,8 @@ from zach_keras.layers import PatchWhitening, Views
 from zach_keras.training import augment
 from zach_keras.training.loop import TrainingDiverged
 from zach_keras.training.optimizers import ConvMuon, CoupledSGD
-from zach_keras.training.pipeline import Order, training_batches
-from zach_keras.training.recipes import make_plan
+from zach_keras.training.pipeline import Batches, Order
+from zach_keras.training.plan import make_plan, schedule
 from zach_keras.training.step import Stepper
 from zach_keras.training.symmetry import choose_symmetry
 
@@ -24,24 +24,27 @@ SPLIT, NAMES = zk.Split(IMAGES, LABELS), ("r", "g", "b")
 PAPER, TUNED = zk.RECIPES["paper"], zk.RECIPES["tuned"]
 
 
+def with_sgd(network, rate):
+    zk.prepare(network, (IMAGES, LABELS), PAPER.replace(optimizer="sgd", learning_rate=rate))
+    return network
+
+
 def assert_same_weights(first, second, atol=1e-5):
     for ours, theirs in zip(first.get_weights(), second.get_weights(), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=atol, rtol=0)
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"xla": True}, {"micro_batch": 3}, {"loss_scaling": True}, {"norm": True}]
-)
+@pytest.mark.parametrize("options", [{}, {"xla": True}, {"micro_batch": 3}, {"norm": True}])
 def test_steps_equal_keras_on_unpadded_batches(options):
     norm = options.pop("norm", False)
     ours, theirs = (tiny_model((8, 8, 3), 3, norm=norm) for _ in range(2))
     theirs.set_weights(ours.get_weights())
     theirs.compile(CoupledSGD(0.1), "categorical_crossentropy")
-    stepper = Stepper(ours, "sgd", **options)
+    stepper = Stepper(with_sgd(ours, 0.1), **options)
     for rows in (slice(0, 16), slice(16, 21)):
         x, y = IMAGES[rows].astype("float32"), np.eye(3, dtype="float32")[LABELS[rows]]
         theirs.reset_metrics()
-        loss, _ = stepper(tf.constant(x), tf.constant(y), 0.1)
+        loss, _ = stepper(tf.constant(x), tf.constant(y))
         assert loss / len(x) == pytest.approx(theirs.train_on_batch(x, y), rel=1e-4)
     assert_same_weights(ours, theirs)
 
@@ -49,7 +52,7 @@ def test_steps_equal_keras_on_unpadded_batches(options):
 def test_the_paper_protocol():
     plan = make_plan(PAPER, np.zeros((100, 8, 8, 1), "uint8"), np.arange(100) % 2)
     assert (plan.epochs, plan.steps_per_epoch, plan.augmentation) == (23, 7, None)
-    assert {plan.rate(step) for step in range(plan.steps)} == {1e-4}
+    assert schedule(PAPER, plan.steps) == 1e-4
     first, second = (plan.order.rows(np.zeros(100), 3, epoch) for epoch in range(2))
     assert sorted(first) == sorted(second) == list(range(100)) and (first != second).any()
 
@@ -59,7 +62,8 @@ def test_the_mdmlp_schedule_against_its_equation():
     epoch = np.arange(plan.steps) / 2
     cosine = 1e-6 + (0.1 - 1e-6) * (1 + np.cos(np.pi * (epoch - 10) / 190)) / 2
     expected = np.where(epoch < 10, 1e-4 + (0.1 - 1e-4) * epoch / 10, cosine)
-    np.testing.assert_allclose([plan.rate(step) for step in range(400)], expected)
+    rate = schedule(plan.recipe, plan.steps)
+    np.testing.assert_allclose([rate(step) for step in range(400)], expected, atol=1e-7)
     assert (plan.augmentation.crop_area, plan.augmentation.views) == (0.75, (0, 1))
 
 
@@ -97,7 +101,9 @@ def test_balanced_epochs_show_classes_equally():
 def test_mixup_blends_images_and_targets_by_the_same_weights():
     shades, labels = np.array([0, 100, 250]), np.arange(30) % 3
     images = np.broadcast_to(shades[labels, None, None, None], (30, 4, 4, 1)).astype("uint8")
-    ((x, y),) = training_batches(images, labels, Order(30, 30), 1, 0, 3, mixup=True)
+    ((x, y),) = Batches(
+        images, np.eye(3, dtype="float32")[labels], labels, Order(30, 30), 0, mixup=True
+    ).between(0, 1)
     np.testing.assert_allclose(x[:, 2, 1, 0], y.numpy() @ shades, atol=1e-3)
     np.testing.assert_allclose(np.sum(y, axis=1), 1, atol=1e-6)
     assert np.mean(np.max(y, axis=1) < 0.99) > 0.4
@@ -223,6 +229,8 @@ def test_a_resumed_fit_ends_with_the_weights_of_an_unbroken_one(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         fit(checkpoint=tmp_path / "state.npz", report=interrupt)
     other = fit(seed=4)
+    with pytest.raises(zk.InputError, match="another run"):
+        fit(seed=4, checkpoint=tmp_path / "state.npz")
     resumed = fit(
         checkpoint=tmp_path / "state.npz", report=lambda step, _: steps.append(step), watch=SPLIT
     )
@@ -236,10 +244,10 @@ def test_a_loss_that_is_not_finite_stops_with_the_last_good_checkpoint(tmp_path)
     recipe = dataclasses.replace(
         PAPER, optimizer="sgd", learning_rate=1e3, weight_decay=1e3, epochs=30
     )
-    with pytest.raises(TrainingDiverged, match=r"lower --learning-rate.*kept in"):
+    with pytest.raises(TrainingDiverged, match=r"lower `learning_rate`.*kept in"):
         zk.fit(SPLIT, NAMES, TINY, recipe, checkpoint=tmp_path / "state.npz")
     with np.load(tmp_path / "state.npz") as state:
-        assert all(np.isfinite(state[key]).all() for key in state if key != "history")
+        assert all(np.isfinite(state[key]).all() for key in state if key.startswith("arr"))
 
 
 @pytest.mark.parametrize("xla", ["off", "on"])
@@ -258,10 +266,10 @@ def test_replicas_compile_with_xla_and_draw_their_own_masks():
     strategy = zk.Runtime("mirrored").devices().strategy
     with strategy.scope():
         network = tiny_model((8, 8, 3), 3, dropout=0.5, norm=True)
-    stepper = Stepper(network, "sgd", strategy=strategy, xla=True)
+    stepper = Stepper(with_sgd(network, 1e-12), xla=True)
     x, y = tf.constant(IMAGES[:4], "float32"), tf.one_hot(LABELS[:4], 3)
-    first, _ = stepper(x, y, 0.0)
-    both, _ = stepper(tf.tile(x, (2, 1, 1, 1)), tf.tile(y, (2, 1)), 0.0)
+    first, _ = stepper(x, y)
+    both, _ = stepper(tf.tile(x, (2, 1, 1, 1)), tf.tile(y, (2, 1)))
     halves = [
         stepper.gradients(x, y, tf.ones(4), tf.constant([0, 0, start], "int64"))[0][0]
         for start in (0, 4)

@@ -10,7 +10,7 @@ from sklearn.metrics import f1_score
 import zach_keras as zk
 from zach_keras.evaluation.heat_maps import occlusion_map
 from zach_keras.inference.predictor import Predictor
-from zach_keras.training.finetune import Start
+from zach_keras.training.finetune import EarlierModel
 
 
 def test_training_learns_and_records_what_it_scored(trained):
@@ -106,7 +106,7 @@ def test_bad_model_files(trained, photos, tmp_path, capfd):
 
 
 def test_fine_tuning_keeps_what_was_learned(trained, photos, tmp_path):
-    start, network = Start.from_file(trained.out, None), zk.zach_vit_plus((12, 12, 3), 2)
+    start, network = EarlierModel.open(trained.out), zk.zach_vit_plus((12, 12, 3), 2)
     start.load_into(network, ("new", "label"))
     old, new = zk.network_of(trained.model).get_weights(), network.get_weights()
     np.testing.assert_array_equal(new[2], old[2])

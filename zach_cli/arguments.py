@@ -136,7 +136,7 @@ def runtime_from(args: argparse.Namespace) -> "Runtime":
 def recipe_from(args: argparse.Namespace, name: str | None = None) -> "Recipe":
     from zach_keras import RECIPES
 
-    return RECIPES[name or args.recipe].replace(
+    return RECIPES[name or args.recipe].overridden(
         epochs=args.epochs,
         batch_size=args.batch_size,
         learning_rate=args.learning_rate,

@@ -1,7 +1,9 @@
 """Each command: call the library, and print."""
 
 import collections
+import contextlib
 import dataclasses
+import json
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -10,15 +12,19 @@ from typing import Any
 
 import zach_keras as zk
 from zach_keras.data.summary import abridged
-from zach_keras.evaluation.assessment import Assessment
 from zach_keras.files import ensure_writable, write_json
+from zach_keras.inference.calibration import rule_in_words
 from zach_keras.inference.predictions import check_embeddings_path, check_predictions_path
-from zach_keras.reporting import model_report, style
+from zach_keras.models.trained import save_model
+from zach_keras.reporting import score_tables, style
 from zach_keras.reporting.inspection_page import classes_table
 from zach_keras.reporting.model_figures import probe_figure
-from zach_keras.runs.folder import without_nan
+from zach_keras.reporting.model_report import Report
+from zach_keras.runs.record import without_nan
 
 from . import arguments
+
+_GOAL = ("positive_class", "sensitivity", "specificity", "prevalence")
 
 
 def _pick(args: Namespace, *names: str) -> dict[str, Any]:
@@ -30,11 +36,12 @@ def _tell(notes: Sequence[str]) -> None:
         print(abridged(note, 20), file=sys.stderr)
 
 
-def _show(assessment: Assessment, floor: Assessment | None = None) -> None:
-    model_report.overall_table(assessment, floor).show()
-    model_report.class_table(assessment, intervals=False).show()
-    for caution in model_report.cautions(assessment, floor):
-        print(caution)
+def _show(report: Report) -> None:
+    score_tables.overall_table(report, report.floor).show()
+    score_tables.class_table(report, intervals=False).show()
+    for table in score_tables.subgroup_tables(report):
+        table.show()
+    print("", *report.rule, *score_tables.cautions(report, report.floor), sep="\n")
 
 
 def inspect(args: Namespace) -> None:
@@ -53,17 +60,17 @@ def train(args: Namespace) -> None:
     trained = zk.train(
         args.data,
         args.out,
-        recipe=zk.RECIPES[args.recipe].replace(**_pick(args, "batch_size", "symmetry", "mixup")),
+        recipe=zk.RECIPES[args.recipe].overridden(**_pick(args, "batch_size", "symmetry", "mixup")),
         options=dict(args.option),
         runtime=arguments.runtime_from(args),
         verbose=True,
         **_pick(args, "model", "epochs", "learning_rate", "seed", "image_size", "init", "weights"),
-        **_pick(args, "folds", "test_share", "positive_class", "threshold"),
+        **_pick(args, "folds", "test_share", "subgroup", "threshold", "calibrate", *_GOAL),
         **_pick(args, "shareable", "overwrite"),
         **arguments.reading_from(args),
     )
     if trained:
-        _show(trained.assessment, trained.floor)
+        _show(trained.assessment)
         print(f"\nModel:  {trained.out / 'model.keras'}\nReport: {trained.out / 'report.html'}")
 
 
@@ -84,25 +91,59 @@ def predict(args: Namespace) -> None:
         **arguments.reading_from(args),
     )
     _tell(found.notes)
-    found.write_csv(args.out, overwrite=True)
+    found.write_csv(args.out, details=args.details, overwrite=True)
     counts = ", ".join(f"{n} {name}" for name, n in collections.Counter(found.labels).most_common())
     print(f"Wrote {args.out}: {counts}.")
+    if found.unfamiliar is not None:
+        print(f"Unfamiliar images: {found.unfamiliar.sum()} of {len(found.paths)}.")
+    elif args.details:
+        print("This model holds no statistics of its training images, so unfamiliar is blank.")
     if args.embeddings:
         found.write_embeddings(args.embeddings, overwrite=True)
         print(f"Wrote {args.embeddings}.")
 
 
+def _predictions_name(out: Path) -> str:
+    """Not that of a training run's file or a user's own, unless an earlier evaluation wrote it."""
+    earlier = None
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        earlier = json.loads((out / "evaluation.json").read_bytes())["predictions"]
+    taken = (out / "run.json").exists() or (out / "predictions.csv").exists()
+    ours = earlier == "predictions.csv" and not (out / "run.json").exists()
+    return "evaluation-predictions.csv" if taken and not ours else "predictions.csv"
+
+
 def evaluate(args: Namespace) -> None:
     out = ensure_writable(args.out) if args.out else None
     assessment = zk.evaluate(
-        args.model, args.data, split=args.split, verbose=True, **arguments.reading_from(args)
+        args.model,
+        args.data,
+        **_pick(args, "split", "subgroup"),
+        verbose=True,
+        **arguments.reading_from(args),
     )
     _tell(assessment.notes)
     _show(assessment)
     if out:
-        model_report.write_report(out / "evaluation.html", assessment, shareable=args.shareable)
-        write_json(out / "evaluation.json", without_nan(assessment.as_dict()))
+        name = _predictions_name(out)
+        assessment.write_report(out / "evaluation.html", args.shareable)
+        assessment.write_predictions(out / name, overwrite=True)
+        record = {**assessment.as_dict(), "notes": assessment.notes, "predictions": name}
+        write_json(out / "evaluation.json", without_nan(record))
         print(f"\nReport: {out / 'evaluation.html'}")
+
+
+def calibrate(args: Namespace) -> None:
+    if (out := Path(args.out)).suffix != ".keras" or out.is_dir():
+        raise zk.InputError(f"--out must name a .keras file, not {out}.")
+    if out.exists() and not args.overwrite:
+        raise zk.InputError(f"{out} exists. Choose another --out, or replace it with --overwrite.")
+    ensure_writable(out.parent)
+    options = _pick(args, *_GOAL) | arguments.reading_from(args)
+    model = zk.calibrate(args.model, args.data, verbose=True, **options)
+    save_model(model, out)
+    print(f"Wrote {out}.", *rule_in_words(zk.class_names_of(model)), sep="\n")
+    print("To measure it, run zach-keras evaluate on other images than these.")
 
 
 def explain(args: Namespace) -> None:
@@ -148,7 +189,7 @@ def export(args: Namespace) -> None:
         args.model,
         args.out,
         args.format,
-        **_pick(args, "int8", "data", "overwrite"),
+        **_pick(args, "int8", "preprocessing", "data", "overwrite"),
         **arguments.reading_from(args),
     )
     _tell(done.notes)
@@ -161,3 +202,6 @@ def export(args: Namespace) -> None:
         print(f"  macro-F1    {done.macro_f1[1]:.3f} (Keras model: {done.macro_f1[0]:.3f})")
     elif args.int8:
         print("Give --data to measure what int8 costs in macro-F1.")
+    print(done.rule)
+    if done.client:
+        print(f"To try it: python {done.client} IMAGE...")

@@ -1,13 +1,21 @@
 """Train, check and export compact image classifiers."""
 
 import argparse
+import runpy
 from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
 
 from . import arguments
 from .process import run_command
 
 _DATA = "a folder of classes, a .csv or .xlsx table, a .npz, or a MedMNIST name"
 _MODEL = "a .keras file"
+_SUBGROUP: dict[str, Any] = {
+    "metavar": "COLUMN",
+    "action": "append",
+    "help": "also give scores by this column, such as sex or site; may be repeated",
+}
 
 
 def _add_data(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +27,16 @@ def _add_images(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=_MODEL)
     parser.add_argument("images", metavar="IMAGES", nargs="+", help="files, folders or tables")
     arguments.add_reading_flags(parser)
+
+
+def _add_goal(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("operating point")
+    add = group.add_argument
+    add("--positive-class", metavar="NAME", help="the class that the flags below are about")
+    add("--prevalence", type=float, metavar="P", help="its rate where the model will be used")
+    add("--sensitivity", type=float, metavar="S", help="choose a threshold that finds this share")
+    add("--specificity", type=float, metavar="S", help="or one that passes this share of the rest")
+    return group
 
 
 def _inspect(parser: argparse.ArgumentParser) -> None:
@@ -42,9 +60,11 @@ def _train(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("evaluation").add_argument
     add("--folds", type=arguments.positive, metavar="K", help="cross-validate, then train on all")
     add("--test-share", type=float, default=0.2, metavar="SHARE", help="to hold out (default: 0.2)")
-    add("--positive-class", metavar="NAME", help="of a binary task")
-    add("--threshold", type=float, metavar="P", help="the probability that counts as positive")
+    add("--subgroup", **_SUBGROUP)
     add("--shareable", action="store_true", help="leave images and paths out of the report")
+    add = _add_goal(parser).add_argument
+    add("--threshold", type=float, metavar="P", help="or give the probability that counts")
+    add("--calibrate", action="store_true", help="calibrate, even without any of the above")
     arguments.add_recipe_flags(parser, "tuned")
     arguments.add_runtime_flags(parser)
 
@@ -53,6 +73,7 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     _add_images(parser)
     parser.add_argument("--out", required=True, metavar="FILE.csv")
     parser.add_argument("--embeddings", metavar="FILE", help="also write these: .npy, .npz or .csv")
+    parser.add_argument("--details", action="store_true", help="add the column unfamiliar")
     parser.add_argument("--overwrite", action="store_true", help="replace files of any kind")
 
 
@@ -61,8 +82,17 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     add("model", metavar="MODEL", help=_MODEL)
     _add_data(parser)
     add("--split", choices=["train", "val", "test"], help="default: the last that the data has")
-    add("--out", metavar="DIR", help="also write evaluation.html and evaluation.json there")
+    add("--out", metavar="DIR", help="gets evaluation.html, evaluation.json and predictions.csv")
+    add("--subgroup", **_SUBGROUP)
     add("--shareable", action="store_true", help="leave images and paths out of the page")
+
+
+def _calibrate(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=_MODEL)
+    _add_data(parser)
+    parser.add_argument("--out", required=True, metavar="FILE.keras")
+    parser.add_argument("--overwrite", action="store_true", help="replace that file")
+    _add_goal(parser)
 
 
 def _explain(parser: argparse.ArgumentParser) -> None:
@@ -88,6 +118,11 @@ def _export(parser: argparse.ArgumentParser) -> None:
     add("--format", default="savedmodel", choices=["savedmodel", "litert", "onnx"])
     add("--out", required=True, metavar="PATH", help="a folder for savedmodel, otherwise a file")
     add("--int8", action="store_true", help="quantise a LiteRT file")
+    add(
+        "--preprocessing",
+        action="store_true",
+        help="resize and window inside an ONNX or LiteRT file",
+    )
     add("--data", metavar="DATA", help="labelled images to check on (default: generated ones)")
     add("--overwrite", action="store_true", help="replace an earlier export")
     arguments.add_reading_flags(parser)
@@ -98,14 +133,24 @@ COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
     "train": ("train a model, and report on held-out images", _train),
     "predict": ("classify images into a CSV file", _predict),
     "evaluate": ("score a model on labelled images", _evaluate),
+    "calibrate": ("calibrate a model and choose its threshold on new images", _calibrate),
     "explain": ("draw heat maps over images", _explain),
     "probe": ("measure how much layout matters in a data set", _probe),
     "export": ("write a SavedModel, LiteRT or ONNX file, and check it", _export),
 }
 
 
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
+        # Run as a file, since importing the package would load Keras.
+        found = runpy.run_path(str(Path(__file__).parents[1] / "zach_keras/version.py"))
+        print(f"zach-keras {found['__version__']}")
+        parser.exit()
+
+
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("zach-keras", description=__doc__)
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (summary, add_flags) in COMMANDS.items():
         description = f"{summary[0].upper()}{summary[1:]}."

@@ -6,10 +6,13 @@ from .errors import InputError
 from .layers import AdaptiveResidual, ClassNames, ZeroTokenEncoder
 from .models import create_model, list_models, set_reference_weights, zach_vit, zach_vit_plus
 from .models.trained import class_names_of, load_model, network_of, package
+from .training.estimator import ImageClassifier
 from .training.fit import fit
+from .training.prepare import prepare
 from .training.recipes import RECIPES, Recipe
 from .training.runtime import Runtime
 from .version import __version__
+from .workflows.calibrate import calibrate
 from .workflows.evaluate import evaluate
 from .workflows.explain import explain
 from .workflows.export import export as export_model
@@ -23,12 +26,14 @@ __all__ = [
     "AdaptiveResidual",
     "ClassNames",
     "Dataset",
+    "ImageClassifier",
     "InputError",
     "Recipe",
     "Runtime",
     "Split",
     "ZeroTokenEncoder",
     "__version__",
+    "calibrate",
     "class_names_of",
     "create_model",
     "evaluate",
@@ -42,6 +47,7 @@ __all__ = [
     "network_of",
     "package",
     "predict",
+    "prepare",
     "probe",
     "set_reference_weights",
     "train",

@@ -1,10 +1,35 @@
 """The few names that every package needs."""
 
+import importlib
 import os
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from .errors import InputError
 
 Tensor: TypeAlias = Any
 """A tensor of whichever backend Keras runs on, or a symbolic one."""
+
+
+class _TensorFlow:
+    """Imports TensorFlow at first use, so that layers and models work without it."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") and name != "__version__":
+            raise AttributeError(name)
+        try:
+            return getattr(importlib.import_module("tensorflow"), name)
+        except ImportError as error:
+            raise InputError("This needs TensorFlow: pip install tensorflow") from error
+
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+else:
+    tf = _TensorFlow()
+
+
+def gpus() -> list[Any]:
+    return tf.config.get_visible_devices("GPU")
 
 
 def ceil_div(top: int, bottom: int) -> int:

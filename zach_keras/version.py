@@ -1,3 +1,6 @@
 """The release."""
 
 __version__ = "0.1.0"
+
+FORMAT_VERSION = 2
+"""Of run folders and of what a `.keras` file keeps; see docs/run-folder.md."""

@@ -27,17 +27,23 @@ def _ours(name: str, images: np.ndarray, labels: np.ndarray) -> Jobs:
 
     from zach_keras import RECIPES, Runtime, create_model
     from zach_keras.inference.predictor import Predictor
+    from zach_keras.models import model_spec
+    from zach_keras.targets.objective import Objective
     from zach_keras.training.fit import make_stepper
+    from zach_keras.training.prepare import Compilation
     from zach_keras.training.runtime import keep_freed_memory
 
     keep_freed_memory()
     recipe = RECIPES["paper" if name == "zach-vit" else "mdmlp"]
-    stepper = make_stepper(name, SHAPES[name], CLASSES[name], {}, recipe, Runtime("single"))
+    objective = Objective("multiclass", "softmax", tuple(range(CLASSES[name])))
+    compilation = Compilation(recipe, 10**6, objective, CLASSES[name])
+    build = json.dumps([SHAPES[name], CLASSES[name], {}])
+    stepper = make_stepper(model_spec(name), build, compilation, Runtime("single"))
     x, y = tf.constant(images[:BATCH]), tf.one_hot(labels[:BATCH], CLASSES[name])
     predict = Predictor(
         create_model(name, SHAPES[name], CLASSES[name]), stepper.xla, stepper.micro_batch
     )
-    return {"train": lambda: stepper(x, y, 1e-4), "predict": lambda: predict(images)}
+    return {"train": lambda: stepper(x, y), "predict": lambda: predict(images)}
 
 
 def _stock(name: str, images: np.ndarray, labels: np.ndarray) -> Jobs:

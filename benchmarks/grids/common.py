@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from zach_cli import arguments
 
 if TYPE_CHECKING:
+    from zach_keras.runs.grid import Grid
     from zach_keras.runs.groups import Group
-    from zach_keras.runs.plan import Grid
     from zach_keras.runs.spec import DataSpec, Run
 
 PAPER_SEEDS = (3, 5, 7, 11, 13)
@@ -52,7 +52,7 @@ def add_grid_flags(parser: argparse.ArgumentParser, out: str, seeds: Sequence[in
 def make_grid(args: argparse.Namespace, **fields: Any) -> "Grid":
     """Check the output folder, start a cluster if there is one, and gather what runs share."""
     from zach_keras.runs.folder import RunFolder
-    from zach_keras.runs.plan import Grid
+    from zach_keras.runs.grid import Grid
     from zach_keras.training.runtime import gpus
 
     runtime = arguments.runtime_from(args)
@@ -81,8 +81,8 @@ def carry_out(
 ) -> int:
     """Finish this shard's runs, show their results, and return the exit status."""
     from zach_keras.runs.folder import RunFolder
+    from zach_keras.runs.grid import distinct
     from zach_keras.runs.groups import group_results
-    from zach_keras.runs.plan import distinct
     from zach_keras.runs.scheduler import run_all
 
     index, count = args.shard

@@ -56,7 +56,9 @@ def _seconds(work: Callable[[], object]) -> np.ndarray:
 
 def _pillow_loop(paths: Sequence[Path]) -> np.ndarray:
     size = DEFAULT_SIDE, DEFAULT_SIDE
-    return np.stack([Image.open(path).resize(size, Image.Resampling.BILINEAR) for path in paths])
+    return np.stack(
+        [np.asarray(Image.open(path).resize(size, Image.Resampling.BILINEAR)) for path in paths]
+    )
 
 
 def speed(rounds: int) -> Table:

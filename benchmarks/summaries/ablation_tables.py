@@ -16,7 +16,7 @@ from zach_keras.runs.spec import digest
 
 from ..grids import papers
 from ..grids.studies import STUDIES, Study
-from .score_tables import FEW_SEEDS, by_data
+from .score_tables import by_data
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Ablation:
         for name in variants:
             cells = ["", "not run", "", "", "", "", ""]
             if group := self.groups.get(name):
-                difference = None if group is base else group.difference(base)
+                difference = None if group is base else group.difference(base, one_seed=True)
                 p = paired_t_test(*self.pairs(group), comparisons=len(variants) - 1)
                 cells = [
                     f"{group['params']:,}",
@@ -64,7 +64,7 @@ class Ablation:
             "Differences are from the first row, paired by seed and image. p: two-tailed paired "
             f"t-test over seeds, Bonferroni-corrected for {len(variants) - 1} comparisons."
         )
-        note += FEW_SEEDS
+        note += " With one seed, an interval is over the images alone."
         if "Random shuffle" in self.groups:
             note += " Shuffling cannot change an order-free model: that row measures seed noise."
         title = f"{self.study.title}: {self.data}, {base.split} split"
@@ -107,7 +107,7 @@ def _families(study: Study, groups: Sequence[Group]) -> dict[str, dict[str, Grou
     families: dict[str, dict[str, Group]] = {}
     for name, (options, changes) in study.variants.items():
         for group in groups:
-            recipe = group.first.full_recipe
+            recipe = group["full_recipe"]
             if (
                 (group["recipe"], group["model"]) == (study.recipe, standard["default_model"])
                 and group["settings"]["options"] == options

@@ -8,13 +8,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from zach_keras.common import ceil_div
 from zach_keras.evaluation.comparison import ALPHA, Ranking
 from zach_keras.reporting import style
 from zach_keras.reporting.tables import Table
 from zach_keras.runs.groups import Group
 
 from ..grids import papers
-from .score_tables import FEW_SEEDS, by_data, labels_of
+from .score_tables import INTERVALS, by_data, labels_of
 from .timing import Timing
 
 
@@ -61,9 +62,9 @@ class Comparison:
             if (row[first].mean(), first) > (row[second].mean(), second)
             and (found := row[first].difference(row[second]))
         ]
-        note = "Paired bootstrap over test images and shared seeds; not corrected for multiplicity."
+        note = "Paired by test image and shared seed; not corrected for multiplicity."
         header = ["Model", "Minus", "Seeds", "Difference (95% interval)"]
-        return Table(f"Differences on {title}", header, rows, note + FEW_SEEDS) if rows else None
+        return Table(f"Differences on {title}", header, rows, note + INTERVALS) if rows else None
 
     def costs(self, timings: Mapping[str, Timing]) -> Table:
         rows = [
@@ -92,7 +93,7 @@ class Comparison:
         order = list(self.models)
         if not (points := {title: found for title, found in points.items() if found}):
             return None
-        height = max(2.9, 0.22 * len(order) / -(-len(points) // 3))
+        height = max(2.9, 0.22 * len(order) / ceil_div(len(points), 3))
         figure, panels = style.panels(
             len(points), height=height, extra=0.7 + 0.07 * max(map(len, order))
         )

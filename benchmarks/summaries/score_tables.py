@@ -8,7 +8,7 @@ from zach_keras.runs.groups import Group
 
 from ..grids import papers
 
-FEW_SEEDS = " With few seeds that differ widely, bootstrap intervals are too narrow."
+INTERVALS = " Intervals are over both test images and seeds, and need at least two seeds."
 
 
 def paper_score(group: Group) -> papers.Score | None:
@@ -41,7 +41,9 @@ def labels_of(groups: Sequence[Group], ignore: Sequence[str] = ("shots",)) -> li
     # The default recipe goes unnamed: "abmil paper" would read as a quoted figure.
     named = recipes - {"paper"} if len(recipes) > 1 else set()
     names = [
-        " ".join(filter(None, [g["model"], g["recipe"] * (g["recipe"] in named), g.first.variant]))
+        " ".join(
+            filter(None, [g["model"], g["recipe"] if g["recipe"] in named else "", g.first.variant])
+        )
         for g in groups
     ]
     keys = [group.key_without("data_checksum", "image_shape", *ignore) for group in groups]
@@ -72,7 +74,7 @@ def score_table(title: str, groups: Sequence[Group]) -> Table:
         for group, label in zip(groups, labels_of(groups), strict=True)
     ]
     note = f"Mean ± standard deviation over seeds. Main score: {main}; the gap is in that score."
-    note += FEW_SEEDS
+    note += INTERVALS
     if any(row[-1] for row in rows):
         note += " The paper's figure is that score under its own protocol."
     elif not first["official"]:

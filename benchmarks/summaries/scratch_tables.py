@@ -12,10 +12,10 @@ from matplotlib.ticker import MaxNLocator
 from zach_keras import create_model
 from zach_keras.data.sources.natural import SOURCES
 from zach_keras.evaluation.cost import multiply_accumulates
+from zach_keras.models.parts import trainable_parameters
 from zach_keras.models.registry import is_import_path
 from zach_keras.reporting import style
 from zach_keras.reporting.tables import Table, mean_std
-from zach_keras.runs.execute import count_parameters
 from zach_keras.runs.groups import Group
 
 from ..grids import papers
@@ -38,7 +38,7 @@ def _paper_row(group: Group) -> str | None:
 @functools.cache
 def _sizes(model: str, shape: tuple[int, ...], classes: int, options: str) -> tuple[int, int]:
     network = create_model(model, shape, classes, **json.loads(options))
-    return count_parameters(network)["trainable_params"], multiply_accumulates(network)
+    return trainable_parameters(network), multiply_accumulates(network)
 
 
 def _size_cells(parameters: int, operations: int | None, row: str | None, side: int) -> list[str]:

@@ -16,7 +16,7 @@ from sklearn.model_selection import train_test_split
 from ..errors import InputError, arg
 from ..files import PathLike
 from .dataset import Dataset, Split, content_checksum
-from .decoding.rule import Decoding
+from .decoding.rule import Decoding, Shape
 from .image_files import load_files
 from .sources import cells, medmnist, natural
 from .sources.arrays import load_arrays
@@ -26,7 +26,7 @@ from .sources.listing import TABLE_OPTIONS, Reading, is_none
 
 def load_dataset(
     source: Any,
-    size: int | Decoding | None = None,
+    size: int | Shape | Decoding | None = None,
     data_dir: PathLike | None = None,
     *,
     known_classes: Sequence[str] = (),
@@ -68,14 +68,16 @@ def load_dataset(
     if isinstance(size, Decoding):
         return resized(dataset, size)
     if size:
-        return resized(
-            dataset, Decoding.from_dict(dataset.decoding, (size, size, dataset.image_shape[2]))
-        )
+        shape = size.shape if isinstance(size, Shape) else (size, size, dataset.image_shape[2])
+        return resized(dataset, Decoding.from_dict(dataset.decoding, shape))
     return dataset
 
 
 def _from_arrays(
-    source: Any, size: int | Decoding | None, data_dir: PathLike | None, known: Sequence[str]
+    source: Any,
+    size: int | Shape | Decoding | None,
+    data_dir: PathLike | None,
+    known: Sequence[str],
 ) -> Dataset:
     objects = source if isinstance(source, list | tuple) else [source]
     if isinstance(source, Dataset):
@@ -128,15 +130,15 @@ def _names() -> list[str]:
     return ["digits", *medmnist.catalogue(), *medmnist.VOLUME_SETS, *natural.SOURCES]
 
 
-def _named(name: str, size: int | Decoding | None, data_dir: PathLike | None) -> Dataset:
+def _named(name: str, size: int | Shape | Decoding | None, data_dir: PathLike | None) -> Dataset:
     if name == "digits":
         return _digits()
     if name in medmnist.VOLUME_SETS:
         raise InputError(f"{name} is a 3D set. Only 2D images are supported.")
-    side = size.shape[0] if isinstance(size, Decoding) else size
+    side = size.shape[0] if isinstance(size, Shape | Decoding) else size
     if name in natural.SOURCES:
         return natural.load_official(name, side, data_dir)
-    if isinstance(size, Decoding):
+    if isinstance(size, Shape | Decoding):
         side = medmnist.nearest_size(size.shape[0])
     return medmnist.load_official(name, side or 28, data_dir)
 

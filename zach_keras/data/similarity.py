@@ -27,6 +27,7 @@ _MARGINS = ((0.0, 0.0), (0.04, 0.04), (0.08, 0.0), (0.0, 0.08))
 _CROPS = np.array([*itertools.product(_MARGINS, repeat=2), ((0.08, 0.08),) * 2], "float32")
 """(crop, axis, end): the share cut from each end of each axis."""
 
+_OUTLINE, _SAME_OUTLINE = 24, 0.85
 _GRID = 12
 _DIMENSIONS = 48
 _NEIGHBOURS = 3
@@ -47,6 +48,31 @@ def similar_pairs(parts: list[Images]) -> np.ndarray:
         for part in _slices(len(pairs), 128)
     ]
     return pairs[np.concatenate([[], *scores]) >= SAME]
+
+
+def outlines(images: Images) -> np.ndarray:
+    """For each image, the packed signs of its local contrast, which saving or resizing keeps."""
+    if min(images.shape[1:3]) < LEAST_SIDE:
+        return np.zeros((len(images), 0), "uint8")
+    rows, wide = (_sampler(np.full(2, 0.05, "float32"), _OUTLINE, SIDE, w) for w in (0.7, 1.4))
+    small = (_thumbnails(batch).astype("float32") for batch in batches(images, _BATCH))
+    signs = [rows @ values @ rows.T > wide @ values @ wide.T + 0.01 for values in small]
+    return np.packbits(np.concatenate(signs).reshape(len(images), -1), axis=1)
+
+
+def share_outline(some: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """For each of `some`, whether one of the `others` is all but the same."""
+    found = np.zeros(len(some), bool)
+
+    def centred(packed: np.ndarray) -> np.ndarray:
+        bits = np.unpackbits(packed, axis=1).astype("float32")
+        return _unit(bits - bits.mean(axis=1, keepdims=True))
+
+    for part in _slices(len(some) if some.size else 0, 4 * _BATCH):
+        ours = centred(some[part])
+        for theirs in _slices(len(others), 4 * _BATCH):
+            found[part] |= (ours @ centred(others[theirs]).T).max(axis=1) >= _SAME_OUTLINE
+    return found
 
 
 def _slices(count: int, size: int) -> Iterator[slice]:

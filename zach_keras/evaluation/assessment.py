@@ -2,13 +2,22 @@
 
 import dataclasses
 import functools
-from typing import Any
+from collections.abc import Iterable
+from typing import NotRequired, TypedDict
 
 import numpy as np
+import pandas as pd
 
 from ..data.dataset import Split
-from .intervals import Estimate, bootstrap
-from .metrics import METRICS, Scorer
+from ..data.sources.labels import spelling_key
+from ..errors import InputError, arg
+from ..inference.calibration import prior_shift, shifted
+from ..layers import ClassNames
+from ..targets import Task, task_of
+from .intervals import Estimate, estimate
+from .metrics import Scorer
+
+MOST_SUBGROUPS = 20
 
 CLASS_METRICS = {
     "sensitivity": "Sensitivity",
@@ -20,20 +29,69 @@ CLASS_METRICS = {
     "pr_auc": "PR-AUC",
 }
 
+Plain = dict[str, dict[str, float]]
+"""By score, its value, low and high."""
 
-@dataclasses.dataclass(frozen=True, eq=False)
+
+class Scores(TypedDict):
+    """An assessment as JSON."""
+
+    method: str
+    images: int
+    scores: Plain
+    class_scores: dict[str, Plain]
+    confusion_matrix: list[list[int]]
+    by_patient: NotRequired["Scores"]
+    subgroups: NotRequired[dict[str, dict[str, "Scores"]]]
+
+
+def plain(scores: dict[str, Estimate]) -> Plain:
+    return {name: value._asdict() for name, value in scores.items()}
+
+
+def subgroups_of(split: Split, wanted: str | Iterable[str] | None) -> dict[str, np.ndarray]:
+    """By column, each image's subgroup. Numbers with many values, such as ages, go in quarters."""
+    found, headers = {}, {spelling_key(header): header for header in split.columns}
+    for name in [wanted] if isinstance(wanted, str) else wanted or ():
+        if (header := name if name in split.columns else headers.get(spelling_key(name))) is None:
+            raise InputError(
+                f"The data has no column {name!r} for {arg('subgroup')}. "
+                f"It has: {', '.join(split.columns) or 'none beside the images and labels'}."
+            )
+        cells = pd.Series(split.columns[header]).astype(str).str.strip()
+        cells = cells.groupby(cells.map(spelling_key)).transform("first")
+        numbers = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
+        if numbers.nunique() > MOST_SUBGROUPS / 2:
+            quarters = numbers.groupby(pd.qcut(numbers, 4, duplicates="drop"), observed=True)
+            spans = quarters.transform(lambda some: f"{some.min():g} to {some.max():g}")
+            cells = cells.where(numbers.isna(), spans)
+        if cells.nunique() > MOST_SUBGROUPS:
+            raise InputError(
+                f"The column {header!r} has {cells.nunique()} values, and {arg('subgroup')} takes "
+                f"at most {MOST_SUBGROUPS}. Join some in the table."
+            )
+        found[header] = cells.replace("", "(blank)").to_numpy(object)
+    return found
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Assessment:
     """Predictions beside the truth.
 
     Attributes:
-        split: The images, with labels that index `class_names`. Intervals resample its groups.
+        split: The images, with labels that index `class_names`. Intervals allow for its groups.
         class_names: The model's classes, then any that only the data has.
         probabilities: One column for each of `class_names`.
         predictions: The chosen class of each image.
         method: Which images these are, in words.
-        positive_class: Of a binary task.
-        threshold: At which the positive class is chosen, if not simply when more probable.
+        positive_class: The class that a sensitivity is for.
+        threshold: At which the positive class is chosen, if not simply when most probable.
         notes: What a reader should know. Lines after a note's first may hold paths.
+        prevalence: The rate of the positive class that the probabilities were moved to.
+        folds: Under cross-validation, the number of each image's fold.
+        thresholds: Under cross-validation, the one that each image's fold used, if it had its own.
+        subgroups: By column, each image's subgroup.
+        task_name: A key of `targets.TASKS`.
     """
 
     split: Split
@@ -44,40 +102,118 @@ class Assessment:
     positive_class: str | None = None
     threshold: float | None = None
     notes: tuple[str, ...] = ()
+    prevalence: float | None = None
+    folds: np.ndarray | None = None
+    thresholds: np.ndarray | None = None
+    subgroups: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    task_name: str = "multiclass"
+
+    def _task(self, threshold: float | None) -> Task:
+        details = {"task": self.task_name}
+        return task_of(ClassNames(self.class_names, self.positive_class, threshold, details))
+
+    @functools.cached_property
+    def task(self) -> Task:
+        return self._task(self.threshold)
 
     @functools.cached_property
     def scorer(self) -> Scorer:
         return Scorer(self.split.labels, self.probabilities, self.predictions)
 
     @functools.cached_property
+    def at_tested_mix(self) -> np.ndarray:
+        """The probabilities, moved back from `prevalence` so that their calibration can be seen."""
+        positive = self.task.names.positive
+        if not self.prevalence or not 0 < (share := np.mean(self.split.labels == positive)) < 1:
+            return self.probabilities
+        offsets = prior_shift(self.task.width, positive, self.prevalence, float(share))
+        return shifted(self.probabilities, 1.0, offsets.tolist())
+
+    @functools.cached_property
     def scores(self) -> dict[str, Estimate]:
-        """The keys of `METRICS`, each with a 95% bootstrap interval."""
-        found = bootstrap(self.scorer.overall, len(self.split), self.split.groups)
-        return {name: Estimate(*found[name].tolist()) for name in METRICS}
+        """The keys of `METRICS`, each with a 95% interval."""
+        found = self.task.scores(self.split.labels, self.probabilities, self.predictions)
+        if self.prevalence:
+            moved = self.task.scores(self.split.labels, self.at_tested_mix, self.predictions)
+            found["ece"] = moved["ece"]
+        return {name: estimate(score, self._patients) for name, score in found.items()}
 
     @functools.cached_property
     def class_scores(self) -> dict[str, dict[str, Estimate]]:
         """By class name, the keys of `CLASS_METRICS` for that class against the rest."""
-        found = bootstrap(self.scorer.by_class, len(self.split), self.split.groups)
+        found = self.task.class_scores(self.split.labels, self.probabilities, self.predictions)
         return {
-            name: {metric: Estimate(*found[metric][index].tolist()) for metric in CLASS_METRICS}
-            for index, name in enumerate(self.class_names)
+            name: {metric: estimate(score, self._patients) for metric, score in scores.items()}
+            for name, scores in zip(self.class_names, found, strict=True)
         }
 
-    def worst_mistakes(self, count: int) -> np.ndarray:
-        """The rows of the wrong answers that gave the true class the least probability."""
-        wrong = np.flatnonzero(self.predictions != self.split.labels)
-        truth = self.probabilities[wrong, self.split.labels[wrong]]
-        return wrong[np.argsort(truth, kind="stable")[:count]]
+    @functools.cached_property
+    def _patients(self) -> np.ndarray | None:
+        groups = self.split.groups
+        return None if groups is None else np.unique(groups, return_inverse=True)[1]
 
-    def as_dict(self) -> dict[str, Any]:
-        def plain(scores: dict[str, Estimate]) -> dict[str, Any]:
-            return {name: value._asdict() for name, value in scores.items()}
+    def _part(
+        self, split: Split, values: np.ndarray, chosen: np.ndarray, method: str
+    ) -> "Assessment":
+        rule = self.positive_class, self.threshold, (), self.prevalence
+        return Assessment(
+            split, self.class_names, values, chosen, method, *rule, task_name=self.task_name
+        )
+
+    @functools.cached_property
+    def by_patient(self) -> "Assessment | None":
+        """From each patient's mean probabilities, if each has one label and some several images."""
+        if (units := self._patients) is None or units.max() + 1 == len(units):
+            return None
+        first = np.unique(units, return_index=True)[1]
+        if (self.split.labels != self.split.labels[first][units]).any():
+            return None
+        means = pd.DataFrame(self.probabilities).groupby(units).mean().to_numpy("float32")
+        chosen = self.task.decide(means)
+        for threshold in () if self.thresholds is None else np.unique(self.thresholds):
+            rows = np.asarray(self.thresholds)[first] == threshold
+            chosen[rows] = self._task(float(threshold)).decide(means[rows])
+        method = f"{len(first)} patients, each by the mean probabilities of their images"
+        return self._part(self.split.take(first), means, chosen, method)
+
+    @functools.cached_property
+    def by_subgroup(self) -> dict[str, dict[str, "Assessment"]]:
+        """By column, and then by value."""
+
+        def part(rows: np.ndarray) -> Assessment:
+            given = self.split.take(rows), self.probabilities[rows], self.predictions[rows]
+            return self._part(*given, f"{len(rows)} images")
 
         return {
+            column: {value: part(np.flatnonzero(cells == value)) for value in sorted(set(cells))}
+            for column, cells in self.subgroups.items()
+        }
+
+    def by_doubt(self) -> np.ndarray:
+        """All rows, from the label that the model contradicts most."""
+        return np.argsort(-self.task.doubt(self.split.labels, self.at_tested_mix), kind="stable")
+
+    def worst_mistakes(self, count: int) -> np.ndarray:
+        rows = self.by_doubt()
+        return rows[self.predictions[rows] != self.split.labels[rows]][:count]
+
+    def as_dict(self) -> Scores:
+        found: Scores = {
             "method": self.method,
             "images": len(self.split),
             "scores": plain(self.scores),
             "class_scores": {name: plain(scores) for name, scores in self.class_scores.items()},
             "confusion_matrix": self.scorer.matrix().tolist(),
         }
+        if self.by_patient:
+            found["by_patient"] = self.by_patient.as_dict()
+        if self.subgroups:
+            found["subgroups"] = {
+                column: {value: part.as_dict() for value, part in parts.items()}
+                for column, parts in self.by_subgroup.items()
+            }
+        return found
+
+    def __repr__(self) -> str:
+        lines = (f"  {name:18} {value}" for name, value in self.scores.items())
+        return "\n".join([f"Scores on {self.method}", *lines])

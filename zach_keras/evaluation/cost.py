@@ -5,8 +5,8 @@ import time
 
 import keras
 import numpy as np
-import tensorflow as tf
 
+from ..common import tf
 from ..inference.predictor import Predictor
 
 

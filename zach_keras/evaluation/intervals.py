@@ -1,17 +1,28 @@
-"""Percentile bootstrap intervals at 95%."""
+"""95% intervals that hold with few images, few patients and few seeds.
 
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+`python -m benchmarks.coverage` simulates each. docs/scores.md gives the methods in words.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import brentq
+from scipy.special import betaincinv, expit, logit, ndtr, ndtri, stdtrit
 
-from .metrics import confusion_matrix, matrix_scores
+from ..targets.scores import CalibrationError, Score, graded_gain, mean
 
-DRAWS = 1000
+_TAIL = 0.025
+_Z = float(ndtri(1 - _TAIL))
+
+_PRIOR_ERRORS = 1.0
+"""Few errors cannot show whether they cluster, so this many are assumed that do."""
 
 
 class Estimate(NamedTuple):
+    """A value and its interval. The bounds are NaN if there is too little data for them."""
+
     value: float
     low: float
     high: float
@@ -19,59 +30,132 @@ class Estimate(NamedTuple):
     def __str__(self) -> str:
         if np.isnan(self.value):
             return "undefined"
+        if np.isnan(self.low):
+            return f"{self.value:.3f} (too little data for an interval)"
         return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
 
 
-def resamples(
-    count: int, groups: np.ndarray | None = None, draws: int = DRAWS
-) -> Iterator[np.ndarray]:
-    """How often each image occurs in each resample. With groups, whole groups are drawn."""
-    units = np.arange(count) if groups is None else np.unique(groups, return_inverse=True)[1]
-    total, random = units.max() + 1, np.random.RandomState(0)
-    for _ in range(draws):
-        yield np.bincount(random.randint(total, size=total), minlength=total)[units].astype(float)
+def _t(freedom: float) -> float:
+    return float(stdtrit(freedom, 1 - _TAIL))
 
 
-def _bounds(samples: Sequence[Any]) -> np.ndarray:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # A score may be undefined in every draw.
-        return np.nanpercentile(samples, [2.5, 97.5], axis=0)
+class _Sample:
+    """How much independent evidence lies behind a score."""
+
+    def __init__(self, score: Score, groups: np.ndarray | None) -> None:
+        def squares(values: np.ndarray) -> tuple[float, float]:
+            summed = values if groups is None else np.bincount(groups, values)
+            return float(values @ values), float(summed @ summed)
+
+        self.variance, self._grouped = squares(score.influence)
+        self.images, self.units = (1 / max(s, 1e-12) for s in squares(score.exposure))
+
+    def inflation(self, errors: float) -> float:
+        """The design effect, with Student's allowance for the few units that it comes from."""
+        if (most := self.images / self.units) < 1 + 1e-9:
+            return 1.0
+        seen = self._grouped / max(self.variance, 1e-30) * self.units / (self.units - 1)
+        effect = (errors * seen + _PRIOR_ERRORS * most) / (errors + _PRIOR_ERRORS)
+        return min(max(effect, 1.0) * (_t(self.units - 1) / _Z) ** 2, max(most, 1.0))
 
 
-def bootstrap(
-    statistic: Callable[[np.ndarray], Mapping[str, Any]],
-    count: int,
-    groups: np.ndarray | None = None,
-) -> dict[str, np.ndarray]:
-    """For each value that `statistic(weights)` returns, an array (..., 3): value, low, high.
+def _numbered(groups: np.ndarray | None) -> np.ndarray | None:
+    if groups is None or (groups.dtype.kind == "i" and 0 <= groups.min() <= groups.max() < 2**20):
+        return groups
+    return np.unique(groups, return_inverse=True)[1]
 
-    Resamples in which a value is undefined, such as those without a rare class, are left out of
-    its interval.
+
+def estimate(score: Score | CalibrationError, groups: np.ndarray | None = None) -> Estimate:
+    """Clopper and Pearson's interval at the effective sample size, after Korn and Graubard.
+
+    For a proportion among independent images it is the exact binomial interval.
     """
-    samples = [statistic(weights) for weights in resamples(count, groups)]
-    return {
-        name: np.stack([value, *_bounds([sample[name] for sample in samples])], axis=-1)
-        for name, value in statistic(np.ones(count)).items()
-    }
+    if isinstance(score, CalibrationError):
+        return _calibration(score, _numbered(groups))
+    value, sample = score.value, _Sample(score, _numbered(groups))
+    if np.isnan(value) or sample.units < 1.5:
+        return Estimate(value, np.nan, np.nan)
+    value = min(max(value, 0.0), 1.0)
+    size = score.gain * sample.images
+    if sample.variance > 1e-20:
+        size = min(size, value * (1 - value) / sample.variance)
+    size /= sample.inflation(size * min(value, 1 - value))
+    hits, misses = value * size, (1 - value) * size
+    low = betaincinv(hits, misses + 1, _TAIL) if hits > 1e-9 else 0.0
+    high = betaincinv(hits + 1, misses, 1 - _TAIL) if misses > 1e-9 else 1.0
+    return Estimate(value, float(low), float(high))
 
 
-def seed_mean_samples(
-    labels: np.ndarray, predictions: Sequence[np.ndarray], classes: int, metric: str
-) -> np.ndarray:
-    """The mean score over seeds, then the same for each resample of both images and seeds.
+def difference(first: Score, second: Score, groups: np.ndarray | None = None) -> Estimate:
+    """Of two scores on the same images. As in Agresti and Min's, a disagreement is added."""
+    value, exposure = first.value - second.value, (first.exposure + second.exposure) / 2
+    sample = _Sample(Score(value, first.influence - second.influence, exposure), _numbered(groups))
+    if np.isnan(value) or sample.units < 1.5:
+        return Estimate(value, np.nan, np.nan)
+    variance = sample.variance + 1.5 / sample.images**2
+    reach = _Z * np.sqrt(variance * sample.inflation(sample.variance * sample.images**2 / 2))
+    return Estimate(value, max(float(value - reach), -1.0), min(float(value + reach), 1.0))
 
-    The resamples depend on the two counts alone, so those of two models are paired.
+
+def over_seeds(
+    scores: Sequence[Score], minus: Sequence[Score] = (), groups: np.ndarray | None = None
+) -> Estimate:
+    """The mean of models that share their test images, or its paired difference from others'.
+
+    The error from the images and Student's interval over the seeds are added in quadrature.
     """
+    values = np.array([score.value for score in scores])
+    influences = np.array([score.influence for score in scores])
+    whole = mean(scores)
+    gain = min(len(scores), graded_gain(_Sample(whole, None).images) - 0.5)
+    found = estimate(dataclasses.replace(whole, gain=gain), groups)
+    if minus:
+        values -= [score.value for score in minus]
+        influences -= [score.influence for score in minus]
+        found = difference(whole, mean(minus), groups)
+    if len(values) < 2:
+        return Estimate(found.value, np.nan, np.nan)
+    # Models differ on any finite set of images, which the first error has counted. Taking all of
+    # that away would leave three seeds with too narrow an interval.
+    between = max(values.var(ddof=1) - 0.6 * influences.var(axis=0, ddof=1).sum(), 0)
+    reach = np.full(2, _t(len(values) - 1) * np.sqrt(between / len(values)))
+    if not minus and 0 < (value := found.value) < 1:  # Near 1, a bad seed lies further out.
+        ends = expit(logit(value) + np.array([-1, 1]) * reach / (value * (1 - value)))
+        reach = np.maximum(reach, np.abs(ends - value))
+    low, high = np.hypot(np.subtract(found[1:], found.value), reach).tolist()
+    floor = -1.0 if minus else 0.0
+    return Estimate(found.value, max(found.value - low, floor), min(found.value + high, 1.0))
 
-    def mean(images: np.ndarray | None, seeds: np.ndarray | None) -> float:
-        matrices = (confusion_matrix(labels, chosen, classes, images) for chosen in predictions)
-        return float(np.average([matrix_scores(m)[metric] for m in matrices], weights=seeds))
 
-    count = len(predictions)
-    seed_weights = np.random.RandomState(1).multinomial(count, np.full(count, 1 / count), DRAWS)
-    return np.array([mean(None, None), *map(mean, resamples(len(labels)), seed_weights)])
+def _calibration(error: CalibrationError, groups: np.ndarray | None) -> Estimate:
+    """Chance alone opens a gap in every bin, so the true error tends to lie below the measured.
 
+    The lower bound is the smallest multiple of the measured gaps that, with chance added, could
+    have given the measured error.
+    """
+    value, count = error.value, len(error.outcomes)
+    residuals = (error.probabilities - error.outcomes) / count
+    sample = _Sample(Score(value, residuals - residuals.mean(), np.full(count, 1 / count)), groups)
+    if sample.units < 1.5:
+        return Estimate(value, np.nan, np.nan)
+    used = error.by_bin() > 0
+    sizes, gaps = error.by_bin()[used], np.abs(error.by_bin(residuals))[used]
+    claimed = error.by_bin(error.probabilities)[used] / sizes
+    seen = (error.by_bin(error.outcomes)[used] + 0.5) / (sizes + 1)
+    inflation = sample.inflation(min(error.outcomes.sum(), count - error.outcomes.sum()))
+    noise = np.sqrt(inflation * sizes * np.maximum(claimed * (1 - claimed), seen * (1 - seen)))
+    noise /= count
+    shape = sizes / count if value == 0 else gaps / value
 
-def estimate(samples: np.ndarray) -> Estimate:
-    """Summarise what `seed_mean_samples` returns, or a difference of two such arrays."""
-    return Estimate(float(samples[0]), *map(float, _bounds(samples[1:].tolist())))
+    def beyond(truth: float) -> float:
+        """How far the 97.5% point of the measured error would lie above `value`: folded normals."""
+        ratio = truth * shape / noise
+        means = noise * (
+            np.sqrt(2 / np.pi) * np.exp(-(ratio**2) / 2) + ratio * (2 * ndtr(ratio) - 1)
+        )
+        spread = np.sqrt(np.maximum((truth * shape) ** 2 + noise**2 - means**2, 0).sum())
+        return float(means.sum() + _Z * spread - value)
+
+    low = 0.0 if beyond(0) >= 0 else brentq(beyond, 0, 1)
+    high = value + ndtri(0.95) * np.sqrt(noise @ noise)
+    return Estimate(value, min(float(low), value), min(float(high), 1.0))

@@ -1,8 +1,8 @@
-"""Scores of one set of predictions. Each takes a weight for every image, for the bootstrap."""
+"""Scores of one set of predictions. Each takes a weight for every image."""
 
 import numpy as np
 
-CALIBRATION_BINS = 15
+from ..targets.scores import CALIBRATION_BINS as CALIBRATION_BINS
 
 METRICS = {
     "macro_f1": "Macro-F1",
@@ -61,7 +61,7 @@ def matrix_scores(matrix: np.ndarray) -> dict[str, float]:
 
 
 class Scorer:
-    """Scores predictions under any weights. It sorts once, which makes resampling cheap.
+    """Scores predictions under any weights. It sorts only once.
 
     Args:
         labels: True class indices.
@@ -74,7 +74,8 @@ class Scorer:
     ) -> None:
         self.labels, self.probabilities = np.asarray(labels, "int64"), np.asarray(probabilities)
         self.classes = self.probabilities.shape[1]
-        self.predictions = self.probabilities.argmax(1) if predictions is None else predictions
+        self.most_probable = self.probabilities.argmax(axis=1)
+        self.predictions = self.most_probable if predictions is None else predictions
         self._ranks = [np.unique(column, return_inverse=True)[1] for column in self.probabilities.T]
 
     def _weights(self, weights: np.ndarray | None) -> np.ndarray:
@@ -102,7 +103,7 @@ class Scorer:
         """In equal bins of the top probability: the count, mean confidence and accuracy."""
         weights = self._weights(weights)
         confidence = self.probabilities.max(axis=1).astype("float64")
-        right = self.probabilities.argmax(axis=1) == self.labels
+        right = self.most_probable == self.labels
         bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
         count, sure, correct = (
             np.bincount(bins, weights * values, CALIBRATION_BINS)

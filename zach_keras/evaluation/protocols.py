@@ -1,7 +1,7 @@
 """Which images a training run learns from, and which it is judged on."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class Fold:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Protocol:
+class EvaluationProtocol:
     """The fits of a run. The last one's model is saved; together they predict all of `tested`."""
 
     folds: list[Fold]
@@ -35,10 +35,15 @@ class Protocol:
     watched: str
     notes: list[str]
 
+    def with_images(self, change: Callable[[Split], Split]) -> "EvaluationProtocol":
+        """The same splits of changed images, without learning curves or a last fit on all."""
+        folds = [Fold(change(f.train), f.rows, None) for f in self.folds if len(f.rows)]
+        return dataclasses.replace(self, folds=folds, tested=change(self.tested))
+
 
 def make_protocol(
     dataset: Dataset, seed: int, folds: int | None, test_share: float, copies: Copies | None = None
-) -> Protocol:
+) -> EvaluationProtocol:
     dataset.require_single_label()
     whole, names = dataset.split("train"), dataset.class_names
     given = dataset.test or dataset.val
@@ -49,10 +54,7 @@ def make_protocol(
     if given:
         protocol = _given(dataset, given)
     else:
-        whole = dataclasses.replace(whole, images=for_random_access(whole.images))
-        protocol = _drawn(
-            whole, copies or Copies.find({"train": whole}), names, seed, folds, test_share
-        )
+        protocol = drawn(whole, names, seed, folds, test_share, copies)
     counts = np.bincount(whole.labels)
     if counts.max() >= _IMBALANCE * counts.min():
         protocol.notes.append(
@@ -77,11 +79,11 @@ def patient_notes(tested: Split) -> list[str]:
     ]
 
 
-def _given(dataset: Dataset, tested: Split) -> Protocol:
-    train = dataset.split("train")
+def _given(dataset: Dataset, tested: Split) -> EvaluationProtocol:
+    train, tested = dataset.split("train"), dataclasses.replace(tested)
     splitting.check_classes(dataclasses.replace(train, groups=None), dataset.class_names)
     name = "test" if dataset.test else "val"
-    return Protocol(
+    return EvaluationProtocol(
         [Fold(train, np.arange(len(tested)), dataset.val)],
         tested,
         f"the {len(tested)} images of the {name} split",
@@ -90,7 +92,7 @@ def _given(dataset: Dataset, tested: Split) -> Protocol:
     )
 
 
-def draw_apart(
+def _draw_apart(
     whole: Split, copies: Copies, names: Sequence[str], seed: int, folds: int | None, share: float
 ) -> tuple[list[splitting.Rows], list[str]]:
     """Folds, or one hold-out, that keep each patient on one side, and copies too if they can."""
@@ -125,22 +127,28 @@ def draw_apart(
     return pairs, notes
 
 
-def _drawn(
+def drawn(
     whole: Split,
-    copies: Copies,
-    names: tuple[str, ...],
+    names: Sequence[str],
     seed: int,
     folds: int | None,
-    test_share: float,
-) -> Protocol:
-    pairs, notes = draw_apart(whole, copies, names, seed, folds, test_share)
+    test_share: float = 0.2,
+    copies: Copies | None = None,
+) -> EvaluationProtocol:
+    """A hold-out; or folds, and then a fit on all the images."""
+    paths = np.array(whole.names(), object)
+    whole = dataclasses.replace(whole, images=for_random_access(whole.images), paths=paths)
+    copies = copies or Copies.find({"train": whole})
+    pairs, notes = _draw_apart(whole, copies, names, seed, folds, test_share)
     grouped = "" if whole.groups is None else ", split by patient"
     if folds is None:
         train, test = map(whole.take, pairs[0])
         method = f"{len(test)} held-out images{grouped}"
-        return Protocol([Fold(train, np.arange(len(test)), test)], test, method, "held out", notes)
+        return EvaluationProtocol(
+            [Fold(train, np.arange(len(test)), test)], test, method, "held out", notes
+        )
     fits = [Fold(whole.take(train), test, whole.take(test)) for train, test in pairs]
     fits.append(Fold(whole, np.arange(0), None))
     notes.append("The saved model was trained on all the images. The folds' models were scored.")
     method = f"{len(whole)} images, out of fold in {folds} folds{grouped}"
-    return Protocol(fits, whole, method, "held-out fold", notes)
+    return EvaluationProtocol(fits, whole, method, "held-out fold", notes)

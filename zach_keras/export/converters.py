@@ -1,65 +1,86 @@
 """LiteRT and ONNX files, and their runtimes. They need the `export` extra."""
 
+from __future__ import annotations
+
 import contextlib
 import io
 import json
 import tempfile
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
+from ..common import Tensor, tf
 from ..errors import require
-from ..layers import ClassNames
+from ..models.trained import decoding_of
+from .preprocessing import to_input
+from .serving import answers, statement
 
 Runner = Callable[[np.ndarray], np.ndarray]
 
 ONNX_OPSET = 17
 
 
-def _serving(model: keras.Model) -> tuple[Any, list[tf.TensorSpec]]:
-    signature = [tf.TensorSpec((None, *model.input_shape[1:]), "float32", name="images")]
-    return lambda images: {"probabilities": model(images, training=False)}, signature
+def _serving(model: keras.Model, preprocessing: bool) -> tuple[Any, list[tf.TensorSpec]]:
+    if not preprocessing:
+        signature = [tf.TensorSpec((None, *model.input_shape[1:]), "float32", name="images")]
+        return lambda images: {"probabilities": model(images, training=False)}, signature
+    rule = decoding_of(model)
+
+    def serve(image: Tensor) -> dict[str, Tensor]:
+        small = to_input(image, rule, bool(rule.deep))
+        if rule.deep is None:
+            small = tf.where(tf.reduce_max(image) > 255, to_input(image, rule, True), small)
+        return answers(model, tf.reshape(small, (1, *rule.shape)))
+
+    return serve, [tf.TensorSpec((None, None, 3), "float32", name="image")]
 
 
-def write_litert(model: keras.Model, path: Path, int8: bool) -> None:
+def write_litert(model: keras.Model, path: Path, int8: bool, preprocessing: bool = False) -> None:
     """Built-in operations only. Int8 has 8-bit weights, and quantises activations as it runs."""
     require("ai_edge_litert.interpreter", "export")
     archive = keras.export.ExportArchive()
     archive.track(model)
-    archive.add_endpoint("serving_default", *_serving(model))
+    archive.add_endpoint("serving_default", *_serving(model, preprocessing))
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         archive.write_out(folder, verbose=False)
         converter = tf.lite.TFLiteConverter.from_saved_model(folder, ["serving_default"])
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
         converter.optimizations = [tf.lite.Optimize.DEFAULT] if int8 else []
         path.write_bytes(converter.convert())
+    with zipfile.ZipFile(path, "a") as attached:  # As LiteRT's own tools attach files to a model.
+        attached.writestr("model.json", json.dumps(statement(model), indent=1))
 
 
 def litert_runner(path: Path) -> Runner:
     runtime = require("ai_edge_litert.interpreter", "export")
     run = runtime.Interpreter(model_content=path.read_bytes()).get_signature_runner()
+    if "image" in run.get_input_details():
+        return lambda images: np.vstack([run(image=one)["probabilities"] for one in images])
     return lambda images: run(images=images)["probabilities"]
 
 
-def write_onnx(model: keras.Model, path: Path) -> None:
+def write_onnx(model: keras.Model, path: Path, preprocessing: bool = False) -> None:
     """The class names and the decision rule go in the file's metadata."""
     require("onnxruntime", "export")
-    serve, signature = _serving(model)
+    serve, signature = _serving(model, preprocessing)
     proto, _ = require("tf2onnx", "export").convert.from_function(
         tf.function(serve, autograph=False), signature, opset=ONNX_OPSET
     )
-    if isinstance(names := model.layers[-1], ClassNames):
-        values = {"class_names": names.names, "positive_class": names.positive_class}
-        for key, value in {**values, "threshold": names.threshold}.items():
-            proto.metadata_props.add(key=key, value=json.dumps(value))
+    for key, value in statement(model).items():
+        proto.metadata_props.add(key=key, value=json.dumps(value))
     path.write_bytes(proto.SerializeToString())
 
 
 def onnx_runner(path: Path) -> Runner:
     runtime = require("onnxruntime", "export")
     session = runtime.InferenceSession(path.read_bytes(), providers=["CPUExecutionProvider"])
+    if session.get_inputs()[0].name == "image":
+        return lambda images: np.vstack(
+            [session.run(["probabilities"], {"image": one})[0] for one in images]
+        )
     return lambda images: session.run(["probabilities"], {"images": images})[0]

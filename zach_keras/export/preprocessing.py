@@ -1,8 +1,6 @@
 """A model's `Decoding` as TensorFlow operations, so that what is served is what was tested."""
 
-import tensorflow as tf
-
-from ..common import Tensor
+from ..common import Tensor, tf
 from ..data.decoding.intensity import FULL_SCALES, PERCENTILES
 from ..data.decoding.pixels import ORIENTATION, PIXEL_LIMIT
 from ..data.decoding.resize import LUMA

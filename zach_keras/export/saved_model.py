@@ -7,54 +7,76 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
+from ..common import Tensor, tf
 from ..layers import ClassNames
 from ..models.trained import decoding_of
 from .preprocessing import decode
-
-Tensor = Any
+from .serving import answers, names_of
 
 BYTES_SIGNATURE = "serve_bytes"
+GRAPH = "saved_model.pb"
+
+_MUST_COMPILE = "_XlaMustCompile"
 
 
 def write(model: keras.Model, path: Path) -> None:
-    shape, names = tuple(model.input_shape[1:]), model.layers[-1]
+    shape, named = tuple(model.input_shape[1:]), isinstance(model.layers[-1], ClassNames)
 
     def serve(images: Tensor) -> dict[str, Tensor]:
         return {"probabilities": model(images, training=False)}
 
+    def serve_details(images: Tensor) -> dict[str, Tensor]:
+        found = answers(model, images)
+        chosen = found.pop("class_index")
+        texts = tf.constant([name.encode(errors="replace") for name in names_of(model).names])
+        # A row for each image: TF Serving's row format needs that of every output.
+        every = tf.tile(texts[None], [tf.shape(chosen)[0], 1])
+        return {**found, "label": tf.gather(texts, chosen), "class_names": every}
+
     def serve_bytes(image_bytes: Tensor) -> dict[str, Tensor]:
-        spec = tf.TensorSpec(shape, "float32")
-        images = tf.map_fn(
-            lambda one: decode(one, decoding_of(model)), image_bytes, fn_output_signature=spec
+        spec, rule = tf.TensorSpec(shape, "float32"), decoding_of(model)
+        return serve_details(
+            tf.map_fn(lambda one: decode(one, rule), image_bytes, fn_output_signature=spec)
         )
-        probabilities = model(images, training=False)
-        chosen = tf.argmax(probabilities, axis=1, output_type="int32")
-        if names.threshold is not None:
-            above = probabilities[:, names.positive] >= names.threshold
-            chosen = tf.where(above, names.positive, 1 - names.positive)
-        texts = tf.constant([name.encode(errors="replace") for name in names.names])
-        return {
-            "probabilities": probabilities,
-            "label": tf.gather(texts, chosen),
-            # A row for each image: TF Serving's row format needs that of every output.
-            "class_names": tf.tile(texts[None], [tf.shape(chosen)[0], 1]),
-        }
 
     archive = keras.export.ExportArchive()
     archive.track(model)
-    archive.add_endpoint("serve", serve, [tf.TensorSpec((None, *shape), "float32", name="images")])
-    if isinstance(names, ClassNames) and shape[2] in (1, 3):
+    pixels = tf.TensorSpec((None, *shape), "float32", name="images")
+    archive.add_endpoint("serve", serve, [pixels])
+    if named:
+        archive.add_endpoint("serve_details", serve_details, [pixels])
+    if named and shape[2] in (1, 3):
         encoded = tf.TensorSpec((None,), "string", name="image_bytes")
         archive.add_endpoint(BYTES_SIGNATURE, serve_bytes, [encoded])
     archive.write_out(str(path), verbose=False)
+    _without_xla(path)
+
+
+def _without_xla(path: Path) -> None:
+    """TF Serving has XLA off on a CPU, so no function may insist on it.
+
+    Keras's grouped convolutions do. Without that, the check runs what a server would.
+    """
+    from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+    saved = SavedModel.FromString((path / GRAPH).read_bytes())
+    (meta,) = saved.meta_graphs
+    functions = meta.graph_def.library.function
+    nodes = [*meta.graph_def.node, *functions, *(n for f in functions for n in f.node_def)]
+    marked = [node for node in nodes if _MUST_COMPILE in node.attr and node.attr[_MUST_COMPILE].b]
+    for node in marked:
+        del node.attr[_MUST_COMPILE]
+    if marked:
+        (path / GRAPH).write_bytes(saved.SerializeToString())
+        (path / "fingerprint.pb").unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
 def signatures(path: Path) -> Iterator[dict[str, Callable[[Any], dict[str, np.ndarray]]]]:
-    """Open a SavedModel through the session loader that TF Serving uses."""
-    with contextlib.closing(tf.compat.v1.Session(graph=tf.Graph())) as session:
+    """Open a SavedModel on the CPU, through the session loader that TF Serving uses."""
+    config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
+    with contextlib.closing(tf.compat.v1.Session(graph=tf.Graph(), config=config)) as session:
         with session.graph.as_default():
             found = tf.compat.v1.saved_model.load(session, ["serve"], str(path)).signature_def
 

@@ -5,12 +5,11 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-import tensorflow as tf
-
+from ..common import tf
 from ..errors import InputError, arg
 from ..files import ensure_writable, scratch_folder
+from .saved_model import GRAPH
 
-_GRAPH = "saved_model.pb"
 _SIGNATURES = {"litert": b"TFL3", "onnx": b"tf2onnx"}
 
 
@@ -20,14 +19,14 @@ def check_target(out: Path, format: str, overwrite: bool) -> None:
         raise InputError(f"An export is not a .keras file. {another}.")
     if out.is_dir() and format != "savedmodel":
         raise InputError(f"{out} is a folder. Give the name of a file.")
-    if out.is_dir() and not (out / _GRAPH).exists() and not _holds_only_variables(out):
+    if out.is_dir() and not (out / GRAPH).exists() and not _holds_only_variables(out):
         raise InputError(f"{out} is a folder that holds other files. {another}.")
     if out.is_file():
         with out.open("rb") as file:
             start = file.read(64)
         if start and not (format in _SIGNATURES and _SIGNATURES[format] in start):
             raise InputError(f"{out} exists, and is not an earlier {format} export. {another}.")
-    if not overwrite and (out.is_file() or (out / _GRAPH).exists()):
+    if not overwrite and (out.is_file() or (out / GRAPH).exists()):
         raise InputError(f"{out} exists. {another}, or replace it with {arg('overwrite', True)}.")
     ensure_writable(out.parent)
 
@@ -51,7 +50,7 @@ def staged(out: Path) -> Iterator[Path]:
             written.replace(out)
             return
         # The graph comes last: a server takes a folder without one as not yet there.
-        for path in sorted(written.rglob("*"), key=lambda path: (path.name == _GRAPH, path)):
+        for path in sorted(written.rglob("*"), key=lambda path: (path.name == GRAPH, path)):
             if path.is_dir():
                 (out / path.relative_to(written)).mkdir(exist_ok=True)
             else:

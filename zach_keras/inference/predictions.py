@@ -14,7 +14,10 @@ from ..files import PathLike, atomic, ensure_writable, write_csv
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Predictions:
-    """One row an image. `embeddings` is None unless they were asked for."""
+    """One row an image. `embeddings` is None unless they were asked for.
+
+    `unfamiliar` says which images are unlike the training images; None if the model cannot tell.
+    """
 
     paths: list[str]
     labels: list[str]
@@ -22,22 +25,43 @@ class Predictions:
     class_names: tuple[str, ...]
     embeddings: np.ndarray | None = None
     notes: tuple[str, ...] = ()
+    unfamiliar: np.ndarray | None = None
 
     def write_csv(
-        self, path: PathLike, truth: Sequence[str] | None = None, *, overwrite: bool = False
+        self,
+        path: PathLike,
+        truth: Sequence[str] | None = None,
+        *,
+        details: bool = False,
+        more: Mapping[str, Sequence[object]] | None = None,
+        overwrite: bool = False,
     ) -> None:
-        """Columns: path, label, one for each class, and true_label if `truth` is given.
+        """Columns: path, label, one for each class, and then any that are asked for.
 
-        An existing file is replaced only if it holds earlier predictions, or with `overwrite`.
+        Args:
+            path: An existing file is replaced only if it holds earlier predictions.
+            truth: Adds `true_label`.
+            details: Adds `unfamiliar`: 1, 0, or blank if the model cannot tell.
+            more: Further columns. One that has a class's name gets a leading underscore.
+            overwrite: Replace any file.
         """
-        last: Mapping[str, Sequence[object]] = {} if truth is None else {"true_label": truth}
         check_predictions_path(path, overwrite, labelled=truth is not None)
+        last: dict[str, Sequence[object]] = {} if truth is None else {"true_label": truth}
         header = [
             "path",
             "label",
             *class_columns(self.class_names, ["path", "label", *last]),
             *last,
         ]
+        added = dict(more or {})
+        if details:
+            known = self.unfamiliar
+            added["unfamiliar"] = [""] * len(self.paths) if known is None else (1 * known).tolist()
+        for name, values in added.items():
+            while name in header:
+                name = f"_{name}"
+            header.append(name)
+            last[name] = values
         rows = (
             [self.paths[i], self.labels[i], *row, *(values[i] for values in last.values())]
             for i, row in enumerate(self.probabilities)
@@ -89,7 +113,7 @@ def _check_replaceable(path: Path, what: str, overwrite: bool, is_ours: Callable
 
 def check_predictions_path(path: PathLike, overwrite: bool, labelled: bool = False) -> None:
     """Earlier predictions that were edited, or given more columns, are the user's own work."""
-    added = {"true_label"} if labelled else set()
+    added = {"unfamiliar", *(("true_label", "patient", "fold") if labelled else ())}
 
     def is_ours() -> bool:
         with open(path, newline="", encoding="utf-8") as file:

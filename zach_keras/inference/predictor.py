@@ -1,6 +1,7 @@
 """Running a model over many images."""
 
 import collections
+import contextlib
 import itertools
 import math
 from collections.abc import Iterator
@@ -8,12 +9,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import keras
 import numpy as np
-import tensorflow as tf
 
+from ..common import Tensor, cpu_cores, gpus, tf
 from ..data.stores import Images, batches
 from ..models.trained import views_of
 from ..progress import Report
-from ..training.runtime import cpu_cores, gpus
 
 _MOST_THREADS = 4
 
@@ -25,36 +25,52 @@ class Predictor:
         model: Any model with one input and one output.
         xla: Compile it.
         batch_size: By default small enough for a CPU's cache, or large enough to fill a GPU.
+        device: Where to compute, such as "CPU". Default: TensorFlow's choice.
     """
 
     def __init__(
-        self, model: keras.Model, xla: bool = False, batch_size: int | None = None
+        self,
+        model: keras.Model,
+        xla: bool = False,
+        batch_size: int | None = None,
+        device: str | None = None,
     ) -> None:
-        self.model, self.xla, self._warm = model, xla, False
-        images = 256 if gpus() else 8 if xla else 32
+        on_tensorflow = keras.backend.backend() == "tensorflow"
+        self.model, self.xla, self._warm = model, xla or not on_tensorflow, False
+        self._threads = min(cpu_cores(), _MOST_THREADS) if on_tensorflow else 1
+        images = 256 if on_tensorflow and gpus() else 8 if xla else 32
         if math.prod(model.input_shape[1:3]) > 128**2:
             images //= 4
         self.batch_size = batch_size or max(1, images // len(views_of(model)))
         shape = (self.batch_size if xla else None, *model.input_shape[1:])
-        self._call = tf.function(
-            lambda x: tf.cast(model(x, training=False), "float32"),
-            input_signature=[tf.TensorSpec(shape, "float32")],
-            jit_compile=xla,
-            autograph=False,
+
+        def call(images: Tensor) -> Tensor:
+            with tf.device(device) if device else contextlib.nullcontext():
+                return tf.cast(model(images, training=False), "float32")
+
+        self._call = (
+            model.predict_on_batch
+            if not on_tensorflow
+            else tf.function(
+                call,
+                input_signature=[tf.TensorSpec(shape, "float32")],
+                jit_compile=xla,
+                autograph=False,
+            )
         )
 
     def _predict(self, batch: np.ndarray) -> np.ndarray:
         count = len(batch)
         if self.xla and count < self.batch_size:
             batch = batch[np.minimum(np.arange(self.batch_size), count - 1)]
-        return self._call(batch.astype("float32")).numpy()[:count]
+        return np.asarray(self._call(batch.astype("float32")))[:count]
 
     def stream(self, images: Images) -> Iterator[np.ndarray]:
         """The outputs, a batch at a time and in order.
 
         One small batch cannot keep a CPU's cores busy, so several are in flight at once.
         """
-        source, threads = batches(images, self.batch_size), min(cpu_cores(), _MOST_THREADS)
+        source, threads = batches(images, self.batch_size), self._threads
         if not self._warm:  # Tracing and compiling happen once, in this thread.
             for batch in itertools.islice(source, 1):
                 yield self._predict(batch)

@@ -1,6 +1,7 @@
 """Keras layers. They use `keras.ops` alone, and load from a `.keras` file in safe mode."""
 
 from .attention import SelfAttention
+from .calibration import Calibration
 from .class_names import ClassNames
 from .dropout import CounterDropout
 from .encoder import AdaptiveResidual, ZeroTokenEncoder
@@ -12,6 +13,7 @@ from .whitening import PatchWhitening
 __all__ = [
     "AdaptiveResidual",
     "AttentionPooling",
+    "Calibration",
     "ClassNames",
     "ClassToken",
     "CounterDropout",

@@ -7,9 +7,8 @@ from typing import Any
 import keras
 from keras import ops
 
+from ..common import Tensor
 from .dropout import check_rate, keep_mask
-
-Tensor = Any
 
 
 def _swap(matrices: Tensor) -> Tensor:

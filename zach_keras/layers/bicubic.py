@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-Tensor = Any
+from ..common import Tensor
 
 
 def cubic_matrix(old: int, new: int, a: float = -0.5) -> np.ndarray:

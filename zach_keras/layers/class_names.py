@@ -7,9 +7,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from ..errors import InputError
-
-Tensor = Any
+from ..common import Tensor
+from ..errors import InputError, arg
 
 
 @keras.saving.register_keras_serializable("zach_keras")
@@ -18,10 +17,15 @@ class ClassNames(keras.layers.Layer):
 
     Args:
         names: One name for each output.
-        positive_class: For two classes, the one that `threshold` applies to. Default: the second.
-        threshold: For two classes, the least probability at which the positive class is chosen.
-            None chooses the most probable class.
+        positive_class: The one that `threshold` applies to. Of two classes, the second by default.
+        threshold: The least probability at which the positive class is chosen. Below it, the most
+            probable of the others is. None chooses the most probable of all.
         details: JSON values that travel with the model, such as how its images were decoded.
+
+    Example:
+        >>> rule = zk.ClassNames(["ill", "well"], positive_class="ill", threshold=0.2)
+        >>> rule.decide(np.array([[0.3, 0.7], [0.1, 0.9]])).tolist()
+        [0, 1]
     """
 
     def __init__(
@@ -46,15 +50,27 @@ class ClassNames(keras.layers.Layer):
 
     @property
     def positive(self) -> int:
-        """The index of the positive class of a binary task."""
+        """The index of the positive class."""
         return 1 if self.positive_class is None else self.names.index(self.positive_class)
+
+    def replace(self, **changes: Any) -> "ClassNames":
+        """A new layer with other arguments. Given `details` are added to this one's."""
+        details = {**self.details, **changes.pop("details", {})}
+        rule = {"positive_class": self.positive_class, "threshold": self.threshold}
+        return ClassNames(**{"names": self.names, **rule, **changes}, details=details)
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """The class index for each row of probabilities."""
+        return self.choose(np.asarray(probabilities), np)
+
+    def choose(self, probabilities: Tensor, xp: Any = keras.ops) -> Tensor:
+        """`decide` in a graph. `xp` is the array library."""
         if self.threshold is None:
-            return probabilities.argmax(axis=1)
-        chosen = probabilities[:, self.positive] >= np.float32(self.threshold)
-        return np.where(chosen, self.positive, 1 - self.positive)
+            return xp.argmax(probabilities, axis=1)
+        is_positive = np.arange(len(self.names)) == self.positive
+        other = xp.argmax(probabilities - 2 * is_positive.astype("float32"), axis=1)
+        above = probabilities[:, self.positive] >= np.float32(self.threshold)
+        return xp.where(above, self.positive, other)
 
     def build(self, input_shape: tuple) -> None:
         if input_shape[-1] != len(self.names):
@@ -80,11 +96,10 @@ def check_decision(names: Sequence[str], positive: str | None, threshold: float 
     """Raise an InputError unless these make a rule for choosing a class."""
     if len(set(names)) < len(names):
         raise InputError(f"Class names must differ: {', '.join(names)}.")
-    if (positive is not None or threshold is not None) and len(names) != 2:
-        raise InputError(
-            f"A positive class and a threshold need two classes, and there are {len(names)}."
-        )
+    if threshold is not None and positive is None and len(names) != 2:
+        raise InputError(f"A threshold applies to one class. Name it with {arg('positive_class')}.")
     if positive is not None and positive not in names:
-        raise InputError(f"The positive class {positive!r} is not {names[0]!r} or {names[1]!r}.")
+        shown = ", ".join(map(repr, names))
+        raise InputError(f"The positive class {positive!r} is not one of {shown}.")
     if threshold is not None and not 0 < threshold < 1:
         raise InputError(f"The threshold must lie between 0 and 1, not {threshold}.")

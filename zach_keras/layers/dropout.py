@@ -11,7 +11,7 @@ import keras
 import numpy as np
 from keras import ops
 
-Tensor = Any
+from ..common import Tensor
 
 
 def _mix(bits: Tensor) -> Tensor:

@@ -5,10 +5,9 @@ from typing import Any
 
 import keras
 
+from ..common import Tensor
 from .attention import SelfAttention
 from .dropout import CounterDropout
-
-Tensor = Any
 
 
 @keras.saving.register_keras_serializable("zach_keras")
@@ -17,6 +16,10 @@ class AdaptiveResidual(keras.layers.Layer):
 
     Args:
         kernel_initializer: For the projection. The authors' code uses Glorot; the paper says zeros.
+
+    Example:
+        >>> zk.AdaptiveResidual()([np.ones((1, 5, 8)), np.ones((1, 5, 4))]).shape[-1]
+        4
     """
 
     def __init__(self, kernel_initializer: Any = "glorot_uniform", **kwargs: Any) -> None:
@@ -109,6 +112,10 @@ class ZeroTokenEncoder(keras.layers.Layer):
         attention_dropout: Dropout rate on the attention weights. Defaults to `dropout`.
         adaptive_residual: If False, a block that changes the width has no feed-forward skip.
         projection_initializer: Name of the initializer of the skip's projection.
+
+    Example:
+        >>> tuple(zk.ZeroTokenEncoder(units=(16, 8), num_heads=2)(np.ones((1, 5, 16))).shape)
+        (1, 5, 8)
     """
 
     def __init__(

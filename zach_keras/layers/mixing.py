@@ -7,7 +7,7 @@ from keras import ops
 
 from mdmlp_keras import gelu
 
-Tensor = Any
+from ..common import Tensor, ceil_div
 
 
 class _SameShape(keras.layers.Layer):
@@ -50,7 +50,7 @@ class AxialShift(_SameShape):
     def call(self, inputs: Tensor) -> Tensor:
         reach, length, channels = self.size // 2, inputs.shape[self.axis], inputs.shape[-1]
         padded = ops.pad(inputs, [(reach, reach) if a == self.axis else (0, 0) for a in range(4)])
-        width, groups = -(-channels // self.size), []
+        width, groups = ceil_div(channels, self.size), []
         for group, first in enumerate(range(0, channels, width)):
             index = [slice(None)] * 3 + [slice(first, first + width)]
             index[self.axis] = slice(2 * reach - group, 2 * reach - group + length)
@@ -146,4 +146,4 @@ class PaddedShortcut(keras.layers.Layer):
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         batch, height, width, channels = input_shape
-        return (batch, -(-height // 2), -(-width // 2), 2 * channels)
+        return (batch, ceil_div(height, 2), ceil_div(width, 2), 2 * channels)

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
-Tensor = Any
+from ..common import Tensor
 
 
 def enlargement_matrix(patch_size: int, factor: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-Tensor = Any
+from ..common import Tensor
 
 
 @keras.saving.register_keras_serializable("zach_keras")

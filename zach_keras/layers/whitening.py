@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-Tensor = Any
+from ..common import Tensor, ceil_div
 
 
 @keras.saving.register_keras_serializable("zach_keras")
@@ -47,6 +47,12 @@ class PatchWhitening(keras.layers.Layer):
             name="mean",
         )
 
+    @property
+    def adapted(self) -> bool:
+        """Whether the weights have left their starting values, by `adapt` or by loading."""
+        kernel = ops.convert_to_numpy(self.kernel)
+        return not np.array_equal(kernel, np.eye(len(kernel)) / 64)
+
     def adapt(self, images: np.ndarray) -> None:
         """Fit the layer to raw training images (count, height, width, channels)."""
         images = np.asarray(images)
@@ -77,7 +83,7 @@ class PatchWhitening(keras.layers.Layer):
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         batch, height, width, channels = input_shape
         step = self.strides
-        return (batch, -(-height // step), -(-width // step), self.size**2 * channels)
+        return (batch, ceil_div(height, step), ceil_div(width, step), self.size**2 * channels)
 
     def get_config(self) -> dict[str, Any]:
         return {

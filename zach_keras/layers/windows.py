@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-Tensor = Any
+from ..common import Tensor
 
 
 @keras.saving.register_keras_serializable("zach_keras")

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import keras
 
-from .parts import classify, frozen_under_head, image_input, prepare
+from ..common import ceil_div
+from .parts import classify, frozen_under_head, image_input, scaled_pixels
 
 LARGEST_SIDE = 64
 
@@ -12,8 +13,8 @@ LARGEST_SIDE = 64
 def logreg(input_shape: Sequence[int] = (28, 28, 3), num_classes: int = 9) -> keras.Model:
     """A softmax on pixels divided by 255. Images over 64 px are first averaged down in blocks."""
     images = image_input(input_shape)
-    x = prepare(images)
-    if (block := -(-max(input_shape[:2]) // LARGEST_SIDE)) > 1:
+    x = scaled_pixels(images)
+    if (block := ceil_div(max(input_shape[:2]), LARGEST_SIDE)) > 1:
         x = keras.layers.AveragePooling2D(block, padding="same", dtype="float32")(x)
     backbone = keras.Model(images, keras.layers.Flatten(dtype="float32")(x), name="backbone")
     return frozen_under_head(backbone, lambda features: classify(features, num_classes), "logreg")

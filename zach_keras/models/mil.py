@@ -4,15 +4,13 @@ That paper gives their sizes only; docs/models.md lists the choices made here.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import keras
 
+from ..common import Tensor
 from ..layers import AttentionPooling, ClassToken, PatchEmbedding, SelfAttention
-from .parts import classify, first_token, frozen_under_head, image_input, prepare, seeded
+from .parts import classify, first_token, frozen_under_head, image_input, scaled_pixels, seeded
 from .rivals.blocks import add, as_tokens
-
-Tensor = Any
 
 SIDE = 224
 PATCH = 16
@@ -21,7 +19,7 @@ PATCH = 16
 def abmil(input_shape: Sequence[int] = (224, 224, 3), num_classes: int = 9) -> keras.Model:
     """Attention-based MIL (Ilse et al., 2018) on raw patches."""
     images = image_input(input_shape)
-    x = PatchEmbedding(96, PATCH, SIDE, "relu", name="embedding")(prepare(images))
+    x = PatchEmbedding(96, PATCH, SIDE, "relu", name="embedding")(scaled_pixels(images))
     x = AttentionPooling(64, name="pooling")(keras.layers.Dense(96, "relu")(x))
     return keras.Model(images, classify(x, num_classes), name="abmil")
 
@@ -34,7 +32,7 @@ def cnn_abmil(input_shape: Sequence[int] = (224, 224, 3), num_classes: int = 9) 
     images = image_input(input_shape)
     with seeded(0):
         resnet = keras.applications.ResNet50(False, None, input_shape=(SIDE, SIDE, 3))
-    features = as_tokens(resnet(prepare(images, SIDE, colour=True)))
+    features = as_tokens(resnet(scaled_pixels(images, SIDE, colour=True)))
 
     def head(x: Tensor) -> Tensor:
         x = AttentionPooling(128, name="pooling")(keras.layers.Dense(512, "relu")(x))
@@ -61,7 +59,7 @@ def transmil(input_shape: Sequence[int] = (224, 224, 3), num_classes: int = 9) -
         return add(x, SelfAttention(8, 17)(keras.layers.LayerNormalization(epsilon=1e-5)(x)))
 
     images = image_input(input_shape)
-    x = PatchEmbedding(136, PATCH, SIDE, "relu", name="embedding")(prepare(images))
+    x = PatchEmbedding(136, PATCH, SIDE, "relu", name="embedding")(scaled_pixels(images))
     x = attend(_position_generator(attend(ClassToken()(x))))
     x = keras.layers.LayerNormalization(epsilon=1e-5)(first_token(x))
     return keras.Model(images, classify(x, num_classes), name="transmil")

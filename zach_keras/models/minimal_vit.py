@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import keras
 
 from ..layers import PatchEmbedding
-from .parts import classify, image_input, prepare
+from .parts import classify, image_input, scaled_pixels
 from .rivals.vit_tiny import transformer
 
 
 def minimal_vit(input_shape: Sequence[int] = (224, 224, 3), num_classes: int = 9) -> keras.Model:
     """16 px patches at 224 px, positions, a [CLS] token, and three blocks 128 wide."""
     images = image_input(input_shape)
-    tokens = PatchEmbedding(128, 16, 224, name="embedding")(prepare(images))
+    tokens = PatchEmbedding(128, 16, 224, name="embedding")(scaled_pixels(images))
     features = transformer(tokens, depth=3, heads=4, ratio=3)
     return keras.Model(images, classify(features, num_classes), name="minimal_vit")

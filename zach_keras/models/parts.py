@@ -1,13 +1,14 @@
 """The start and the end that every model shares."""
 
 import contextlib
+import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import keras
 
-Tensor = Any
+from ..common import Tensor
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -29,7 +30,7 @@ def resized(images: Tensor, height: int, width: int) -> Tensor:
     return keras.layers.Resizing(height, width, dtype="float32")(images, training=False)
 
 
-def prepare(
+def scaled_pixels(
     images: Tensor,
     resize: int | None = None,
     mean: Sequence[float] | None = None,
@@ -90,7 +91,7 @@ def seeded(seed: int) -> Iterator[None]:
 def frozen_under_head(
     backbone: keras.Model, head: Callable[[Tensor], Tensor], name: str
 ) -> keras.Model:
-    """Join a model named "backbone", frozen, to a head, so that `frozen_parts` finds both."""
+    """Join a backbone, frozen, to a head, so that `frozen_parts` finds both."""
     backbone.trainable = False
     features = keras.Input(backbone.output_shape[1:])
     top = keras.Model(features, head(features), name="head")
@@ -100,10 +101,17 @@ def frozen_under_head(
 
 def frozen_parts(network: keras.Model) -> tuple[keras.Model, keras.Model] | None:
     """The backbone and the head of a model whose features need computing only once."""
-    layers = network.layers[1:]
-    if [layer.name for layer in layers] == ["backbone", "head"] and not layers[0].trainable:
-        return layers[0], layers[1]
-    return None
+    parts = [
+        part
+        for part in getattr(network, "operations", ())
+        if type(part) is not keras.layers.InputLayer
+    ]
+    nested = len(parts) == 2 and all(hasattr(part, "inputs") for part in parts)
+    return (parts[0], parts[1]) if nested and not parts[0].trainable_weights else None
+
+
+def trainable_parameters(model: keras.Model) -> int:
+    return sum(math.prod(variable.shape) for variable in model.trainable_weights)
 
 
 def walk(layer: keras.Layer) -> Iterator[keras.Layer]:

@@ -1,5 +1,6 @@
 """Every model by name."""
 
+import contextlib
 import dataclasses
 import difflib
 import importlib
@@ -10,9 +11,15 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
+
+import mdmlp_keras
 
 from ..errors import InputError
 from ..files import PathLike, checksum
+from ..layers import SelfAttention
+from .copying import copy_of
+from .parts import walk
 from .trained import load_model, network_of
 
 
@@ -23,13 +30,14 @@ class ModelSpec:
     Attributes:
         name: Its name in commands and results.
         factory: Takes `input_shape` and `num_classes`; returns a model from raw pixels to
-            probabilities.
+            probabilities or logits.
         groups: Names that select it together with others.
         xla_on_cpu: Whether XLA makes it faster on a CPU.
         micro_batch: Given the image shape, how many images a CPU should work on at once.
         logistic_c: If set, the head is fitted by scikit-learn with this C, whatever the recipe.
         load_pretrained: Loads the publisher's weights, or a local copy of them if given a path,
             and returns a description of what it loaded.
+        fixed: The factory always builds the same thing, so what is compiled for it can be kept.
     """
 
     name: str
@@ -39,6 +47,15 @@ class ModelSpec:
     micro_batch: Callable[[Sequence[int]], int] | None = None
     logistic_c: float | None = None
     load_pretrained: Callable[[keras.Model, Path | None], str] | None = None
+    fixed: bool = True
+
+    def defaults(self) -> dict[str, Any]:
+        """The factory's default options, as far as JSON can hold them."""
+        found = {}
+        for name, parameter in inspect.signature(self.factory).parameters.items():
+            with contextlib.suppress(TypeError):
+                found[name] = json.loads(json.dumps(parameter.default))
+        return {k: v for k, v in found.items() if k not in ("input_shape", "num_classes")}
 
     def accepts(self, option: str) -> bool:
         return option in inspect.signature(self.factory).parameters
@@ -60,6 +77,11 @@ class ModelSpec:
         }
 
 
+def first_defaults(name: str) -> dict[str, Any]:
+    """A model's defaults in format version 1, whose files hold only the options that differ."""
+    return json.loads(Path(__file__).with_name("first_defaults.json").read_text()).get(name, {})
+
+
 _MODELS: dict[str, ModelSpec] = {}
 
 
@@ -71,7 +93,12 @@ def register_model(spec: ModelSpec) -> None:
 
 
 def list_models(group: str | None = None) -> list[str]:
-    """The names of all models, or of those in one group."""
+    """The names of all models, or of those in one group.
+
+    Example:
+        >>> zk.list_models("scratch")
+        ['zach-vit', 'abmil', 'cnn-abmil', 'transmil', 'minimal-vit']
+    """
     return [name for name, spec in _MODELS.items() if group is None or group in spec.groups]
 
 
@@ -85,8 +112,33 @@ def is_import_path(name: str) -> bool:
     return ":" in name
 
 
-def model_spec(name: str) -> ModelSpec:
-    """Look up a name, or import a factory given as `package.module:function`."""
+def _copies(model: keras.Model) -> ModelSpec:
+    def factory(input_shape: tuple[int, ...], num_classes: int) -> keras.Model:
+        if not model.built:
+            model(np.zeros((1, *input_shape), "float32"))
+        return copy_of(network_of(model), keras.config.dtype_policy().name, input_shape)
+
+    return ModelSpec(network_of(model).name, factory, xla_on_cpu=suits_xla(model), fixed=False)
+
+
+def suits_xla(model: keras.Model) -> bool:
+    """On a CPU, XLA speeds up our attention and mixing layers, and slows convolutions down."""
+    kinds = {type(layer) for layer in walk(model)}
+    known = all(
+        kind.__module__.startswith(("keras", "zach_keras", "mdmlp_keras")) for kind in kinds
+    )
+    slow = any("Conv" in kind.__name__ or kind is keras.layers.Lambda for kind in kinds)
+    return known and not slow and bool(kinds & {SelfAttention, mdmlp_keras.MDLayer})
+
+
+def model_spec(name: str | keras.Model | ModelSpec) -> ModelSpec:
+    """Look up a name, import a `package.module:function`, or stand for copies of a model."""
+    if isinstance(name, ModelSpec):
+        return name
+    if isinstance(name, keras.Model):
+        return _copies(name)
+    if not isinstance(name, str):
+        raise InputError(f"Give a model's name or a Keras model, not a {type(name).__name__}.")
     if name in _MODELS:
         return _MODELS[name]
     if is_import_path(name):
@@ -99,7 +151,7 @@ def model_spec(name: str) -> ModelSpec:
                 f"Cannot import the model factory {name}: {error}. "
                 "Install its package, or add its folder to PYTHONPATH."
             ) from error
-        return ModelSpec(name, factory)
+        return ModelSpec(name, factory, fixed=False)
     close = difflib.get_close_matches(name, _MODELS, 1)
     hint = f" Did you mean {close[0]}?" if close else ""
     raise InputError(
@@ -109,7 +161,7 @@ def model_spec(name: str) -> ModelSpec:
 
 
 def create_model(
-    name: str,
+    name: str | ModelSpec,
     input_shape: Sequence[int] = (224, 224, 3),
     num_classes: int = 9,
     weights: PathLike | None = None,
@@ -123,6 +175,10 @@ def create_model(
         num_classes: Number of outputs.
         weights: None for random weights, "pretrained" for the publisher's, or a path.
         **options: Arguments of the model's factory.
+
+    Example:
+        >>> zk.create_model("mdmlp", (8, 8, 3), 2, depth=1).output_shape
+        (None, 2)
     """
     spec = model_spec(name)
     spec.changed_options(options)
@@ -131,14 +187,16 @@ def create_model(
     except InputError:
         raise
     except (ValueError, TypeError) as error:
-        raise InputError(f"Cannot build {name}: {error}") from error
-    load_weights(name, model, weights)
+        raise InputError(f"Cannot build {spec.name}: {error}") from error
+    if not isinstance(model, keras.Model) or not hasattr(model, "inputs"):
+        raise InputError(f"{spec.name} must return a keras.Model that starts with a keras.Input.")
+    load_weights(spec, model, weights)
     return model
 
 
-def load_weights(name: str, model: keras.Model, weights: PathLike | None) -> str:
+def load_weights(spec: ModelSpec, model: keras.Model, weights: PathLike | None) -> str:
     """Load starting weights into a model, and return a description of them for the record."""
-    spec = model_spec(name)
+    name = spec.name
     if weights is None:
         return "random"
     if weights == "pretrained":

@@ -1,5 +1,6 @@
 """A trained model: a network together with its views and its class names, in one `.keras` file."""
 
+import os
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +11,8 @@ import keras
 from ..data.decoding.rule import Decoding, Levels
 from ..errors import InputError
 from ..files import PathLike, atomic
-from ..layers import ClassNames, MeanOverViews, Views
+from ..layers import Calibration, ClassNames, MeanOverViews, Views
+from .head import outputs_of
 from .parts import image_input, resized
 
 
@@ -19,31 +21,49 @@ def package(
     class_names: ClassNames | Sequence[str],
     views: Sequence[int] = (0,),
     centre_crop: float = 1.0,
+    calibration: Calibration | None = None,
 ) -> keras.Model:
     """Wrap a network for saving and serving. The weights are shared, not copied.
 
     Args:
-        network: From raw pixels to probabilities.
+        network: From raw pixels to probabilities or logits.
         class_names: The names, or a `ClassNames` layer.
         views: Average the probabilities over these mirror images; see `layers.Views`.
         centre_crop: Enlarge the image so that the network sees this share of each side.
+        calibration: Applied to each view. Default: a softmax, if the network returns logits.
+
+    Example:
+        >>> network = zk.zach_vit_plus((8, 8, 3), 2, classifier_activation=None)
+        >>> zk.package(network, ["ill", "well"]).predict(images[:2], verbose=0).sum(1).round(3)
+        array([1., 1.], dtype=float32)
     """
     if not isinstance(class_names, ClassNames):
         class_names = ClassNames(class_names)
-    height, width, _ = network.input_shape[1:]
-    x = images = image_input(network.input_shape[1:])
+    height, width, _ = shape = network.input_shape[1:]
+    if calibration is None:
+        outputs, source = outputs_of(network, shape)
+        if source == "logits" or (outputs, len(class_names.names)) == (1, 2):
+            calibration = Calibration(source)
+    x = images = image_input(shape)
     if centre_crop < 1:
         larger = int(height / centre_crop), int(width / centre_crop)
         x = resized(x, *larger)
         top, left = (larger[0] - height) // 2, (larger[1] - width) // 2
         margins = ((top, larger[0] - height - top), (left, larger[1] - width - left))
         x = keras.layers.Cropping2D(margins, dtype="float32")(x)
-    x = MeanOverViews(len(views))(network(Views(views)(x))) if len(views) > 1 else network(x)
+    x = network(Views(views)(x) if len(views) > 1 else x)
+    x = calibration(x) if calibration else x
+    x = MeanOverViews(len(views))(x) if len(views) > 1 else x
     return keras.Model(images, class_names(x), name=f"trained_{network.name}")
 
 
 def class_names_of(model: keras.Model) -> ClassNames:
-    """The layer that holds a trained model's class names and decision rule."""
+    """The layer that holds a trained model's class names and decision rule.
+
+    Example:
+        >>> zk.class_names_of(model).names
+        ('0', '1', '2')
+    """
     if not isinstance(model.layers[-1], ClassNames):
         raise InputError(
             "This model holds no class names, so zach-keras did not train it. "
@@ -66,7 +86,12 @@ def levels_of_model(model: keras.Model) -> Levels | None:
 
 
 def network_of(model: keras.Model) -> keras.Model:
-    """The network inside a packaged model; any other model is returned as it is."""
+    """The network inside a packaged model; any other model is returned as it is.
+
+    Example:
+        >>> zk.network_of(model).name
+        'logreg'
+    """
     if not isinstance(model.layers[-1], ClassNames):
         return model
     return next((layer for layer in model.layers if isinstance(layer, keras.Model)), model)
@@ -82,9 +107,17 @@ def save_model(model: keras.Model, path: PathLike) -> None:
 
 
 def load_model(source: PathLike | keras.Model) -> keras.Model:
-    """Open an image model's `.keras` file in safe mode. A model is returned as it is."""
+    """Open an image model's `.keras` file in safe mode. A model is returned as it is.
+
+    Example:
+        >>> model.save("model.keras")
+        >>> zk.load_model("model.keras").input_shape
+        (None, 8, 8, 3)
+    """
     if isinstance(source, keras.Model):
         return source
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"Give a Keras model or its file, not a {type(source).__name__}.")
     path = Path(source)
     if (path / "model.keras").is_file():
         path = path / "model.keras"

@@ -14,7 +14,7 @@ from ..layers import (
     ShuffleTokens,
     ZeroTokenEncoder,
 )
-from .parts import classify, first_token, image_input, prepare
+from .parts import classify, first_token, image_input, scaled_pixels
 
 POOLINGS = ("average", "max", "attention", "cls")
 
@@ -57,6 +57,10 @@ def zach_vit(
         embedding_activation: None is the paper's linear embedding.
         projection_initializer: "zeros" is the paper's zero-initialised skip projection.
         fold_resize: Fold the enlargement into the embedding where possible. Outputs are the same.
+
+    Example:
+        >>> zk.zach_vit((28, 28, 3), 9, resize=224).output_shape
+        (None, 9)
     """
     if pooling not in POOLINGS:
         raise ValueError(f"pooling must be one of {', '.join(POOLINGS)}, not {pooling!r}.")
@@ -76,7 +80,7 @@ def zach_vit(
         embedding_activation,
         fold_resize,
         name="embedding",
-    )(prepare(images))
+    )(scaled_pixels(images))
     if shuffle_patches:
         x = ShuffleTokens(name="shuffle")(x)
     if positional_embedding:
@@ -103,6 +107,11 @@ def set_reference_weights(model: keras.Model, arrays: Sequence[np.ndarray]) -> N
 
     Raises:
         ValueError: If the arrays do not fit. The model is then unchanged.
+
+    Example:
+        >>> zk.set_reference_weights(zk.zach_vit((32, 32, 3), 2), [])
+        Traceback (most recent call last):
+        ValueError: This model takes 42 reference arrays, not 0.
     """
     blocks = model.get_layer("encoder").blocks
     expected = len(model.weights) + 4 * len(blocks)

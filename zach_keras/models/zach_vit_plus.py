@@ -1,14 +1,12 @@
 """ZACH-ViT's encoder behind a convolutional stem: the model of the tuned recipe."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import keras
 
+from ..common import Tensor
 from ..layers import PatchWhitening, PositionalEmbedding, ZeroTokenEncoder
 from .parts import classify, image_input
-
-Tensor = Any
 
 WORKING_SIDE = 40
 """Larger images are halved by strided layers until their mean side is at most this."""
@@ -42,7 +40,7 @@ def zach_vit_plus(
 ) -> keras.Model:
     """Build the model. It takes raw pixels, 0-255.
 
-    Before a plain `fit`, call `model.get_layer("whitening").adapt(images)`.
+    `prepare` fits its first layer to the training images.
 
     Args:
         input_shape: (height, width, channels).
@@ -55,6 +53,10 @@ def zach_vit_plus(
         halvings: How often the image is halved before the stem. Default: see `WORKING_SIDE`.
         whitening: If False, only colours are whitened, not 2 x 2 patches.
         positional_embedding: Add learned positions, for data in which layout gives the class.
+
+    Example:
+        >>> zk.zach_vit_plus((56, 56, 3), 8).count_params() < 300_000
+        True
     """
     images = image_input(input_shape)
     if halvings is None:

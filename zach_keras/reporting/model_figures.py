@@ -1,6 +1,7 @@
 """Figures about one model or one data set."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -8,8 +9,10 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import roc_curve
 
 from ..evaluation.assessment import Assessment
+from ..evaluation.layout_probe import Probe
+from ..evaluation.metrics import ratio
+from ..targets.scores import CalibrationError
 from ..training.checkpoint import History
-from ..workflows.probe import Probe
 from . import fonts, style
 
 _MOST_NAMED_CURVES = 16
@@ -17,9 +20,10 @@ _MOST_NUMBERED_CLASSES = 20
 
 
 @style.house_style()
-def learning_curves(histories: Sequence[History], watched: str) -> Figure:
+def learning_curves(fits: Sequence[History], watched: str) -> Figure:
     """One line for each fit, on its training batches and on the images that it was watched on."""
     figure, panels = style.panels(2, extra=1.8)
+    histories = [cast(list[dict[str, float]], history) for history in fits]
     for axes, name in zip(panels, ("loss", "accuracy"), strict=True):
         for history in histories:
             for index, (key, label) in enumerate(
@@ -64,7 +68,9 @@ def confusion_figure(assessment: Assessment) -> Figure:
 @style.house_style()
 def roc_figure(assessment: Assessment) -> Figure:
     names, labels = assessment.class_names, assessment.split.labels
-    figure, (axes,) = style.panels(1, width=3.6, height=3.5, extra=2.0)
+    figure, (axes,) = style.panels(
+        1, width=3.4, height=3.4, extra=0 if assessment.positive_class else 1.6
+    )
     shown = (
         [names.index(assessment.positive_class)] if assessment.positive_class else range(len(names))
     )
@@ -73,9 +79,22 @@ def roc_figure(assessment: Assessment) -> Figure:
         if 0 < np.mean(labels == index) < 1:
             false, true, _ = roc_curve(labels == index, assessment.probabilities[:, index])
             lines[index] = axes.plot(false, true, linewidth=1.3, **style.line_style(order))[0]
+            rates = assessment.class_scores[names[index]]
+            point = 1 - rates["specificity"].value, rates["sensitivity"].value
+            axes.plot(
+                *point,
+                "o",
+                color=lines[index].get_color(),
+                mec="black",
+                ms=6,
+                clip_on=False,
+                zorder=3,
+            )
     axes.plot([0, 1], [0, 1], ":", color="0.6")
     axes.set(xlabel="1 - specificity", ylabel="Sensitivity", aspect="equal")
-    if 0 < len(lines) <= _MOST_NAMED_CURVES:
+    if assessment.positive_class:
+        axes.set_title(fonts.class_labels(names)[shown[0]])
+    elif 0 < len(lines) <= _MOST_NAMED_CURVES:
         # The space keeps a name that starts with an underscore in the legend.
         figure.legend(
             lines.values(),
@@ -87,22 +106,36 @@ def roc_figure(assessment: Assessment) -> Figure:
 
 @style.house_style()
 def reliability_figure(assessment: Assessment) -> Figure:
-    count, confidence, accuracy = assessment.scorer.reliability()
-    figure, (axes,) = style.panels(1, width=3.6, height=3.5)
+    """The risk of the positive class if there is one; otherwise the top class's probability."""
+    values, labels = assessment.at_tested_mix, assessment.split.labels
+    figure, (axes,) = style.panels(1, width=3.4, height=3.4)
+    if assessment.positive_class:
+        index = assessment.task.names.positive
+        name = fonts.class_labels(assessment.class_names)[index]
+        curve = CalibrationError(values[:, index], labels == index)
+        axes.set(xlabel=f"Predicted risk of {name}", ylabel="Observed share")
+    else:
+        curve = CalibrationError(values.max(axis=1), assessment.scorer.most_probable == labels)
+        axes.set(xlabel="Probability of the top class", ylabel="Share that are right")
+    count = curve.by_bin()
+    claimed, seen = (ratio(curve.by_bin(v), count) for v in (curve.probabilities, curve.outcomes))
     axes.plot([0, 1], [0, 1], ":", color="0.6")
-    axes.scatter(
-        confidence, accuracy, 8 + 200 * count / count.max(), color=style.COLOURS[0], alpha=0.8
-    )
-    axes.set(xlabel="Probability of the top class", ylabel="Share that are right", aspect="equal")
+    axes.scatter(claimed, seen, 8 + 200 * count / count.max(), color=style.COLOURS[0], alpha=0.8)
+    axes.set_aspect("equal")
     return figure
 
 
 @style.house_style()
-def heat_map_figure(image: np.ndarray, heat: np.ndarray, title: str, scale: str) -> Figure:
-    figure, (plain, heated) = style.panels(2, width=3.0, height=3.2, extra=0.7)
+def heat_map_figure(
+    image: np.ndarray, heat: np.ndarray, title: str, scale: str, square: bool = False
+) -> Figure:
+    """`heat` is stretched over the image, or over its central `square`."""
+    height, width = image.shape[:2]
+    shape = np.clip(width / height, 1 / 3, 3) ** 0.5
+    figure, (plain, heated) = style.panels(2, width=3 * shape, height=3 / shape + 0.3, extra=0.9)
     style.show_image(plain, image)
     style.show_image(heated, image.mean(axis=-1, keepdims=True))
-    height, width = image.shape[:2]
+    top, left = np.subtract((height, width), min(height, width)) / 2 if square else (0, 0)
     overlay = heated.imshow(
         heat,
         "inferno",
@@ -110,8 +143,9 @@ def heat_map_figure(image: np.ndarray, heat: np.ndarray, title: str, scale: str)
         vmax=1,
         alpha=0.6,
         interpolation="bilinear",
-        extent=(-0.5, width - 0.5, height - 0.5, -0.5),
+        extent=(left - 0.5, width - left - 0.5, height - top - 0.5, top - 0.5),
     )
+    heated.set(xlim=plain.get_xlim(), ylim=plain.get_ylim())
     figure.colorbar(overlay, ax=heated, shrink=0.8, label=scale, ticks=[0, 1])
     figure.suptitle(title)
     return figure

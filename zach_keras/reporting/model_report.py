@@ -1,4 +1,4 @@
-"""`report.html`, and the tables that it shares with the terminal."""
+"""An assessment that can write its page and its predictions, and show itself in a notebook."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -7,27 +7,32 @@ from pathlib import Path
 import numpy as np
 
 from ..data.dataset import Split
+from ..data.decoding.files import original
+from ..data.decoding.rule import Decoding
 from ..data.summary import Inspection
-from ..evaluation.assessment import CLASS_METRICS, Assessment
-from ..evaluation.metrics import CALIBRATION_BINS, METRICS
+from ..errors import counted
+from ..evaluation.assessment import Assessment
+from ..evaluation.metrics import CALIBRATION_BINS
+from ..files import PathLike, write_csv
+from ..inference.predictions import Predictions
 from ..training.checkpoint import History
-from . import fonts, model_figures
+from . import fonts, model_figures, score_tables
 from .inspection_page import add_samples, classes_table
 from .page import Page
 from .tables import Table
 
 NOT_A_DEVICE = (
     "This model is not a medical device. It is for research, and must not be used to diagnose or "
-    "treat anyone. These scores hold only for images like the ones tested here."
+    "treat anyone."
 )
 
 _SAMPLES_A_CLASS = 3
 _MISTAKES = 12
-_FEW_TEST_IMAGES = 10
+_SHOWN_SIDE = 320
 
 
 @dataclasses.dataclass(frozen=True)
-class TrainingRecord:
+class Training:
     """What a report adds when it describes a training run."""
 
     train: Split
@@ -38,115 +43,147 @@ class TrainingRecord:
     inspection: Inspection
 
 
-def overall_table(assessment: Assessment, floor: Assessment | None = None) -> Table:
-    columns = {"Model": assessment, **({"Logistic regression floor": floor} if floor else {})}
-    rows = [
-        [title, *(str(column.scores[name]) for column in columns.values())]
-        for name, title in METRICS.items()
-    ]
-    unit = "images" if assessment.split.groups is None else "whole groups (patients)"
-    note = f"In brackets: 95% bootstrap intervals, resampling {unit}."
-    return Table(f"Scores on {assessment.method}", ["Score", *columns], rows, note)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Report(Assessment):
+    """An `Assessment` of a known model.
 
+    Attributes:
+        model_name: With its size, in words.
+        rule: How it picks a class, and what its probabilities mean.
+        decoding: How it reads files.
+    """
 
-def class_table(assessment: Assessment, intervals: bool = True) -> Table:
-    counts = assessment.scorer.matrix().sum(axis=1)
-    rows = [
-        [
-            name,
-            str(count),
-            *(str(value) if intervals else str(value).split()[0] for value in scores.values()),
-        ]
-        for (name, scores), count in zip(assessment.class_scores.items(), counts, strict=True)
-    ]
-    note = ""
-    if positive := assessment.positive_class:
-        rule = f"is at least {assessment.threshold:g}" if assessment.threshold else "is the higher"
-        note = f"The positive class is {positive!r}, chosen when its probability {rule}."
-    header = ["Class", "Images", *CLASS_METRICS.values()]
-    return Table("Each class against the rest", header, rows, note)
+    model_name: str = "model"
+    rule: Sequence[str] = ()
+    decoding: Decoding | None = None
+    training: Training | None = None
 
+    @property
+    def floor(self) -> Assessment | None:
+        return self.training.floor if self.training else None
 
-def cautions(assessment: Assessment, floor: Assessment | None) -> list[str]:
-    found = []
-    if floor and assessment.scores["macro_f1"].value <= floor.scores["macro_f1"].value:
-        found.append("The model does not beat logistic regression on pixels in macro-F1.")
-    counts = np.bincount(assessment.split.labels)
-    if (fewest := counts[counts > 0].min()) < _FEW_TEST_IMAGES:
-        found.append(
-            f"A class was tested on only {fewest} image{'s' * int(fewest > 1)}. With so few, even "
-            "the intervals understate the uncertainty. Add images, or use --folds."
-        )
-    return found
-
-
-def write_report(
-    path: Path,
-    assessment: Assessment,
-    training: TrainingRecord | None = None,
-    shareable: bool = False,
-) -> None:
-    """Write the page. A shareable one holds no image of the data and no path."""
-    floor = training.floor if training else None
-    page = Page("Classifier report")
-    page.warning(NOT_A_DEVICE)
-    for caution in cautions(assessment, floor):
-        page.warning(caution)
-    page.heading("Scores")
-    page.table(overall_table(assessment, floor))
-    page.table(class_table(assessment))
-    page.text(
-        "PPV, NPV, PR-AUC (average precision) and calibration depend on how common each class is. "
-        "They describe the mix of classes tested here. An interval of no width means that no "
-        "such error occurred among these images, not that none will."
-    )
-    if assessment.notes or training:
-        page.heading("About the data")
-        if training:
-            page.table(Table("", [], list(training.inspection.facts().items())))
-            page.table(classes_table(training.inspection))
-        for note in assessment.notes:
-            page.details(note.partition("\n")[0] if shareable else note)
-    page.heading("Errors and confidence")
-    page.figure(
-        model_figures.confusion_figure(assessment),
-        "Confusion matrix: numbers of images, shaded by their share of the true class."
-        + fonts.key(assessment.class_names),
-    )
-    page.figure(model_figures.roc_figure(assessment), "ROC curves, each class against the rest.")
-    page.figure(
-        model_figures.reliability_figure(assessment),
-        f"Reliability curve in {CALIBRATION_BINS} bins; a dot's area shows its number of images. "
-        "Dots below the diagonal are overconfident.",
-    )
-    if not shareable:
-        _add_pictures(page, assessment, training.train if training else assessment.split)
-    if training:
-        page.heading("Training")
-        if any(training.histories):
-            page.figure(
-                model_figures.learning_curves(training.histories, training.watched),
-                "Learning curves. The last weights are kept: no curve was used to choose them. "
-                "Training batches are augmented, and their loss includes label smoothing.",
+    def summary(self) -> list[str]:
+        """Three sentences: what was trained, how well it did, and what to be careful of."""
+        *most, last = names = self.class_names
+        classes = f"{len(names)} classes" if len(names) > 4 else f"{', '.join(most)} and {last}"
+        first = f"A {self.model_name} was tested on telling {classes} apart."
+        if self.training:
+            train = self.training.train
+            whose = (
+                "" if train.groups is None else f" of {counted(len(set(train.groups)), 'patient')}"
             )
-        page.table(Table("", ["Setting", "Value"], list(training.settings.items())))
-    page.write(path)
+            images = f"{counted(len(train), 'image')}{whose}"
+            first = f"A {self.model_name} was trained on {images} to tell {classes} apart."
+        return [first, score_tables.how_well(self), score_tables.what_to_mind(self, self.floor)]
 
+    def tables(self) -> list[Table]:
+        found = [score_tables.overall_table(self, self.floor), score_tables.class_table(self)]
+        if self.by_patient:
+            found.append(score_tables.class_table(self.by_patient, unit="Patients"))
+        return [*found, *score_tables.subgroup_tables(self)]
 
-def _add_pictures(page: Page, assessment: Assessment, shown: Split) -> None:
-    names, split = assessment.class_names, assessment.split
+    def _opening(self) -> Page:
+        page = Page("Classifier report")
+        page.lead(" ".join(self.summary()))
+        page.warning(NOT_A_DEVICE)
+        for caution in score_tables.cautions(self, self.floor):
+            page.warning(caution)
+        page.heading("Scores")
+        page.text(" ".join(self.rule))
+        for table in self.tables():
+            page.table(table)
+        return page
 
-    def caption(row: int) -> list[str]:
-        truth, chosen = split.labels[row], assessment.predictions[row]
-        return [
-            f"True: {names[truth]} ({assessment.probabilities[row, truth]:.2f})",
-            f"Predicted: {names[chosen]} ({assessment.probabilities[row, chosen]:.2f})",
-            f"row {row}" if split.paths is None else split.paths[row],
-        ]
+    def _repr_html_(self) -> str:
+        page = self._opening()
+        for note in self.notes:
+            page.details(note)
+        return page.render()
 
-    page.heading("Worst mistakes")
-    if len(rows := assessment.worst_mistakes(_MISTAKES)):
-        page.gallery(zip(split.images[rows][:, None], map(caption, rows), strict=True))
-    else:
-        page.text("None of these images was classified wrongly.")
-    add_samples(page, shown, names, _SAMPLES_A_CLASS)
+    def write_report(self, path: PathLike, shareable: bool = False) -> None:
+        """Write the page. A shareable one holds no image of the data and no path."""
+        page, training = self._opening(), self.training
+        page.text(
+            "PPV, NPV, PR-AUC (average precision) and calibration depend on how common each class "
+            "is. They describe the mix of classes tested here."
+        )
+        page.heading("Errors and confidence")
+        self._add_figures(page)
+        if self.notes or training:
+            page.heading("About the data")
+            if training:
+                page.table(Table("", [], list(training.inspection.facts().items())))
+                page.table(classes_table(training.inspection))
+            for note in self.notes:
+                page.details(note.partition("\n")[0] if shareable else note)
+        if not shareable:
+            self._add_mistakes(page)
+            shown = training.train if training else self.split
+            add_samples(page, shown, self.class_names, _SAMPLES_A_CLASS)
+        if training:
+            page.heading("Training")
+            if any(training.histories):
+                page.figure(
+                    model_figures.learning_curves(training.histories, training.watched),
+                    "Learning curves. The last weights are kept: no curve was used to choose them. "
+                    "Training batches are augmented, and their loss includes label smoothing.",
+                )
+            page.table(Table("", ["Setting", "Value"], list(training.settings.items())))
+        page.write(Path(path))
+
+    def _add_figures(self, page: Page) -> None:
+        moved = " Risks are moved back to the tested mix of classes." if self.prevalence else ""
+        captions = {
+            model_figures.confusion_figure: "Numbers of images, shaded by their share of the true "
+            f"class.{fonts.key(self.class_names)}",
+            model_figures.roc_figure: "ROC, against the other classes. A dot marks the operating "
+            "point: where the model's rule lies.",
+            model_figures.reliability_figure: f"Reliability in {CALIBRATION_BINS} bins; a dot's "
+            f"area shows its number of images. Below the diagonal, it claims too much.{moved}",
+        }
+        page.figures((draw(self), caption) for draw, caption in captions.items())
+
+    def _add_mistakes(self, page: Page) -> None:
+        names, split, paths = self.class_names, self.split, self.split.names()
+
+        def entry(row: int) -> tuple[list[np.ndarray], list[str]]:
+            truth, chosen, image = split.labels[row], self.predictions[row], None
+            if split.files is not None and self.decoding:
+                image = original(split.files[row], self.decoding, _SHOWN_SIDE)
+            return [split.images[row] if image is None else image], [
+                f"True: {names[truth]} ({self.probabilities[row, truth]:.2g})",
+                f"Predicted: {names[chosen]} ({self.probabilities[row, chosen]:.2g})",
+                paths[row],
+            ]
+
+        page.heading("Worst mistakes")
+        if len(rows := self.worst_mistakes(_MISTAKES)):
+            page.gallery(map(entry, rows))
+        else:
+            page.text("None of these images was classified wrongly.")
+
+    def _origins(self) -> dict[str, list[object]]:
+        columns = {"patient": self.split.groups, "fold": self.folds}
+        return {k: [""] * len(self.split) if v is None else v.tolist() for k, v in columns.items()}
+
+    def write_predictions(self, path: PathLike, overwrite: bool = False) -> None:
+        """The columns of `predict`, then `true_label`, `patient` and `fold`."""
+        chosen, truth = map(self.task.texts, (self.predictions, self.split.labels))
+        found = Predictions(self.split.names(), chosen, self.probabilities, self.class_names)
+        found.write_csv(path, truth, more=self._origins(), overwrite=overwrite)
+
+    def write_review(self, path: PathLike) -> None:
+        """Every image, from the label that is most likely wrong."""
+        values, labels = self.at_tested_mix, self.split.labels
+        own = self.task.targets(labels)
+        others = values - 2 * own
+        columns = {
+            "path": self.split.names(),
+            "label": self.task.texts(labels),
+            "suggested": self.task.texts(self._task(None).decide(others)),
+            "label_probability": (values * own).sum(axis=1),
+            "suggested_probability": others.max(axis=1),
+            **self._origins(),
+        }
+        rows = ([column[row] for column in columns.values()] for row in self.by_doubt())
+        write_csv(path, ["rank", *columns], ([rank, *row] for rank, row in enumerate(rows, 1)))

@@ -16,7 +16,7 @@ from .tables import Table
 
 
 def _split_interval(cell: str) -> tuple[str, str]:
-    match = re.fullmatch(r"(-?\d\.\d+) (\(\S+ to \S+\))", cell)
+    match = re.fullmatch(r"(-?\d\.\d+) (\((\S+ to \S+|too little data.*)\))", cell)
     return (match[1], match[2]) if match else (cell, "")
 
 
@@ -42,7 +42,14 @@ class Page:
         self._blocks.append(("table", table))
 
     def figure(self, figure: Figure, caption: str) -> None:
-        self._blocks.append(("figure", (style.embedded(figure), caption)))
+        self.figures([(figure, caption)])
+
+    def figures(self, captioned: Iterable[tuple[Figure, str]]) -> None:
+        """Side by side, as far as the window is wide."""
+        self._blocks.append(("figures", [(style.embedded(f), text) for f, text in captioned]))
+
+    def lead(self, text: str) -> None:
+        self._blocks.append(("lead", text))
 
     def gallery(self, entries: Iterable[tuple[Iterable[np.ndarray], Sequence[str]]]) -> None:
         """Each entry is a batch of images and the lines of its caption."""
@@ -54,9 +61,12 @@ class Page:
             self._blocks.append(("gallery", encoded))
 
     def write(self, path: Path) -> None:
+        write_text(path, self.render("page.html"))
+
+    def render(self, template: str = "blocks.html") -> str:
+        """By default without a head or a style, to go inside a notebook."""
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True
         )
         environment.filters["split_interval"] = _split_interval
-        template = environment.get_template("page.html")
-        write_text(path, template.render(title=self.title, blocks=self._blocks))
+        return environment.get_template(template).render(title=self.title, blocks=self._blocks)

@@ -13,6 +13,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
+from ..common import ceil_div
 from ..files import atomic
 from . import fonts
 
@@ -52,8 +53,8 @@ def panels(
     count: int, columns: int = 3, width: float = 3.4, height: float = 2.9, extra: float = 0.0
 ) -> tuple[Figure, list]:
     """A figure with `count` axes, and `extra` inches of width for a legend."""
-    rows = -(-count // columns)
-    columns = -(-count // rows)
+    rows = ceil_div(count, columns)
+    columns = ceil_div(count, rows)
     figure = Figure((width * columns + extra, height * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 

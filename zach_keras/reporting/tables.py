@@ -55,11 +55,10 @@ class Table:
 
     def markdown(self) -> str:
         def line(cells: Sequence[str]) -> str:
-            escaped = (re.sub(r"([\\`*_|<>\[\]&])", r"\\\1", " ".join(c.split())) for c in cells)
-            return f"| {' | '.join(escaped)} |\n"
+            return f"| {' | '.join(map(markdown_text, cells))} |\n"
 
         lines = map(line, [self.header, ["---"] * len(self.header), *self.rows])
-        return "".join(lines) + (f"\n{self.note}\n" if self.note else "")
+        return "".join(lines) + (f"\n{markdown_text(self.note)}\n" if self.note else "")
 
     def latex(self) -> str:
         """A `tabular` for the booktabs package."""
@@ -78,6 +77,10 @@ class Table:
         write_csv(folder / f"{name}.csv", self.header, self.rows)
         write_text(folder / f"{name}.md", self.markdown())
         write_text(folder / f"{name}.tex", self.latex())
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_|<>\[\]&$])", r"\\\1", " ".join(text.split()))
 
 
 def mean_std(values: Sequence[float]) -> str:

@@ -1,21 +1,19 @@
 """Training, scoring and storing one run."""
 
-import dataclasses
 import functools
-import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 
 from ..data.dataset import Dataset, Split
 from ..data.sampling import few_shot_rows
 from ..data.stores import Images, batches
-from ..errors import InputError
+from ..errors import InputError, arg
+from ..evaluation.assessment import Assessment
 from ..evaluation.metrics import score
-from ..files import atomic, remove_partials, write_json
+from ..files import atomic, remove_partials
 from ..inference.predictor import Predictor
 from ..layers import ClassNames
 from ..models.parts import frozen_parts
@@ -23,11 +21,12 @@ from ..models.registry import is_import_path
 from ..models.trained import class_names_of, network_of, save_model, views_of
 from ..progress import Report
 from ..training.checkpoint import write_history
-from ..training.fit import Fitted, fit
+from ..training.fit import FitResult, fit
 from .features import FeatureCache
-from .folder import FORMAT_VERSION, RunFolder, environment, without_nan
-from .plan import open_data
-from .spec import Run, digest
+from .folder import RunFolder
+from .grid import open_data
+from .record import make_record, write_record
+from .spec import Run
 
 SCORED_TRAINING_IMAGES = 2000
 """The train-test gap uses at most this many training images."""
@@ -78,16 +77,16 @@ def execute(run: Run, folder: RunFolder, report: Report | None = None, write: bo
     predict = _predictor(run, fitted)
     probabilities = {name: predict(split.images) for name, split in splits.items()}
     if not all(np.isfinite(values).all() for values in probabilities.values()):
-        raise InputError("The trained model returns NaN. Try a lower --learning-rate.")
+        raise InputError(f"The trained model returns NaN. Try a lower {arg('learning_rate')}.")
     _store(run, path, dataset, fitted, rows, splits, probabilities)
     folder.write_results()
 
 
-def _compiled(run: Run, fitted: Fitted) -> Predictor:
+def _compiled(run: Run, fitted: FitResult) -> Predictor:
     """A predictor with the fitted weights. The last is reused for a model of the same build."""
     build = (
         run.relative_path().parent,
-        class_names_of(fitted.model).details,
+        class_names_of(fitted.model).details["options"],
         views_of(fitted.model),
     )
     if (key := repr(build)) not in _predictors:
@@ -97,7 +96,7 @@ def _compiled(run: Run, fitted: Fitted) -> Predictor:
     return _predictors[key]
 
 
-def _predictor(run: Run, fitted: Fitted) -> Callable[[Images], np.ndarray]:
+def _predictor(run: Run, fitted: FitResult) -> Callable[[Images], np.ndarray]:
     parts = frozen_parts(network_of(fitted.model))
     if parts is None or len(fitted.model.layers) > 3:  # Views or a crop come before the backbone.
         # A user's factory may build something else for each seed.
@@ -106,18 +105,11 @@ def _predictor(run: Run, fitted: Fitted) -> Callable[[Images], np.ndarray]:
     return lambda images: np.concatenate([head(extract(x)) for x in batches(images, 256)])
 
 
-def count_parameters(model: keras.Model) -> dict[str, int]:
-    return {
-        "params": model.count_params(),
-        "trainable_params": sum(math.prod(v.shape) for v in model.trainable_weights),
-    }
-
-
 def _store(
     run: Run,
     path: Path,
     dataset: Dataset,
-    fitted: Fitted,
+    fitted: FitResult,
     rows: np.ndarray | None,
     splits: dict[str, Split],
     probabilities: dict[str, np.ndarray],
@@ -129,31 +121,22 @@ def _store(
         model_path.unlink()
     arrays: dict[str, Any] = {f"{name}_labels": split.labels for name, split in splits.items()}
     arrays.update((f"{name}_probabilities", values) for name, values in probabilities.items())
+    for name, split in splits.items():
+        if split.groups is not None:
+            arrays[f"{name}_patients"] = np.unique(split.groups, return_inverse=True)[1]
     with atomic(path / "predictions.npz") as temporary:
         np.savez_compressed(temporary, **arrays)
     write_history(path / "history.csv", fitted.history)
-    settings = run.settings()
-    record = {
-        "format_version": FORMAT_VERSION,
-        "dataset": dataset.name,
-        "official": dataset.official,
-        "class_names": dataset.class_names,
-        "model": run.model,
-        "recipe": run.recipe.name,
-        "seed": run.seed,
-        "settings_id": digest(settings),
-        "settings": settings,
-        "full_recipe": dataclasses.asdict(run.recipe),
-        "plan": fitted.plan,
-        "runtime": fitted.runtime,
-        "weights": fitted.weights,
-        "scores": {name: score(splits[name].labels, p) for name, p in probabilities.items()},
-        **count_parameters(fitted.model),
-        "model_bytes": model_bytes,
-        "train_seconds": round(fitted.seconds, 3),
-        **environment(),
-        "train_rows": None if rows is None else rows.tolist(),
-    }
-    write_json(path / "run.json", without_nan(record))  # Last: it marks the run as finished.
+    names, judged = class_names_of(fitted.model), run.splits[-1]
+    values = probabilities[judged]
+    method = f"the {len(values)} images of the {judged} split"
+    assessment = Assessment(splits[judged], names.names, values, names.decide(values), method)
+    record = make_record(
+        "benchmark", dataset, run.recipe, run.seed, run.settings(), fitted, assessment
+    )
+    record["split_scores"] = {k: score(splits[k].labels, p) for k, p in probabilities.items()}
+    record["model_bytes"] = model_bytes
+    record["train_rows"] = None if rows is None else rows.tolist()
+    write_record(path / "run.json", record)  # Last: it marks the run as finished.
     for name in ("checkpoint.npz", "failure.json"):
         (path / name).unlink(missing_ok=True)

@@ -1,26 +1,20 @@
 """The run folder. docs/run-folder.md describes its format."""
 
 import dataclasses
-import importlib.metadata
-import json
 import math
-import platform
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-import tensorflow as tf
 from filelock import FileLock
 
 from ..errors import InputError
 from ..evaluation.metrics import METRICS, main_metric
 from ..files import PathLike, ensure_writable, write_csv, write_json
-from ..training.recipes import RECIPES, Recipe
-from ..training.runtime import cpu_cores, gpus
-from ..version import __version__
+from ..training.recipes import RECIPES
+from ..version import FORMAT_VERSION
+from .record import RunRecord, read_record, read_versioned, without_nan
 from .spec import Run, recipe_changes
-
-FORMAT_VERSION = 1
 
 COLUMNS = (
     *("dataset", "model", "recipe", "seed", *METRICS, "train_test_gap"),
@@ -36,10 +30,10 @@ class Result:
     """A finished run: its folder, and the content of its `run.json`."""
 
     path: Path
-    record: dict[str, Any]
+    record: RunRecord
 
     def __getitem__(self, key: str) -> Any:
-        return self.record[key]
+        return cast(dict[str, Any], self.record)[key]
 
     @property
     def metric(self) -> str:
@@ -47,7 +41,7 @@ class Result:
 
     def score(self, metric: str | None = None, split: str = "test") -> float:
         """One score, by default the main one; NaN if it is undefined or was not measured."""
-        value = self["scores"].get(split, {}).get(metric or self.metric)
+        value = self["split_scores"].get(split, {}).get(metric or self.metric)
         return math.nan if value is None else value
 
     @property
@@ -55,17 +49,12 @@ class Result:
         return self.score(split="train") - self.score()
 
     @property
-    def full_recipe(self) -> dict[str, Any]:
-        """Every field. One that is newer than the run takes its default, which does nothing."""
-        return {**dataclasses.asdict(Recipe()), **self["full_recipe"]}
-
-    @property
     def variant(self) -> str:
         """How the run departs from its model's and its recipe's defaults."""
         settings = self["settings"]
         standard = recipe_changes(RECIPES[self["recipe"]]) if self["recipe"] in RECIPES else {}
         changed = {
-            name: self.full_recipe.get(name)
+            name: self["full_recipe"].get(name)
             for name in sorted({*standard, *settings["recipe"]})
             if standard.get(name) != settings["recipe"].get(name)
         }
@@ -80,6 +69,11 @@ class Result:
         with np.load(self.path / "predictions.npz") as stored:
             return stored[f"{split}_labels"], stored[f"{split}_probabilities"]
 
+    def patients(self, split: str = "test") -> np.ndarray | None:
+        """A number for each image's patient, if they are known."""
+        with np.load(self.path / "predictions.npz") as stored:
+            return stored.get(f"{split}_patients")
+
 
 class RunFolder:
     """A folder of runs that several commands may share."""
@@ -87,15 +81,16 @@ class RunFolder:
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
         if (marker := self.path / "format.json").is_file():
-            _read(marker)
+            read_versioned(marker)
 
     @classmethod
     def create(cls, path: PathLike) -> "RunFolder":
         """Open a folder for writing, or fail now."""
         folder = cls(ensure_writable(path))
-        if not (marker := folder.path / "format.json").exists():
-            if (folder.path / "results.csv").exists() and not marker.exists():
-                raise InputError(f"{path} holds a results.csv of another kind. Use another folder.")
+        marker = folder.path / "format.json"
+        if (folder.path / "results.csv").exists() and not marker.exists():
+            raise InputError(f"{path} holds a results.csv of another kind. Use another folder.")
+        if not marker.exists() or read_versioned(marker)["format_version"] < FORMAT_VERSION:
             write_json(marker, {"format": "zach-keras runs", "format_version": FORMAT_VERSION})
         ensure_writable(folder.path / "runs")
         return folder
@@ -105,15 +100,17 @@ class RunFolder:
 
     def result(self, run: Run) -> Result | None:
         path = self.path_of(run)
-        return Result(path, _read(path / "run.json")) if (path / "run.json").exists() else None
+        return (
+            Result(path, read_record(path / "run.json")) if (path / "run.json").exists() else None
+        )
 
     def results(self) -> list[Result]:
-        found = [Result(p.parent, _read(p)) for p in self.path.glob("runs/*/*/*/*/run.json")]
+        found = [Result(p.parent, read_record(p)) for p in self.path.glob("runs/*/*/*/*/run.json")]
         return sorted(found, key=lambda result: (result.path.parent, result["seed"]))
 
     def failures(self) -> list[dict[str, Any]]:
         paths = sorted(self.path.glob("runs/*/*/*/*/failure.json"))
-        return [_read(path) for path in paths if not path.with_name("run.json").exists()]
+        return [read_versioned(path) for path in paths if not path.with_name("run.json").exists()]
 
     def record_failure(self, run: Run, reason: str) -> None:
         failure = {"format_version": FORMAT_VERSION, "run": str(run), "reason": reason}
@@ -144,47 +141,3 @@ class RunFolder:
             "run_path": result.path.relative_to(self.path).as_posix(),
         }
         return without_nan([values[column] for column in COLUMNS])
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        record = json.loads(path.read_text(encoding="utf-8"))
-        newer = record["format_version"] > FORMAT_VERSION
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged. Delete it, and run the command again.") from error
-    if newer:
-        raise InputError(
-            f"{path} has format version {record['format_version']}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade zach-keras."
-        )
-    return record
-
-
-def without_nan(value: Any) -> Any:
-    """The same value with None for NaN, which JSON lacks."""
-    if isinstance(value, dict):
-        return {key: without_nan(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [without_nan(item) for item in value]
-    return None if isinstance(value, float) and math.isnan(value) else value
-
-
-def environment() -> dict[str, Any]:
-    """The software and hardware of this process, for a record."""
-    packages = ("keras", "numpy", "scikit-learn")
-    return {
-        "versions": {
-            "zach-keras": __version__,
-            "python": platform.python_version(),
-            "tensorflow": tf.__version__,
-            **{name: importlib.metadata.version(name) for name in packages},
-        },
-        "hardware": {
-            "machine": platform.machine(),
-            "cpu_cores": cpu_cores(),
-            "threads": tf.config.threading.get_intra_op_parallelism_threads(),
-            "gpus": [
-                tf.config.experimental.get_device_details(gpu).get("device_name") for gpu in gpus()
-            ],
-        },
-    }

@@ -3,11 +3,14 @@
 import dataclasses
 import functools
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from ..evaluation.intervals import Estimate, estimate, seed_mean_samples
+from ..evaluation.intervals import Estimate, difference, over_seeds
+from ..layers import ClassNames
+from ..targets import task_of
+from ..targets.scores import Score
 from .folder import Result
 from .spec import digest
 
@@ -45,20 +48,27 @@ class Group:
         return Group(tuple(result for result in self.results if result["seed"] in wanted))
 
     @functools.cached_property
-    def samples(self) -> np.ndarray:
-        stored = [result.predictions(self.split) for result in self.results]
-        chosen = [probabilities.argmax(axis=1) for _, probabilities in stored]
-        return seed_mean_samples(stored[0][0], chosen, len(self["class_names"]), self.first.metric)
+    def _main_scores(self) -> list[Score]:
+        task, metric = task_of(ClassNames(self["class_names"])), self.first.metric
+        stored = (result.predictions(self.split) for result in self.results)
+        return [cast(Score, task.scores(y, p, task.decide(p))[metric]) for y, p in stored]
 
     def interval(self) -> Estimate:
         """The mean of the main score, with an interval over both images and seeds."""
-        return estimate(self.samples)
+        return over_seeds(self._main_scores, groups=self.first.patients(self.split))
 
-    def difference(self, other: "Group") -> Estimate | None:
-        """This group minus another on the same data, paired by image and by their shared seeds."""
+    def difference(self, other: "Group", one_seed: bool = False) -> Estimate | None:
+        """This group minus another on the same data, paired by image and by their shared seeds.
+
+        With `one_seed`, a single shared seed gets an interval over the images alone.
+        """
         if not (seeds := set(self.seeds) & set(other.seeds)):
             return None
-        return estimate(self.only(seeds).samples - other.only(seeds).samples)
+        ours, theirs = self.only(seeds)._main_scores, other.only(seeds)._main_scores
+        patients = self.first.patients(self.split)
+        if one_seed and len(seeds) == 1:
+            return difference(ours[0], theirs[0], patients)
+        return over_seeds(ours, theirs, patients)
 
     def key_without(self, *names: str) -> str:
         """Equal for groups whose settings differ in those fields alone."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..files import checksum
-from ..models.registry import ModelSpec, is_import_path, model_spec
+from ..models.registry import ModelSpec, first_defaults, is_import_path, model_spec
 from ..training.recipes import RECIPES, Recipe
 from ..training.runtime import Runtime
 
@@ -71,6 +71,8 @@ class Run:
             settings["weights"] = f"sha256:{checksum(str(self.weights), 'sha256')}"
         if code := factory_checksum(spec):
             settings["factory_checksum"] = code
+        if defaults := changed_defaults(spec):
+            settings["defaults"] = defaults
         return json.loads(json.dumps(settings))
 
     def relative_path(self) -> Path:
@@ -98,6 +100,12 @@ def factory_checksum(spec: ModelSpec) -> str | None:
     """Of the file of a user's own factory, so that an edited model is not taken for the old one."""
     source = getattr(inspect.getmodule(spec.factory), "__file__", None)
     return checksum(source, "sha256") if is_import_path(spec.name) and source else None
+
+
+def changed_defaults(spec: ModelSpec) -> dict[str, Any]:
+    """Those that differ from format version 1's. An unchanged model thus keeps its runs."""
+    first = first_defaults(spec.name)
+    return {k: v for k, v in spec.defaults().items() if k not in first or first[k] != v}
 
 
 def recipe_changes(recipe: Recipe, base: Recipe | None = None) -> dict[str, Any]:

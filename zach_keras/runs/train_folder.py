@@ -7,11 +7,21 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ..errors import InputError
+from ..errors import InputError, arg
 from ..files import PathLike, ensure_writable, remove_partials
+from .record import read_record
 
-FILES = ("model.keras", "report.html", "predictions.csv", "history.csv", "run.json")
-"""In the order of publishing. The last marks the run as finished."""
+FILES = (
+    "model.keras",
+    "report.html",
+    "predictions.csv",
+    "history.csv",
+    "model-card.md",
+    "review.csv",
+    "fingerprints.npz",
+    "run.json",
+)
+"""In the order of publishing. The last marks the run as finished. Not every run has each."""
 
 _UNFINISHED = "unfinished"
 _PUBLISHING = "publishing"
@@ -28,8 +38,13 @@ class Output:
         if present and not interrupted and not self.overwrite:
             raise InputError(
                 f"{self.path} holds a run already ({present[0]}). "
-                "Choose another --out, or replace it with --overwrite."
+                f"Choose another {arg('out')}, or replace it with {arg('overwrite', True)}."
             )
+
+    def _earlier_files(self) -> list[str]:
+        with contextlib.suppress(InputError, OSError, KeyError):
+            return read_record(self.path / FILES[-1]).get("files", [])
+        return []
 
     @contextlib.contextmanager
     def staging(self, settings_id: str) -> Iterator[Path]:
@@ -49,7 +64,11 @@ class Output:
                     stage.rmdir()  # Only if there is nothing to resume from.
                 raise
             (stage / _PUBLISHING).touch()
+            earlier = self._earlier_files()
             (self.path / FILES[-1]).unlink(missing_ok=True)
             for name in FILES:
-                (stage / name).replace(self.path / name)
+                if (stage / name).exists():
+                    (stage / name).replace(self.path / name)
+                elif name in earlier:
+                    (self.path / name).unlink(missing_ok=True)
             shutil.rmtree(stage)

@@ -14,9 +14,9 @@ import threading
 import traceback
 from typing import Any
 
-import tensorflow as tf
 from filelock import Timeout
 
+from ..common import tf
 from ..errors import InputError, arguments_as_flags
 from ..progress import Report
 from ..training.runtime import keep_freed_memory

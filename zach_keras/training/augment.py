@@ -2,13 +2,9 @@
 
 import dataclasses
 import math
-from typing import Any
 
-import tensorflow as tf
-
+from ..common import Tensor, tf
 from ..data.decoding.resize import LUMA
-
-Tensor = Any
 
 _CROP_ATTEMPTS = 10
 

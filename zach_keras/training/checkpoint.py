@@ -1,9 +1,11 @@
 """The state of a run after its last whole epoch."""
 
+import dataclasses
 import json
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypedDict
 
 import keras
 import numpy as np
@@ -12,31 +14,62 @@ from ..errors import InputError
 from ..files import atomic, write_csv
 from .runtime import Devices
 
-History = list[dict[str, float]]
+
+class Epoch(TypedDict, total=False):
+    """The loss and the accuracy are those of the epoch's augmented batches."""
+
+    epoch: int
+    loss: float
+    accuracy: float
+    learning_rate: float
+    seconds: float
+    val_loss: float
+    val_accuracy: float
 
 
-def save(path: Path, variables: Sequence[keras.Variable], history: History) -> None:
-    with atomic(path) as temporary:
-        np.savez(temporary, *(v.numpy() for v in variables), history=json.dumps(history))
+History = list[Epoch]
 
 
-def restore(path: Path | None, variables: Sequence[keras.Variable], devices: Devices) -> History:
-    """Load a checkpoint if the chief has one, on every worker, and return its epochs."""
-    found = devices.is_chief and path is not None and path.exists()
-    if not devices.from_chief(found):
-        return []
-    values, history = [variable.numpy() for variable in variables], []
-    if found and path is not None:
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    """A file, and a digest of the model, the data and the settings that may resume from it."""
+
+    path: Path | None
+    owner: str
+
+    def save(self, variables: Sequence[keras.Variable], history: History) -> None:
+        if self.path:
+            with atomic(self.path) as temporary:
+                values = (variable.numpy() for variable in variables)
+                np.savez(temporary, *values, history=json.dumps(history), owner=self.owner)
+
+    def _read(self, count: int) -> tuple[list[np.ndarray], History] | None:
+        if self.path is None or not self.path.exists():
+            return None
         try:
-            with np.load(path) as stored:
-                values = [stored[f"arr_{index}"] for index in range(len(variables))]
+            with np.load(self.path) as stored:
                 history = json.loads(str(stored["history"]))
-        except (zipfile.BadZipFile, KeyError, ValueError, EOFError) as error:
-            raise InputError(f"{path} is damaged. Delete it to train this run afresh.") from error
-    for variable, value in zip(variables, values, strict=True):
-        variable.assign(devices.from_chief(value))
-    epochs = int(devices.from_chief(len(history)))
-    return history if found else [{"seconds": 0.0} for _ in range(epochs)]
+                if "owner" not in stored:  # Format version 1 did not say whose it was.
+                    return None
+                if str(stored["owner"]) == self.owner:
+                    return [stored[f"arr_{index}"] for index in range(count)], history
+        except (zipfile.BadZipFile, KeyError, ValueError, EOFError, TypeError) as error:
+            raise InputError(f"{self.path} is damaged. Delete it to train afresh.") from error
+        raise InputError(
+            f"{self.path} is the checkpoint of another run: its model, data, recipe or seed "
+            "differs. Delete it to train afresh, or choose another place."
+        )
+
+    def restore(self, variables: Sequence[keras.Variable], devices: Devices) -> History:
+        """Load the chief's file, if it has one, on every worker, and return its epochs."""
+        found = self._read(len(variables)) if devices.is_chief else None
+        if not devices.from_chief(found is not None):
+            return []
+        values, history = found or ([variable.numpy() for variable in variables], [])
+        for variable, value in zip(variables, values, strict=True):
+            variable.assign(devices.from_chief(value))
+        epochs = int(devices.from_chief(len(history)))
+        return history if found else [Epoch(seconds=0.0) for _ in range(epochs)]
 
 
 def write_history(path: Path, history: History) -> None:

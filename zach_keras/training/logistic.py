@@ -13,12 +13,11 @@ from threadpoolctl import threadpool_limits
 def fit_logistic(
     head: keras.Model, features: np.ndarray, labels: np.ndarray, c: float, balanced: bool
 ) -> None:
-    """Set a head's classifier, and its `standardise` layer if it has one, from these features."""
+    """Set a head's classifier, and its frozen batch norm if it has one, from these features."""
     values = features.astype("float64")
-    if any(layer.name == "standardise" for layer in head.layers):
+    for layer in (x for x in head.layers if isinstance(x, keras.layers.BatchNormalization)):
         scaler = StandardScaler().fit(values)
         values = scaler.transform(values)
-        layer = head.get_layer("standardise")
         layer.set_weights([scaler.mean_, scaler.scale_**2 - layer.epsilon])
     solver = LogisticRegression(C=c, max_iter=2000, class_weight="balanced" if balanced else None)
     with warnings.catch_warnings(), threadpool_limits(1):
@@ -27,4 +26,4 @@ def fit_logistic(
     kernel, bias = solver.coef_.T, solver.intercept_
     if len(solver.classes_) == 2:
         kernel, bias = kernel * [-0.5, 0.5], bias * [-0.5, 0.5]
-    head.get_layer("classifier").set_weights([kernel, bias])
+    head.layers[-1].set_weights([kernel, bias])

@@ -1,4 +1,7 @@
-"""The one training loop."""
+"""Our own training loop, for what `model.fit` cannot do.
+
+That is several machines, XLA on several devices, micro-batches, and resuming to the same weights.
+"""
 
 import contextlib
 import math
@@ -7,15 +10,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 
-from ..data.stores import Images
-from ..errors import InputError
+from ..common import ceil_div, tf
+from ..errors import InputError, arg
 from ..progress import Report
-from . import checkpoint
-from .checkpoint import History
-from .pipeline import training_batches
-from .recipes import Plan
+from .checkpoint import Checkpoint, Epoch, History
+from .pipeline import Batches
+from .plan import TrainingPlan, schedule
 from .runtime import Devices
 from .step import Stepper
 
@@ -28,68 +29,51 @@ class TrainingDiverged(InputError):
 
 def run_epochs(
     stepper: Stepper,
-    inputs: Images,
-    labels: np.ndarray,
-    plan: Plan,
-    seed: int,
+    batches: Batches,
+    plan: TrainingPlan,
     devices: Devices,
-    checkpoint_path: Path | None = None,
+    checkpoint: Checkpoint,
     report: Report | None = None,
-    monitor: Callable[[], dict[str, float]] | None = None,
+    monitor: Callable[[], Epoch] | None = None,
 ) -> History:
     """Train to the end of the plan, from the checkpoint if there is one.
 
     Returns:
-        For each epoch, the loss and accuracy on its augmented batches, the last learning rate, and
-        the seconds that it took. Up to `MONITORED_EPOCHS` of them add what `monitor` returns.
+        An entry for each epoch. Up to `MONITORED_EPOCHS` of them add what `monitor` returns.
     """
-    history = checkpoint.restore(checkpoint_path, stepper.variables, devices)
-    step = len(history) * plan.steps_per_epoch
+    history = checkpoint.restore(stepper.variables, devices)
+    step, rate = len(history) * plan.steps_per_epoch, schedule(plan.recipe, plan.steps)
     started = time.perf_counter()
-    batches = iter(
-        training_batches(
-            inputs,
-            labels,
-            plan.order,
-            plan.epochs,
-            seed,
-            first_epoch=len(history),
-            augmentation=plan.augmentation,
-            label_smoothing=plan.recipe.label_smoothing,
-            mixup=plan.mixup,
-            num_classes=stepper.network.output_shape[-1],
-        )
-    )
+    source = iter(batches.between(step, plan.steps))
     for epoch in range(len(history) + 1, plan.epochs + 1):
         totals = np.zeros(3)
         for _ in range(plan.steps_per_epoch):
-            images, targets = next(batches)
-            rate = plan.rate(step)
+            images, targets = next(source)
             with _explained(devices):
-                loss, right = stepper(images, targets, rate, seed, step)
+                loss, right = stepper(images, targets, batches.seed, step)
             if not math.isfinite(loss):
-                raise _diverged(epoch, checkpoint_path)
+                raise _diverged(epoch, checkpoint.path)
             totals += (loss, right, len(images))
             step += 1
             if report:
                 report(step, plan.steps)
         if not all(np.isfinite(weights).all() for weights in stepper.network.get_weights()):
-            raise _diverged(epoch, checkpoint_path)
+            raise _diverged(epoch, checkpoint.path)
         now = time.perf_counter()
         history.append(
             {
                 "epoch": epoch,
                 "loss": float(totals[0] / totals[2]),
                 "accuracy": float(totals[1] / totals[2]),
-                "learning_rate": rate,
+                "learning_rate": float(rate(step - 1)) if callable(rate) else rate,
                 "seconds": now - started,
             }
         )
-        if monitor and (plan.epochs - epoch) % -(-plan.epochs // MONITORED_EPOCHS) == 0:
+        if monitor and (plan.epochs - epoch) % ceil_div(plan.epochs, MONITORED_EPOCHS) == 0:
             history[-1].update(monitor())
         started = time.perf_counter()
-        if checkpoint_path and devices.is_chief:
-            checkpoint.save(checkpoint_path, stepper.variables, history)
+        if devices.is_chief:
+            checkpoint.save(stepper.variables, history)
     return history
 
 
@@ -98,7 +82,9 @@ def _explained(devices: Devices) -> Iterator[None]:
     try:
         yield
     except tf.errors.ResourceExhaustedError as error:
-        raise InputError("Out of memory. Try a smaller --batch-size, or smaller images.") from error
+        raise InputError(
+            f"Out of memory. Try a smaller {arg('batch_size')}, or smaller images."
+        ) from error
     except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError) as error:
         if devices.name != "multi-worker":
             raise
@@ -111,5 +97,5 @@ def _diverged(epoch: int, path: Path | None) -> TrainingDiverged:
     kept = f" The last good epoch is kept in {path}." if path and path.exists() else ""
     return TrainingDiverged(
         f"The loss or the weights stopped being finite in epoch {epoch}. "
-        f"Try a lower --learning-rate, or --precision float32.{kept}"
+        f"Try a lower {arg('learning_rate')}, or {arg('precision', 'float32')}.{kept}"
     )

@@ -1,4 +1,4 @@
-"""The learning-rate schedule, and the two optimisers that Keras lacks."""
+"""The optimisers that Keras lacks."""
 
 import math
 from collections.abc import Sequence
@@ -7,17 +7,7 @@ from typing import Any
 import keras
 from keras import ops
 
-Tensor = Any
-
-
-def rate_at(
-    position: float, total: float, peak: float, warmup: float, start: float, end: float
-) -> float:
-    """Rise in a line from `start` to `peak` over `warmup`, then fall to `end` along a cosine."""
-    if position < warmup:
-        return start + (peak - start) * position / warmup
-    progress = (position - warmup) / max(total - warmup, 1e-9)
-    return end + (peak - end) * (1 + math.cos(math.pi * progress)) / 2
+from ..common import Tensor, tf
 
 
 def is_kernel(variable: Any) -> bool:
@@ -38,7 +28,7 @@ class CoupledSGD(keras.optimizers.SGD):
     """
 
     def __init__(
-        self, learning_rate: float = 0.1, momentum: float = 0.9, l2: float = 0.0, **kwargs: Any
+        self, learning_rate: Any = 0.1, momentum: float = 0.9, l2: float = 0.0, **kwargs: Any
     ) -> None:
         super().__init__(learning_rate, momentum, **{"nesterov": True, **kwargs})
         self.l2 = l2
@@ -78,21 +68,29 @@ class ConvMuon(keras.optimizers.AdamW):
 
     Args:
         newton_steps: Newton-Schulz iterations for each update.
+        head: The places, among the variables, of the classifier's.
     """
 
-    def __init__(self, learning_rate: float = 4e-3, newton_steps: int = 3, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        learning_rate: Any = 4e-3,
+        newton_steps: int = 3,
+        head: Sequence[int] = (),
+        **kwargs: Any,
+    ) -> None:
         super().__init__(learning_rate, **{"beta_2": 0.99, **kwargs})
-        self.newton_steps = newton_steps
+        self.newton_steps, self.head = newton_steps, tuple(head)
 
     def build(self, variables: Sequence[Any]) -> None:
         if self.built:
             return
+        self.exclude_from_weight_decay([v for v in variables if not is_kernel(v)])
         super().build(variables)
         self.directions = [
             self.add_variable_from_reference(variable, "direction")
-            if is_kernel(variable) and variable.shape[-1] > 1 and "classifier" not in variable.path
+            if is_kernel(variable) and variable.shape[-1] > 1 and index not in self.head
             else None
-            for variable in variables
+            for index, variable in enumerate(variables)
         ]
 
     def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
@@ -108,15 +106,32 @@ class ConvMuon(keras.optimizers.AdamW):
         self.assign_sub(variable, learning_rate * ops.reshape(step, variable.shape))
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "newton_steps": self.newton_steps}
+        return {**super().get_config(), "newton_steps": self.newton_steps, "head": self.head}
 
 
-def make_optimizer(name: str, weight_decay: float, variables: Sequence[Any]) -> keras.Optimizer:
-    """Build an optimiser for these variables. The loop sets its learning rate at each step."""
+@keras.saving.register_keras_serializable("zach_keras")
+class SharedLossScale(keras.optimizers.LossScaleOptimizer):
+    """Skips a step on every replica if any overflows. Keras's own looks at the first alone."""
+
+    def apply(self, grads: Sequence[Tensor], trainable_variables: Any = None) -> None:
+        if keras.backend.backend() == "tensorflow" and tf.distribute.has_strategy():
+            own = ops.where(self.check_finite(grads), 0.0, math.nan)
+            shared = tf.distribute.get_replica_context().all_reduce("SUM", own)
+            grads = [g if g is None else tf.convert_to_tensor(g) + shared for g in grads]
+        super().apply(grads, trainable_variables)
+
+
+def make_optimizer(
+    name: str, rate: Any, weight_decay: float, variables: Sequence[Any], head: Sequence[Any]
+) -> keras.Optimizer:
+    """An optimiser for these variables, of which `head` are the classifier's."""
     if name == "adam":
-        return keras.optimizers.Adam()
+        return keras.optimizers.Adam(rate)
     if name == "sgd":
-        return CoupledSGD(l2=weight_decay)
-    optimizer = {"adamw": keras.optimizers.AdamW, "muon": ConvMuon}[name](weight_decay=weight_decay)
+        return CoupledSGD(rate, l2=weight_decay)
+    if name == "muon":
+        places = [i for i, variable in enumerate(variables) if any(variable is v for v in head)]
+        return ConvMuon(rate, head=places, weight_decay=weight_decay)
+    optimizer = keras.optimizers.AdamW(rate, weight_decay)
     optimizer.exclude_from_weight_decay([v for v in variables if not is_kernel(v)])
     return optimizer

@@ -1,28 +1,13 @@
-"""Recipes, which are plain data, and the plan that one becomes on a set of training images."""
+"""Recipes, which are plain data."""
 
 import dataclasses
 import math
 from typing import Any
 
-import numpy as np
-
-from ..data.stores import Images
 from ..errors import InputError
-from .augment import Augmentation
-from .optimizers import rate_at
-from .pipeline import Order
-from .symmetry import SYMMETRIES, choose_symmetry
+from .symmetry import SYMMETRIES
 
-STEPS_PER_ROOT_IMAGE = 60
-LEAST_EPOCHS = 10
-LEAST_BALANCED_EPOCH = 256
-"""A balanced epoch shows at least this many images, however few there are."""
-
-MIXUP_PASSES = 120
-"""Mixup's rule: two classes, and training shows the average image at least this many times.
-
-With more classes, a blend of two can look like a third.
-"""
+_OPTIONAL = ("epochs", "crop_area", "pretrained_learning_rate")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,9 +40,16 @@ class Recipe:
         standardise: Give the training images' mean and deviation to models that take them.
         centre_crop: The share of each side that the trained model looks at.
         average_views: The trained model averages over the mirrors that it was trained on.
-        logit_scale: After training, the classifier's weights are multiplied by this, which undoes
-            the caution that label smoothing teaches. Two-class models do not need it.
-        mixup: Blend pairs of images and their targets: "on", "off", or "auto" for `MIXUP_PASSES`.
+        logit_scale: The trained model multiplies its network's logits by this, which undoes the
+            caution that label smoothing teaches. Two-class models do not need it.
+        mixup: Blend pairs of images and their targets: "on", "off", or "auto" for a rule.
+        fresh_statistics: After training, measure batch norm's statistics anew on the last weights.
+        temperature: `train` fits one, if it has images that are neither trained nor reported on.
+        revision: Counts changes to the recipe's rules, so that no run by older ones is reused.
+
+    Example:
+        >>> zk.RECIPES["paper"].replace(batch_size=8, epochs=None).epochs is None
+        True
     """
 
     name: str = "paper"
@@ -85,6 +77,9 @@ class Recipe:
     average_views: bool = False
     logit_scale: float = 1.0
     mixup: str = "off"
+    fresh_statistics: bool = False
+    temperature: bool = False
+    revision: int = 1
 
     def __post_init__(self) -> None:
         for name in ("learning_rate", "batch_size", "epochs", "logit_scale", "centre_crop"):
@@ -100,11 +95,18 @@ class Recipe:
                 raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
 
     def replace(self, **changes: Any) -> "Recipe":
-        """A copy with those changes that are not None. A given rate also holds when pretrained."""
-        changes = {name: value for name, value in changes.items() if value is not None}
+        """A copy with these changes. A given rate also holds for pretrained models.
+
+        None restores the rule of a field that has one, and leaves any other as it is.
+        """
+        changes = {k: v for k, v in changes.items() if v is not None or k in _OPTIONAL}
         if "learning_rate" in changes and self.pretrained_learning_rate:
             changes.setdefault("pretrained_learning_rate", changes["learning_rate"])
         return dataclasses.replace(self, **changes)
+
+    def overridden(self, **given: Any) -> "Recipe":
+        """A copy with those arguments or flags that were given: None changes nothing."""
+        return self.replace(**{name: value for name, value in given.items() if value is not None})
 
     def for_pretrained(self) -> "Recipe":
         if self.pretrained_learning_rate is None:
@@ -112,7 +114,7 @@ class Recipe:
         return self.replace(optimizer="adamw", learning_rate=self.pretrained_learning_rate)
 
 
-# Commands, run times and scores: docs/fewshot.md, docs/tuned.md and docs/mdmlp.md.
+# Commands, run times and scores: docs/results/.
 RECIPES = {
     "paper": Recipe(),
     "tuned": Recipe(
@@ -136,6 +138,9 @@ RECIPES = {
         average_views=True,
         logit_scale=1.5,
         mixup="auto",
+        fresh_statistics=True,
+        temperature=True,
+        revision=2,
     ),
     "mdmlp": Recipe(
         name="mdmlp",
@@ -164,73 +169,3 @@ def get_recipe(recipe: str | Recipe) -> Recipe:
     if recipe not in RECIPES:
         raise InputError(f"There is no recipe {recipe!r}. Choose from {', '.join(RECIPES)}.")
     return RECIPES[recipe]
-
-
-@dataclasses.dataclass(frozen=True)
-class Plan:
-    """A recipe with its rules applied to the training images."""
-
-    recipe: Recipe
-    order: Order
-    epochs: int
-    symmetry: str
-    augmentation: Augmentation | None
-    mixup: bool = False
-
-    @property
-    def steps_per_epoch(self) -> int:
-        return self.order.steps
-
-    @property
-    def steps(self) -> int:
-        return self.epochs * self.order.steps
-
-    def rate(self, step: int) -> float:
-        """The learning rate of a step, counted from 0."""
-        recipe = self.recipe
-        if recipe.schedule == "constant":
-            return recipe.learning_rate
-        warmup = recipe.warmup * self.steps
-        # A warm-up from zero would waste its first step, and a one-step run altogether.
-        position = step if recipe.start_rate else step + 0.5
-        return rate_at(
-            position, self.steps, recipe.learning_rate, warmup, recipe.start_rate, recipe.end_rate
-        )
-
-    def summary(self) -> dict[str, Any]:
-        return {
-            "optimizer": self.recipe.optimizer,
-            "learning_rate": self.recipe.learning_rate,
-            "batch_size": self.order.batch_size,
-            "epochs": self.epochs,
-            "steps": self.steps,
-            "symmetry": self.symmetry,
-            "mixup": self.mixup,
-        }
-
-
-def make_plan(recipe: Recipe, images: Images, labels: np.ndarray) -> Plan:
-    length, batch = len(labels), recipe.batch_size
-    if recipe.balanced:
-        length = -(-max(length, LEAST_BALANCED_EPOCH) // batch) * batch
-    order = Order(batch, length, recipe.balanced)
-    by_rule = round(STEPS_PER_ROOT_IMAGE * math.sqrt(len(labels)) / order.steps)
-    symmetry = choose_symmetry(images, labels, recipe.symmetry)
-    augmentation = Augmentation(
-        views=SYMMETRIES[symmetry],
-        shift=recipe.shift,
-        rotation=recipe.rotation and {"none": 0.0, "all": 45.0}.get(symmetry, recipe.rotation),
-        zoom=0.0 if symmetry == "none" else recipe.zoom,
-        crop_area=recipe.crop_area or (0.75 if max(images.shape[1:3]) <= 64 else 0.08),
-        jitter=recipe.jitter,
-    )
-    epochs = recipe.epochs or max(LEAST_EPOCHS, by_rule)
-    blends = len(np.unique(labels)) == 2 and epochs * length >= MIXUP_PASSES * len(labels)
-    return Plan(
-        recipe,
-        order,
-        epochs,
-        symmetry,
-        None if augmentation == Augmentation() else augmentation,
-        recipe.mixup == "on" or (recipe.mixup == "auto" and blends),
-    )

@@ -1,5 +1,7 @@
 """Devices, distribution strategy, precision and XLA."""
 
+from __future__ import annotations
+
 import contextlib
 import ctypes
 import dataclasses
@@ -7,14 +9,15 @@ import functools
 import json
 import os
 import platform
-from collections.abc import Iterator
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
-from ..errors import InputError
+from ..common import cpu_cores as cpu_cores
+from ..common import gpus, tf
+from ..errors import InputError, arg
+from ..models.copying import precision_policy as precision_policy
 
 CHOICES = {
     "strategy": ("auto", "single", "mirrored", "multi-worker"),
@@ -33,6 +36,10 @@ class Runtime:
         precision: "auto" is float32 on CPU, bfloat16 on GPUs from compute capability 8, and
             float16 with loss scaling on 7.x.
         xla: "auto" is on for GPUs, and on CPU for the models whose registry entry says it helps.
+
+    Example:
+        >>> zk.Runtime(precision="mixed_bfloat16").policy()
+        'mixed_bfloat16'
     """
 
     strategy: str = "auto"
@@ -61,13 +68,11 @@ class Runtime:
     def compiles(self, helps_on_cpu: bool) -> bool:
         return self.xla == "on" or (self.xla == "auto" and (helps_on_cpu or bool(gpus())))
 
-    def devices(self) -> "Devices":
+    def devices(self) -> Devices:
         """Start the strategy. For multi-worker, call this before any other TensorFlow work."""
+        if keras.backend.backend() != "tensorflow":
+            raise InputError("This needs Keras's TensorFlow backend: KERAS_BACKEND=tensorflow.")
         return _devices(self.strategy_name())
-
-
-def gpus() -> list[Any]:
-    return tf.config.get_visible_devices("GPU")
 
 
 def _cluster_size() -> int:
@@ -111,23 +116,12 @@ def _devices(name: str) -> Devices:
     if not _cluster_size():
         raise InputError(
             "The multi-worker strategy needs TF_CONFIG to name the workers. "
-            "Set it on each machine, or use --strategy auto."
+            f"Set it on each machine, or use {arg('strategy', 'auto')}."
         )
     strategy = tf.distribute.MultiWorkerMirroredStrategy()
     resolver = strategy.cluster_resolver
     first = "chief" if "chief" in resolver.cluster_spec().jobs else "worker"
     return Devices(name, strategy, (resolver.task_type, resolver.task_id) == (first, 0))
-
-
-@contextlib.contextmanager
-def precision_policy(name: str) -> Iterator[None]:
-    """Build layers under a policy, and put the caller's back afterwards."""
-    previous = keras.config.dtype_policy()
-    keras.config.set_dtype_policy(name)
-    try:
-        yield
-    finally:
-        keras.config.set_dtype_policy(previous)
 
 
 def keep_freed_memory() -> bool:
@@ -141,8 +135,3 @@ def keep_freed_memory() -> bool:
     trim_threshold, mmap_threshold = -1, -3
     libc = ctypes.CDLL(None)
     return bool(libc.mallopt(trim_threshold, 2**30) and libc.mallopt(mmap_threshold, 2**28))
-
-
-def cpu_cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

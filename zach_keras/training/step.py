@@ -5,69 +5,51 @@ several replicas. Here the gradient is a pure function, which XLA compiles under
 only the exchange of gradients lies outside it.
 """
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
-from ..models.parts import walk
-from .optimizers import make_optimizer
-
-Tensor = Any
+from ..common import Tensor, ceil_div, tf
+from .statistics import running_statistics
 
 
 def shares(count: int, parts: int) -> list[tuple[int, int]]:
     """Cut `range(count)` into consecutive (start, stop) pairs of nearly equal length."""
-    return list(itertools.pairwise(-(-count * part // parts) for part in range(parts + 1)))
+    return list(itertools.pairwise(ceil_div(count * part, parts) for part in range(parts + 1)))
+
+
+def seeds_of(network: keras.Model) -> list[keras.Variable]:
+    others = {id(variable) for variable in (*network.weights, *network.metrics_variables)}
+    return [v for v in network.non_trainable_variables if id(v) not in others]
 
 
 class Stepper:
-    """Trains a network that returns probabilities, on the mean cross-entropy of each batch.
+    """Trains a network with the optimiser and the loss that `prepare` compiled it with.
 
     Dropout masks depend on the seed, the step and the replica alone, so a resumed run draws the
     masks that an unbroken one would.
 
     Args:
-        network: Built under the strategy's scope.
-        optimizer: A name that `make_optimizer` knows.
-        weight_decay: For the optimiser.
-        strategy: Splits each batch over its replicas.
+        network: Built under the scope of the strategy that splits each batch over its replicas.
         xla: Compile the gradient.
         micro_batch: Images that a replica works on at once; the gradients add up to those of the
             whole batch. Ignored for a network with batch norm, whose statistics it would change.
-        loss_scaling: Scale the loss dynamically, for float16.
     """
 
     def __init__(
-        self,
-        network: keras.Model,
-        optimizer: str,
-        weight_decay: float = 0.0,
-        strategy: tf.distribute.Strategy | None = None,
-        xla: bool = False,
-        micro_batch: int | None = None,
-        loss_scaling: bool = False,
+        self, network: keras.Model, xla: bool = False, micro_batch: int | None = None
     ) -> None:
-        self.network = network
-        self.strategy = strategy or tf.distribute.get_strategy()
+        self.network, self.strategy = network, network.distribute_strategy
+        self.optimizer, self.objective = network.optimizer, network.loss.objective
         self.xla = xla
-        weights = {id(variable) for variable in network.weights}
-        self._seeds = [v for v in network.non_trainable_variables if id(v) not in weights]
-        self._statistics = [
-            variable
-            for layer in walk(network)
-            if isinstance(layer, keras.layers.BatchNormalization) and layer.trainable
-            for variable in layer.non_trainable_weights
-        ]
+        self._seeds = seeds_of(network)
+        self._statistics = [variable for variable, _ in running_statistics(network)]
         self.micro_batch = None if self._statistics else micro_batch
-        with self.strategy.scope():
-            self.optimizer = make_optimizer(optimizer, weight_decay, network.trainable_variables)
-            if loss_scaling:
-                self.optimizer = keras.optimizers.LossScaleOptimizer(self.optimizer)
-            self.optimizer.build(network.trainable_variables)
         self._fresh_optimizer = [variable.numpy() for variable in self.optimizer.variables]
         self._largest = 0
         self._distributed = self.strategy is not tf.distribute.get_strategy()
@@ -91,10 +73,9 @@ class Stepper:
             variable.assign(value)
 
     def __call__(
-        self, images: Tensor, targets: Tensor, rate: float, seed: int = 0, step: int = 0
+        self, images: Tensor, targets: Tensor, seed: int = 0, step: int = 0
     ) -> tuple[float, float]:
         """Update on one global batch, and return its summed loss and its count of right answers."""
-        self.optimizer.learning_rate = rate
         self._largest = max(self._largest, len(images))
         loss, right = self._step(images, targets, tf.constant([seed, step], "int64"))
         return float(loss), float(right)
@@ -111,7 +92,7 @@ class Stepper:
         if self._statistics:  # Padding would enter the statistics, so this shape is compiled too.
             size = max(1, stop - start)
         else:
-            size = min(self.micro_batch or self._largest, -(-self._largest // replicas))
+            size = min(self.micro_batch or self._largest, ceil_div(self._largest, replicas))
         results: list[Any] = []
         for first in range(start, max(stop, start + 1), size):
             rows = first + np.arange(size)
@@ -142,13 +123,13 @@ class Stepper:
         ]
         variables = [variable.value for variable in self.network.trainable_variables]
         with tf.GradientTape() as tape, keras.StatelessScope(states, collect_losses=True) as scope:
-            probabilities = self.network(images, training=True)
-            losses = keras.losses.categorical_crossentropy(targets, probabilities)
+            outputs = self.network(images, training=True)
+            losses = self.objective.losses(targets, outputs)
             penalty = sum(tf.cast(extra, "float32") for extra in self.network.losses)
             loss = tf.reduce_sum((losses + penalty) * weights)
             scaled = self.optimizer.scale_loss(loss)
         gradients = tape.gradient(scaled, variables, unconnected_gradients="zero")
-        right = tf.cast(tf.argmax(probabilities, 1) == tf.argmax(targets, 1), "float32")
+        right = self.objective.hits(targets, outputs)
         statistics = [scope.get_current_value(variable) for variable in self._statistics]
         return (
             tf.stack([loss, tf.reduce_sum(right * weights)]),

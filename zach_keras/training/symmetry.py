@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from ..common import ceil_div
 from ..data.stores import Images
-from ..errors import InputError
+from ..errors import InputError, arg
 
 SYMMETRIES: dict[str, tuple[int, ...]] = {
     "none": (0,),
@@ -96,7 +97,7 @@ def asymmetry(images: Images, labels: np.ndarray) -> dict[str, float]:
     differences: dict[tuple[str, Any], list[np.ndarray]] = {}
     for label in np.unique(labels):
         rows = np.flatnonzero(labels == label)
-        sample = images[rows[:: -(-len(rows) // _IMAGES_A_CLASS)]].astype("float32")
+        sample = images[rows[:: ceil_div(len(rows), _IMAGES_A_CLASS)]].astype("float32")
         for describe in (_layout, _grain):
             intact = describe(sample)
             for name in names:
@@ -117,7 +118,7 @@ def choose_symmetry(images: Images, labels: np.ndarray, requested: str = "auto")
         if requested not in SYMMETRIES:
             raise InputError(f"symmetry must be auto or one of {', '.join(SYMMETRIES)}.")
         if requested == "all" and images.shape[1] != images.shape[2]:
-            raise InputError("Quarter turns need square images. Use --symmetry flips.")
+            raise InputError(f"Quarter turns need square images. Use {arg('symmetry', 'flips')}.")
         return requested
     safe = {name for name, value in asymmetry(images, labels).items() if value <= ASYMMETRY_LIMIT}
     if {"horizontal", "vertical"} <= safe:

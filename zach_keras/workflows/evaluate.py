@@ -1,7 +1,7 @@
 """Scoring a trained model on labelled images."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import keras
@@ -10,24 +10,44 @@ import numpy as np
 from ..data.copies import Copies
 from ..data.dataset import Split
 from ..data.sources.listing import understood
-from ..evaluation.assessment import Assessment
+from ..evaluation.assessment import subgroups_of
 from ..evaluation.protocols import patient_notes
 from ..files import PathLike
-from ..layers import ClassNames
-from ..models.trained import class_names_of, load_model
+from ..inference.calibration import rule_in_words
+from ..models.trained import class_names_of, decoding_of, load_model, network_of
+from ..reporting.model_report import Report
+from ..runs.fingerprints import overlap_notes
+from ..targets import task_of
 from .loading import default_split, in_model_classes, load_for_model, pixel_notes
 from .predict import probabilities_of
 
 
-def assess(
-    split: Split, names: ClassNames, probabilities: np.ndarray, method: str, notes: Sequence[str]
-) -> Assessment:
-    """Apply a model's decision rule to its probabilities."""
-    positive = names.names[names.positive] if len(names.names) == 2 else None
-    chosen = names.decide(probabilities)
-    return Assessment(
-        split, names.names, probabilities, chosen, method, positive, names.threshold, tuple(notes)
-    )
+def report_on(
+    model: keras.Model,
+    split: Split,
+    probabilities: np.ndarray,
+    method: str,
+    notes: Sequence[str],
+    **more: Any,
+) -> Report:
+    """Apply a model's decision rule to its probabilities. `more` are other fields of a `Report`."""
+    names = class_names_of(model)
+    task, details = task_of(names), names.details
+    name = details.get("model", network_of(model).name)
+    has_positive = len(names.names) == 2 or names.positive_class is not None
+    fields = {
+        "class_names": names.names,
+        "probabilities": probabilities,
+        "predictions": task.decide(probabilities),
+        "positive_class": names.names[names.positive] if has_positive else None,
+        "threshold": names.threshold,
+        "prevalence": details.get("rule", {}).get("prevalence"),
+        "task_name": task.name,
+        "model_name": f"{name} model of {model.count_params():,} parameters",
+        "rule": rule_in_words(names),
+        "decoding": decoding_of(model),
+    }
+    return Report(split, method=method, notes=tuple(notes), **fields | more)
 
 
 def evaluate(
@@ -35,19 +55,27 @@ def evaluate(
     data: Any,
     *,
     split: str | None = None,
+    subgroup: str | Iterable[str] | None = None,
     verbose: bool = False,
     **load_options: Any,
-) -> Assessment:
+) -> Report:
     """Score a model. Classes are matched by name; images of a class that it lacks count as errors.
 
     Args:
         model: A trained model, or its `.keras` file.
         data: Anything that `load_dataset` takes.
         split: Default: test, or else val, or else all the images.
+        subgroup: One or several columns of a table to give scores by.
         verbose: Show progress.
         **load_options: For `load_dataset`, such as `group_by` and `skip_bad`.
+
+    Example:
+        >>> found = zk.evaluate(model, (images, labels))
+        >>> print(found.scores["accuracy"])
+        1.000 (0.858 to 1.000)
+        >>> found.write_report("evaluation.html")
     """
-    model = load_model(model)
+    source, model = model, load_model(model)
     names = class_names_of(model)
     dataset = load_for_model(model, data, verbose=verbose, **load_options)
     name = split or default_split(dataset)
@@ -60,11 +88,13 @@ def evaluate(
         notes.append(f"Unknown to the model, so always counted as errors: {', '.join(new)}.")
     if absent := [label for label in names.names if label not in present]:
         notes.append(f"The data has no images of: {', '.join(absent)}.")
-    if name == "train":
+    subgroups = subgroups_of(part, subgroup)
+    if (seen := overlap_notes(source, names.details.get("run"), part)) is not None:
+        notes = seen + notes
+    elif name == "train":
         notes.append("If the model was trained on any of these images, the scores flatter it.")
     where = f" of the {name} split" if len(dict(dataset.splits())) > 1 else ""
     probabilities = probabilities_of(model, part.images, verbose)
-    known = assess(part, names, probabilities, f"{len(part)} images{where}", notes)
-    return dataclasses.replace(
-        known, class_names=every, probabilities=np.pad(probabilities, ((0, 0), (0, len(new))))
-    )
+    known = report_on(model, part, probabilities, f"{len(part)} images{where}", notes)
+    padded = np.pad(probabilities, ((0, 0), (0, len(new))))
+    return dataclasses.replace(known, class_names=every, probabilities=padded, subgroups=subgroups)

@@ -7,17 +7,20 @@ from typing import Any
 import keras
 import numpy as np
 
+from ..data.decoding.files import original
 from ..errors import InputError
 from ..evaluation import heat_maps
 from ..files import PathLike, ensure_writable
 from ..inference.predictor import Predictor
-from ..models.trained import class_names_of, load_model
+from ..models.trained import class_names_of, decoding_of, load_model
 from ..progress import progress
 from ..reporting import fonts, style
 from ..reporting.model_figures import heat_map_figure
-from .loading import inputs_for
+from ..targets import task_of
+from .loading import inputs_for, unfamiliar
 from .predict import probabilities_of
 
+_SHOWN_SIDE = 640
 _SCALES = {"occlusion": "Relative fall in evidence when hidden", "attention": "MDAttnTool weight"}
 
 
@@ -70,7 +73,8 @@ def explain(
     folder = None if out is None else ensure_writable(out)
     inputs = inputs_for(model, images, verbose=verbose, **load_options)
     probabilities, predict = probabilities_of(model, inputs.images), Predictor(model)
-    chosen, explanations, used = names.decide(probabilities), [], set()
+    chosen, rule = task_of(names).decide(probabilities), decoding_of(model)
+    explanations, used = [], set()
     with progress("Explaining", verbose) as report:
         for row, image in enumerate(inputs.images):
             path = Path(inputs.names[row])
@@ -89,7 +93,10 @@ def explain(
                 picture = folder / f"{stem}-heat.png"
                 shown = style.short(fonts.escaped(path.name), 40)
                 title = f"{shown}: {fonts.class_labels(names.names)[target]} ({probability:.2f})"
-                style.save(heat_map_figure(image, heat, title, _SCALES[method]), picture)
+                whole = original(inputs.files[row], rule, _SHOWN_SIDE) if inputs.files else None
+                under = image if whole is None else whole
+                figure = heat_map_figure(under, heat, title, _SCALES[method], rule.square)
+                style.save(figure, picture)
             explanations.append(Explanation(path, label, probability, heat, picture))
             report(row + 1, len(inputs.images))
-    return explanations, inputs.notes
+    return explanations, inputs.notes + unfamiliar(model, inputs.images, inputs.names)[1]

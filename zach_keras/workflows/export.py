@@ -2,8 +2,6 @@
 
 import contextlib
 import dataclasses
-import json
-import re
 import time
 from pathlib import Path
 from typing import Any
@@ -14,20 +12,27 @@ import numpy as np
 from ..data.dataset import Split
 from ..data.decoding.pixels import png_bytes
 from ..data.decoding.resize import resize, to_bytes
-from ..data.stores import batches
+from ..data.decoding.rule import conform
+from ..data.inputs import windowed
+from ..data.stores import Images, batches
 from ..errors import InputError
 from ..evaluation.metrics import confusion_matrix, matrix_scores
 from ..export import converters, saved_model
+from ..export.client import check_client, client_path, write_client
+from ..export.serving import statement
 from ..export.target import check_target, staged
 from ..files import PathLike
-from ..models.trained import class_names_of, load_model
-from ..training.runtime import precision_policy
+from ..models.copying import in_float32
+from ..models.trained import class_names_of, decoding_of, load_model
+from ..targets import task_of
 from .loading import default_split, in_model_classes, load_for_model, pixel_notes
 from .predict import probabilities_of
 
 FORMATS = ("savedmodel", "litert", "onnx")
 
 FLOAT_TOLERANCE = 1e-4
+RESIZED_TOLERANCE = 0.02
+"""Two resizings round a few pixels to different levels."""
 INT8_MEAN_TOLERANCE = 0.1
 """Of the mean, over images, of the largest difference in a probability."""
 INT8_F1_LOSS = 0.02
@@ -48,6 +53,8 @@ class Exported:
         difference: The largest difference from the Keras model in any probability.
         latency_ms: The median time for one image.
         macro_f1: Of the Keras model and of the export, if labelled data was given.
+        rule: How to pick a class from the probabilities, in words.
+        client: A script that classifies image files with the export.
     """
 
     path: Path
@@ -57,18 +64,8 @@ class Exported:
     latency_ms: float
     macro_f1: tuple[float, float] | None = None
     notes: tuple[str, ...] = ()
-
-
-def in_float32(model: keras.Model) -> keras.Model:
-    """The model itself, or a float32 copy of one in mixed precision, which would not convert."""
-    config = json.dumps(keras.saving.serialize_keras_object(model))
-    plain = re.sub(r'(?<!\\)"(mixed_)?b?float16"', '"float32"', config)
-    if plain == config:
-        return model
-    with precision_policy("float32"):
-        copy = keras.saving.deserialize_keras_object({**json.loads(plain), "compile_config": None})
-    copy.set_weights(model.get_weights())
-    return copy
+    rule: str = ""
+    client: Path | None = None
 
 
 def _sample(model: keras.Model, data: Any, **options: Any) -> tuple[Split, list[str]]:
@@ -83,12 +80,24 @@ def _sample(model: keras.Model, data: Any, **options: Any) -> tuple[Split, list[
     return in_model_classes(model, dataset, split)[0], [*dataset.notes, *pixel_notes(model, split)]
 
 
+def _as_files(model: keras.Model, images: Images) -> tuple[Images, Images]:
+    """Images at another size and at the training files' depth, and what `predict` makes of them."""
+    rule, (height, width) = decoding_of(model), images.shape[1:3]
+    raw = np.asarray(conform(images, (height + 9, 2 * width + 1, 3)))
+    if not rule.deep:
+        return raw, rule.conform(raw)
+    low, high = rule.window or (0, 4095)
+    raw = raw * np.float32((high - low) / 255) + np.float32(low)
+    return raw, windowed(raw, rule)
+
+
 def export(
     model: PathLike | keras.Model,
     out: PathLike,
     format: str = "savedmodel",
     *,
     int8: bool = False,
+    preprocessing: bool = False,
     data: Any = None,
     overwrite: bool = False,
     **load_options: Any,
@@ -100,21 +109,35 @@ def export(
         out: A folder for "savedmodel", otherwise a file.
         format: "savedmodel", "litert" or "onnx".
         int8: Quantise a LiteRT file.
+        preprocessing: Make a LiteRT or ONNX file take one image of any size, at its own depth, and
+            resize it, window it and apply the decision rule itself. A SavedModel always can.
         data: Labelled images to compare on. Default: generated images.
         overwrite: Replace an earlier export.
         **load_options: For `load_dataset`.
 
     Raises:
         ExportMismatch: If they disagree. Nothing is written then.
+
+    Example:
+        >>> zk.export_model(model, "served/1").difference < 1e-4
+        True
     """
     if format not in FORMATS or (int8 and format != "litert"):
         raise InputError(f"The formats are {', '.join(FORMATS)}, and int8 is for litert alone.")
     out, model = Path(out).absolute(), in_float32(load_model(model))
     check_target(out, format, overwrite)
+    preprocessing, has_client = (
+        preprocessing and format != "savedmodel",
+        model.input_shape[3] in (1, 3),
+    )
+    if preprocessing and not has_client:
+        raise InputError("Only a model of grey or RGB images can do its own preprocessing.")
+    check_client(client_path(out, format))
     sample, notes = _sample(model, data, **load_options)
-    expected, first = probabilities_of(model, sample.images), sample.images[:_BATCH]
+    # On a GPU, TF32 would move the reference by more than the tolerance.
+    expected, first = probabilities_of(model, sample.images, device="CPU"), sample.images[:_BATCH]
     with staged(out) as temporary, contextlib.ExitStack() as stack:
-        differences = []
+        differences, raw = [], sample.images
         if format == "savedmodel":
             saved_model.write(model, temporary)
             served = stack.enter_context(saved_model.signatures(temporary))
@@ -122,38 +145,46 @@ def export(
             if encoded := served.get(saved_model.BYTES_SIGNATURE):
                 answer = encoded([png_bytes(image) for image in first])["probabilities"]
                 differences.append(np.abs(answer - expected[:_BATCH]))
+            has_client = encoded is not None
         elif format == "litert":
-            converters.write_litert(model, temporary, int8)
+            converters.write_litert(model, temporary, int8, preprocessing)
             run = converters.litert_runner(temporary)
         else:
-            converters.write_onnx(model, temporary)
+            converters.write_onnx(model, temporary, preprocessing)
             run = converters.onnx_runner(temporary)
-        found = np.concatenate([run(x.astype("float32")) for x in batches(sample.images, _BATCH)])
+        if preprocessing:
+            raw, prepared = _as_files(model, sample.images)
+            expected, first = probabilities_of(model, prepared, device="CPU"), raw[:_BATCH]
+        found = np.concatenate([run(x.astype("float32")) for x in batches(raw, _BATCH)])
         one = first[:1].astype("float32")
         differences += [np.abs(found - expected), np.abs(run(one) - expected[:1])]
         worst = np.concatenate(differences).max(axis=1)
         scores = None if data is None else _macro_f1(model, sample.labels, expected, found)
-        _judge(worst, scores, int8)
+        _judge(worst, scores, int8, RESIZED_TOLERANCE if preprocessing else FLOAT_TOLERANCE)
         files = temporary.rglob("*") if temporary.is_dir() else [temporary]
         size = sum(file.stat().st_size for file in files if file.is_file())
         latency = _latency_ms(run, one)
-    return Exported(out, len(sample), float(worst.max()), size, latency, scores, tuple(notes))
+    if has_client:
+        write_client(model, out, format, preprocessing)
+    figures = len(sample), float(worst.max()), size, latency, scores
+    client = client_path(out, format) if has_client else None
+    return Exported(out, *figures, tuple(notes), statement(model)["rule"], client)
 
 
 def _macro_f1(
     model: keras.Model, labels: np.ndarray, expected: np.ndarray, found: np.ndarray
 ) -> tuple[float, float]:
-    names = class_names_of(model)
-    known = labels < len(names.names)
+    task = task_of(class_names_of(model))
+    known = labels < task.width
     before, after = (
-        matrix_scores(confusion_matrix(labels[known], names.decide(p[known]), len(names.names)))
+        matrix_scores(confusion_matrix(labels[known], task.decide(p[known]), task.width))
         for p in (expected, found)
     )
     return before["macro_f1"], after["macro_f1"]
 
 
-def _judge(worst: np.ndarray, scores: tuple[float, float] | None, int8: bool) -> None:
-    figure, limit = (worst.mean(), INT8_MEAN_TOLERANCE) if int8 else (worst.max(), FLOAT_TOLERANCE)
+def _judge(worst: np.ndarray, scores: tuple[float, float] | None, int8: bool, limit: float) -> None:
+    figure, limit = (worst.mean(), INT8_MEAN_TOLERANCE) if int8 else (worst.max(), limit)
     if not figure <= limit:
         fault = f"its probabilities differ from the Keras model's by {figure:.2g}, over {limit:g}"
     elif int8 and scores and scores[0] - scores[1] > INT8_F1_LOSS:

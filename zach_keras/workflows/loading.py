@@ -1,6 +1,8 @@
 """Reading data for a new model, or as a trained model expects it."""
 
 import dataclasses
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -12,8 +14,10 @@ from ..data.inputs import Inputs, load_inputs, windowed
 from ..data.loading import load_dataset
 from ..data.sources import medmnist
 from ..data.sources.listing import Reading
-from ..errors import InputError, arg
-from ..models.trained import class_names_of, decoding_of, levels_of_model
+from ..data.stores import Images
+from ..errors import InputError, arg, counted, listed
+from ..inference.unfamiliar import Familiar
+from ..models.trained import class_names_of, decoding_of, details_of, levels_of_model
 
 
 def load_for_training(data: Any, side: int | None, **options: Any) -> Dataset:
@@ -42,11 +46,29 @@ def inputs_for(model: keras.Model, images: Any, **options: Any) -> Inputs:
     return inputs
 
 
+def unfamiliar(
+    model: keras.Model, images: Images, names: Sequence[str]
+) -> tuple[np.ndarray | None, list[str]]:
+    """Which images are unlike the training images, if the model can tell, and a note on any."""
+    if (familiar := Familiar.from_details(details_of(model))) is None:
+        return None, []
+    flags = familiar.unfamiliar(images)
+    heading = (
+        f"{flags.sum()} of {counted(len(flags), 'image')} {'is' if flags.sum() == 1 else 'are'} "
+        "unfamiliar: unlike the training images, so the model's answer may mean little. Up to "
+        "about 5% of its own kind of images are flagged too."
+    )
+    return flags, [
+        listed(heading, list(itertools.compress(names, flags)), 10)
+    ] if flags.any() else []
+
+
 def pixel_notes(model: keras.Model, split: Split) -> list[str]:
-    """On flat images, and those far from the model's range. Flat files have had their note."""
+    """On images that are flat, or unlike the model's. Flat files have had their note."""
     names = split.names()
     flat = [names[row] for row in flat_rows(split.images)] if split.files is None else []
-    return flat_note(flat) + range_note(split.images, names, levels_of_model(model))
+    notes = flat_note(flat) + range_note(split.images, names, levels_of_model(model))
+    return notes + unfamiliar(model, split.images, names)[1]
 
 
 def default_split(dataset: Dataset) -> str:

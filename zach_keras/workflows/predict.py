@@ -11,15 +11,18 @@ from ..files import PathLike
 from ..inference.predictions import Predictions
 from ..inference.predictor import Predictor
 from ..layers import MeanOverViews
-from ..models.parts import frozen_parts
+from ..models.head import classifier_of, features_before
 from ..models.trained import class_names_of, load_model, network_of, views_of
 from ..progress import progress
-from .loading import inputs_for
+from ..targets import task_of
+from .loading import inputs_for, unfamiliar
 
 
-def probabilities_of(model: keras.Model, images: Images, verbose: bool = False) -> np.ndarray:
+def probabilities_of(
+    model: keras.Model, images: Images, verbose: bool = False, device: str | None = None
+) -> np.ndarray:
     with progress("Predicting", verbose) as report:
-        probabilities = Predictor(model)(images, report)
+        probabilities = Predictor(model, device=device)(images, report)
     if not np.isfinite(probabilities).all():
         raise InputError("The model returns NaN, so its weights are damaged. Train it again.")
     return probabilities
@@ -27,17 +30,11 @@ def probabilities_of(model: keras.Model, images: Images, verbose: bool = False) 
 
 def embedding_model(model: keras.Model) -> keras.Model:
     """From raw pixels to what the classifier reads, averaged over the model's views."""
-    network = network_of(model)
-    parts = frozen_parts(network)
-    top = parts[1] if parts else network
-    dense = [layer for layer in top.layers if isinstance(layer, keras.layers.Dense)]
-    if not dense:
+    if (classifier := classifier_of(network_of(model))) is None:
         raise InputError("This model does not end in a Dense layer, so it has no embedding.")
-    x = images = keras.Input(model.input_shape[1:])
-    for layer in model.layers[1 : model.layers.index(network)] if network is not model else []:
-        x = layer(x)
-    x = keras.Model(top.inputs[0], dense[-1].input)(parts[0](x) if parts else x)
-    return keras.Model(images, MeanOverViews(len(views_of(model)))(x))
+    features = features_before(model, classifier)
+    x = keras.layers.Flatten(dtype="float32")(features.output)
+    return keras.Model(features.input, MeanOverViews(len(views_of(model)))(x))
 
 
 def predict(
@@ -63,14 +60,16 @@ def predict(
         (['row 0', 'row 1'], (2, 3))
     """
     model = load_model(model)
-    names = class_names_of(model)
+    task = task_of(class_names_of(model))
     inputs = inputs_for(model, images, verbose=verbose, **load_options)
     probabilities = probabilities_of(model, inputs.images, verbose)
+    flags, notes = unfamiliar(model, inputs.images, inputs.names)
     return Predictions(
         inputs.names,
-        [names.names[index] for index in names.decide(probabilities)],
+        task.texts(task.decide(probabilities)),
         probabilities,
-        names.names,
+        task.names.names,
         Predictor(embedding_model(model))(inputs.images) if embeddings else None,
-        tuple(inputs.notes),
+        (*inputs.notes, *notes),
+        flags,
     )

@@ -1,14 +1,14 @@
 """How much the layout of a data set's images says about their class."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import keras
 import numpy as np
 from keras import ops
 
-from ..data.copies import Copies
 from ..data.dataset import Dataset, Split
 from ..data.decoding.rule import conform
 from ..data.loading import load_dataset
@@ -16,12 +16,16 @@ from ..data.sampling import rows_by_class
 from ..data.splitting import check_classes
 from ..data.summary import Inspection
 from ..errors import InputError
-from ..evaluation.intervals import Estimate, bootstrap
-from ..evaluation.metrics import confusion_matrix, matrix_scores
-from ..evaluation.protocols import draw_apart
-from ..layers import PatchWhitening
+from ..evaluation.cross_validation import cross_validate
+from ..evaluation.intervals import Estimate, difference, estimate
+from ..evaluation.layout_probe import Probe
+from ..evaluation.protocols import drawn
+from ..layers import ClassNames, PatchWhitening
 from ..models.parts import classify, image_input
+from ..models.registry import ModelSpec
 from ..progress import console, progress
+from ..targets import task_of
+from ..targets.scores import Score
 from ..training.fit import fit
 from ..training.recipes import RECIPES
 from ..training.runtime import Runtime
@@ -34,36 +38,6 @@ MOST_IMAGES = 900
 LARGEST_SIDE = 64
 MARGIN = 0.05
 """A difference in balanced accuracy below this is too small to choose a model by."""
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Probe:
-    """Balanced accuracy with and without layout, with 95% intervals.
-
-    Attributes:
-        verdict: "layout" if it matters, "texture" if it does not, "unclear" if the interval
-            allows both, or "unlearned" if the probe did no better than chance.
-        flags: The recommended flags of `zach-keras train`.
-        examples: Some intact images and their shuffled versions.
-    """
-
-    intact: Estimate
-    shuffled: Estimate
-    difference: Estimate
-    chance: float
-    images: int
-    verdict: str
-    flags: str
-    examples: tuple[np.ndarray, np.ndarray]
-
-    @property
-    def conclusion(self) -> str:
-        return {
-            "layout": "Layout matters: the class depends on where things are.",
-            "texture": "Layout matters little: local texture carries the class.",
-            "unclear": "Unclear: the interval allows both a small and a real effect of layout.",
-            "unlearned": "Unclear: the probe learned nothing above chance, even on intact images.",
-        }[self.verdict]
 
 
 def probe_model(input_shape: Sequence[int], num_classes: int) -> keras.Model:
@@ -125,49 +99,51 @@ def probe(
         runtime: Where and how to compute.
         verbose: Show progress.
         **load_options: For `load_dataset`.
+
+    Example:
+        >>> zk.probe((images, labels), epochs=1).images
+        24
     """
     runtime = runtime or Runtime()
     runtime.devices()
     dataset = load_dataset(data, verbose=verbose, **load_options)
     dataset.require_single_label()
+    inspection = Inspection(dataset)
     if verbose:
-        console.print(str(Inspection(dataset)))
+        console.print(str(inspection))
     random, names = np.random.RandomState(seed), dataset.class_names
     sample = _sample(dataset, random)
     intact = np.asarray(sample.images)
     arms = {"intact": intact, "shuffled": shuffle_patches(intact, random)}
-    pairs, _ = draw_apart(sample, Copies.find({"train": sample}), names, seed, FOLDS, 0.0)
+    protocol = drawn(sample, names, seed, FOLDS)
     recipe = RECIPES["tuned"].replace(
-        epochs=epochs or round(STEPS * 32 / max(256, len(pairs[0][0]))),
+        epochs=epochs or round(STEPS * 32 / max(256, len(protocol.folds[0].train))),
         learning_rate=1e-2,
         symmetry="none",
         shift=0.0,
         rotation=0.0,
         zoom=0.0,
     )
-    chosen = {arm: np.zeros(len(sample), "int64") for arm in arms}
-    jobs = [(arm, fold) for arm in arms for fold in range(FOLDS)]
-    with progress("Probing", verbose) as report:
-        for number, (arm, fold) in enumerate(jobs):
-            train, test = pairs[fold]
-            fitted = fit(
-                Split(arms[arm][train], sample.labels[train]),
-                names,
-                f"{__name__}:probe_model",
-                recipe,
-                seed=(seed + fold) % 2**32,
-                runtime=runtime,
-                report=lambda done, total, start=number: report(start + done / total, len(jobs)),  # type: ignore[misc]
-            )
-            chosen[arm][test] = fitted.predictor()(arms[arm][test]).argmax(axis=1)
+    task, spec = task_of(ClassNames(names)), ModelSpec("probe", probe_model)
+    candidate = functools.partial(
+        fit, class_names=names, model=spec, recipe=recipe, seed=seed, runtime=runtime
+    )
+    place = {path: row for row, path in enumerate(protocol.tested.names())}
 
-    def scores(weights: np.ndarray) -> dict[str, float]:
-        matrices = (confusion_matrix(sample.labels, chosen[a], len(names), weights) for a in arms)
-        whole, mixed = (matrix_scores(matrix)["balanced_accuracy"] for matrix in matrices)
-        return {"intact": whole, "shuffled": mixed, "difference": whole - mixed}
+    def score(arm: str) -> Score:
+        def shown(split: Split) -> Split:
+            return Split(arms[arm][list(map(place.__getitem__, split.names()))], split.labels)
 
+        with progress(f"Probing {arm} images", verbose) as report:
+            found = cross_validate(candidate, protocol.with_images(shown), report=report)
+        given = sample.labels, found.probabilities, task.decide(found.probabilities)
+        return cast(Score, task.scores(*given)["balanced_accuracy"])
+
+    whole, mixed = map(score, arms)
     found = {
-        k: Estimate(*v.tolist()) for k, v in bootstrap(scores, len(sample), sample.groups).items()
+        "intact": estimate(whole, sample.groups),
+        "shuffled": estimate(mixed, sample.groups),
+        "difference": difference(whole, mixed, sample.groups),
     }
     verdict = _verdict(found["intact"], found["shuffled"], found["difference"], 1 / len(names))
     symmetry = choose_symmetry(intact, sample.labels)
@@ -181,6 +157,7 @@ def probe(
         verdict=verdict,
         flags=f"--model zach-vit-plus{position} --symmetry {symmetry}",
         examples=(intact[shown], arms["shuffled"][shown]),
+        notes=inspection.notes,
     )
 
 

@@ -3,7 +3,9 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Mapping
+import json
+import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,49 +14,60 @@ import numpy as np
 
 from ..data.dataset import Dataset, Split
 from ..data.decoding.rule import conform
+from ..data.loading import load_dataset
 from ..data.sampling import rows_by_class
 from ..data.summary import Inspection
-from ..errors import InputError
-from ..evaluation.assessment import Assessment
-from ..evaluation.protocols import Protocol, make_protocol
-from ..files import PathLike, checksum, write_json
-from ..inference.predictions import Predictions
+from ..errors import InputError, arg
+from ..evaluation.assessment import Assessment, plain, subgroups_of
+from ..evaluation.cross_validation import cross_validate
+from ..evaluation.protocols import EvaluationProtocol, make_protocol
+from ..files import PathLike, checksum
+from ..inference.calibration import Goal
 from ..layers import ClassNames
-from ..models.registry import model_spec
+from ..models.copying import fingerprint
+from ..models.parts import seeded
+from ..models.registry import create_model, model_spec
 from ..models.trained import decoding_of, save_model
 from ..progress import console, progress
-from ..reporting.model_report import TrainingRecord, write_report
-from ..runs.execute import count_parameters
-from ..runs.folder import FORMAT_VERSION, environment, without_nan
+from ..reporting.model_card import write_model_card
+from ..reporting.model_report import Report, Training
+from ..runs import fingerprints
+from ..runs.record import RunRecord, make_record, write_record
 from ..runs.spec import digest, factory_checksum
-from ..runs.train_folder import Output
+from ..runs.train_folder import FILES, Output
 from ..training.checkpoint import write_history
-from ..training.finetune import RATE_FACTOR, Start
-from ..training.fit import Fitted, check_seed, fit
+from ..training.finetune import EarlierModel, slowed
+from ..training.fit import FitResult, fit
+from ..training.labelled import shape_for
+from ..training.prepare import check_seed
 from ..training.recipes import Recipe, get_recipe
 from ..training.runtime import Runtime
-from .evaluate import assess
+from .evaluate import report_on
 from .loading import load_for_model, load_for_training, pixel_notes
+from .operating_point import OperatingPoint
 
 FLOOR_IMAGES = 2000
 FLOOR_SIDE = 32
 
 
 @dataclasses.dataclass(frozen=True)
-class Trained:
+class TrainRun:
     """The saved model, its scores on held-out images, and those of logistic regression."""
 
     model: keras.Model
-    assessment: Assessment
+    assessment: Report
     floor: Assessment
     out: Path
+
+    def _repr_html_(self) -> str:
+        return self.assessment._repr_html_()
 
 
 def train(
     data: Any,
     out: PathLike,
     *,
-    model: str | None = None,
+    model: str | keras.Model | None = None,
     recipe: str | Recipe = "tuned",
     epochs: int | None = None,
     learning_rate: float | None = None,
@@ -64,7 +77,12 @@ def train(
     test_share: float = 0.2,
     positive_class: str | None = None,
     threshold: float | None = None,
-    init: PathLike | None = None,
+    sensitivity: float | None = None,
+    specificity: float | None = None,
+    prevalence: float | None = None,
+    calibrate: bool = False,
+    subgroup: str | Iterable[str] | None = None,
+    init: PathLike | keras.Model | None = None,
     weights: PathLike | None = None,
     options: Mapping[str, Any] | None = None,
     runtime: Runtime | None = None,
@@ -72,7 +90,7 @@ def train(
     overwrite: bool = False,
     verbose: bool = False,
     **load_options: Any,
-) -> Trained | None:
+) -> TrainRun | None:
     """Train, judge on held-out images, and write `model.keras` and `report.html` in `out`.
 
     An interrupted call resumes from its last epoch. In a cluster, only the chief writes; the other
@@ -81,7 +99,8 @@ def train(
     Args:
         data: Anything that `load_dataset` takes.
         out: The folder to write.
-        model: A name in the registry. Default: the recipe's.
+        model: A name in the registry, or a Keras model, of which copies are trained. Default: the
+            recipe's.
         recipe: A name in `RECIPES`, or a `Recipe`.
         epochs: Overrides the recipe.
         learning_rate: Overrides the recipe.
@@ -89,9 +108,15 @@ def train(
         image_size: The side that images are resized to.
         folds: Cross-validate, then train on all the images. For data without splits.
         test_share: The share to hold out, for data without splits.
-        positive_class: Of a binary task.
+        positive_class: The class that a threshold, a sensitivity or a prevalence is for.
         threshold: The least probability at which the positive class is chosen.
-        init: An earlier model's file to fine-tune. It sets the model and the image size.
+        sensitivity: See `calibrate`. The validation split is used, or else folds inside the
+            training images.
+        specificity: Likewise.
+        prevalence: Likewise.
+        calibrate: Calibrate on those images, even without any of the three above.
+        subgroup: One or several columns of a table to give scores by.
+        init: An earlier model to fine-tune. It sets the model, the image size and the threshold.
         weights: "pretrained", "random" or a file. Models that have pretrained weights use them.
         options: Arguments of the model's factory.
         runtime: Where and how to compute.
@@ -99,43 +124,66 @@ def train(
         overwrite: Replace a finished run in `out`.
         verbose: Show notes and progress.
         **load_options: For `load_dataset`, such as `group_by` and `skip_bad`.
+
+    Example:
+        >>> run = zk.train((images, labels), "run", model="logreg")
+        >>> print(run.assessment.scores["accuracy"])
+        1.000 (0.541 to 1.000)
     """
+    arguments = _as_json({k: v for k, v in locals().items() if k not in ("verbose", "overwrite")})
     check_seed(seed)
-    if threshold is not None and positive_class is None:
-        raise InputError("A threshold applies to one class. Name it with --positive-class.")
+    goal = Goal(sensitivity, specificity, prevalence, calibrate)
+    if threshold is not None and goal.rate:
+        raise InputError(f"Give {arg('threshold')} or {arg(goal.given[0])}, not both.")
     if init and weights:
-        raise InputError("Give --init or --weights, not both.")
+        raise InputError(f"Give {arg('init')} or {arg('weights')}, not both.")
     runtime = runtime or Runtime()
     chief = runtime.devices().is_chief
-    output = Output(out, overwrite) if chief else None
-    recipe = get_recipe(recipe)
-    start = Start.from_file(init, model) if init else None
-    if start:
-        recipe = dataclasses.replace(recipe, learning_rate=recipe.learning_rate * RATE_FACTOR)
-    recipe = recipe.replace(epochs=epochs, learning_rate=learning_rate)
-    spec = model_spec(start.name if start else model or recipe.default_model)
-    options = {**(start.options if start else {}), **spec.changed_options(options or {})}
-    dataset = _load(data, image_size, start, verbose=verbose and chief, **load_options)
+    verbose, output = verbose and chief, Output(out, overwrite) if chief else None
+    recipe, earlier = get_recipe(recipe), EarlierModel.open(init) if init else None
+    recipe = (slowed(recipe) if earlier else recipe).overridden(
+        epochs=epochs, learning_rate=learning_rate
+    )
+    if earlier:
+        spec, options = earlier.rebuilt(model, options or {})
+    else:
+        spec = model_spec(recipe.default_model if model is None else model)
+        options = spec.changed_options(options or {})
+
+    dataset = _load(data, image_size, earlier, model, verbose=verbose, **load_options)
     inspection = Inspection(dataset)
-    if verbose and chief:
+    if verbose:
         console.print(str(inspection))
     protocol = make_protocol(dataset, seed, folds, test_share, inspection.found_copies)
-    if start:
-        protocol.notes.extend(pixel_notes(start.model, dataset.split("train")))
+    subgroups = subgroups_of(protocol.tested, subgroup)
+    if earlier:
+        protocol.notes.extend(pixel_notes(earlier.model, dataset.split("train")))
+        kept_class, kept_threshold = earlier.decision(dataset.class_names)
+        if positive_class in (None, kept_class):
+            positive_class, threshold = (
+                kept_class,
+                kept_threshold if threshold is None else threshold,
+            )
+    if threshold is not None and positive_class is None:
+        raise InputError(f"A threshold applies to one class. Name it with {arg('positive_class')}.")
     names = ClassNames(
-        dataset.class_names, positive_class, threshold, {"decoding": dataset.decoding}
+        dataset.class_names, None if positive_class is None else str(positive_class), threshold
     )
-    notes = [*inspection.notes, *protocol.notes]
-    for note in protocol.notes if verbose and chief else ():
+    goal.check(names)
+    point = OperatingPoint(goal, protocol)
+    if goal.asked or (recipe.temperature and threshold is None):
+        point = OperatingPoint.plan(goal, names, dataset, protocol, seed)
+    for note in protocol.notes if verbose else ():
         console.print(note)
-    weights = weights or ("pretrained" if spec.load_pretrained and not start else "random")
-    source = start.description if start else str(weights)
+
+    weights = weights or ("pretrained" if spec.load_pretrained and not earlier else "random")
+    source = earlier.description if earlier else str(weights)
     settings = {
         "data_checksum": dataset.checksum,
         "image_shape": dataset.image_shape,
         "model": spec.name,
         "factory_checksum": factory_checksum(spec),
-        "options": options,
+        "options": spec.defaults() | options,
         "recipe": dataclasses.asdict(recipe),
         "weights": f"sha256:{checksum(source, 'sha256')}" if Path(source).is_file() else source,
         "seed": seed,
@@ -145,117 +193,146 @@ def train(
         "precision": runtime.policy(),
         "xla": runtime.compiles(spec.xla_on_cpu),
     }
+    if not spec.fixed and not earlier:  # Its name does not say what it builds.
+        with seeded(seed):
+            built = create_model(spec, dataset.image_shape, dataset.num_classes, **options)
+        settings["factory_checksum"] = digest(
+            {"file": factory_checksum(spec), "built": fingerprint(built)}
+        )
     initial: Any = None if weights == "random" else weights
-    if start:
-        initial = functools.partial(start.load_into, class_names=names.names)
-    with output.staging(digest(settings)) if output else contextlib.nullcontext(Path()) as stage:
-        probabilities = np.zeros((len(protocol.tested), len(names.names)), "float32")
-        histories = []
-        for number, step in enumerate(protocol.folds, 1):
-            count = f" {number} of {len(protocol.folds)}" if folds else ""
-            with progress(f"Training {spec.name}{count}", verbose and chief) as report:
-                fitted = fit(
-                    step.train,
-                    names,
-                    spec.name,
-                    recipe,
-                    seed=seed,
-                    options=options,
-                    weights=initial,
-                    runtime=runtime,
-                    checkpoint=stage / f"checkpoint-{number}.npz" if chief else None,
-                    report=report,
-                    watch=step.watch,
+    if earlier:
+        initial = functools.partial(earlier.load_into, class_names=names.names)
+    candidate = functools.partial(
+        fit,
+        class_names=names.replace(details={"decoding": dataset.decoding, "run": digest(settings)}),
+        model=model if isinstance(model, keras.Model) else spec,
+        recipe=recipe,
+        seed=seed,
+        options=options,
+        weights=initial,
+        runtime=runtime,
+    )
+
+    with output.staging(digest(settings)) if output else contextlib.nullcontext() as stage:
+        with progress(f"Training {spec.name}", verbose) as report:
+            found = cross_validate(
+                candidate, protocol, stage and stage / "checkpoint", report, chief
+            )
+        inner = None
+        if point.inner:
+            with progress("Calibrating in inner folds", verbose) as report:
+                inner = cross_validate(
+                    candidate, point.inner, stage and stage / "inner", report, chief
                 )
-            if chief and len(step.rows):
-                probabilities[step.rows] = fitted.predictor()(
-                    protocol.tested.take(step.rows).images
-                )
-                histories.append(fitted.history)
-        if not chief:
+        if stage is None:
             return None
-        if not np.isfinite(probabilities).all():
-            raise InputError("The trained model returns NaN. Try a lower --learning-rate.")
-        assessment = assess(protocol.tested, names, probabilities, protocol.method, notes)
-        floor = assess(protocol.tested, names, _floor(protocol, names), protocol.method, ())
-        trained = protocol.folds[-1].train
-        described = _describe(fitted, settings, trained)
-        record = TrainingRecord(trained, floor, histories, protocol.watched, described, inspection)
-        write_report(stage / "report.html", assessment, record, shareable)
-        _write_files(stage, fitted, assessment, floor, settings, inspection)
-    return Trained(fitted.model, assessment, floor, Path(out))
+        decided = point.decide(found, inner)
+        fitted = dataclasses.replace(found.last, model=decided.model)
+        for note in decided.notes if verbose else ():
+            console.print(note)
+        assessment = report_on(
+            decided.model,
+            protocol.tested,
+            decided.probabilities,
+            protocol.method,
+            [*inspection.notes, *protocol.notes, *decided.notes],
+            predictions=decided.predictions,
+            thresholds=decided.thresholds,
+            folds=found.folds if folds else None,
+            subgroups=subgroups,
+        )
+        record = make_record("train", dataset, recipe, seed, settings, fitted, assessment)
+        record["arguments"], record["data"] = arguments, inspection.as_dict()
+        floor, trained = _floor(protocol, names), protocol.folds[-1].train
+        described = _describe(record, trained)
+        training = Training(
+            trained, floor, found.histories, protocol.watched, described, inspection
+        )
+        assessment = dataclasses.replace(assessment, training=training)
+        seen = [trained, *([dataset.val] if dataset.val and point.split is dataset.val else [])]
+        fingerprints.write(stage, digest(settings), seen)
+        _write_files(stage, fitted, assessment, record, shareable)
+    return TrainRun(decided.model, assessment, floor, Path(out))
 
 
-def _load(data: Any, side: int | None, start: Start | None, **options: Any) -> Dataset:
-    if start:
-        decoding = decoding_of(start.model)
-        if side and decoding.shape[:2] != (side, side):
-            raise InputError(f"The earlier model takes {decoding.shape}. Leave out --image-size.")
-        return load_for_model(start.model, data, **options)
-    return load_for_training(data, side, **options)
+def _as_json(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """A call as it can be repeated. What JSON cannot hold, such as an array, is only named."""
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, Recipe | Runtime):
+            return dataclasses.asdict(value)
+        return os.fspath(value) if isinstance(value, os.PathLike) else f"<{type(value).__name__}>"
+
+    flat = {**arguments, **arguments["load_options"]}
+    del flat["load_options"]
+    if not isinstance(flat["data"], str | os.PathLike):
+        flat["data"] = convert(flat["data"])
+    for name in ("data", "init", "weights", "image_root", "out"):
+        if isinstance(path := flat.get(name), str | os.PathLike) and os.path.exists(path):
+            flat[name] = os.path.abspath(path)
+    return json.loads(json.dumps(flat, default=convert, skipkeys=True))
 
 
-def _floor(protocol: Protocol, names: ClassNames) -> np.ndarray:
-    """Logistic regression's probabilities under the same splits, from small, balanced samples."""
+def _load(
+    data: Any, side: int | None, earlier: EarlierModel | None, model: Any, **options: Any
+) -> Dataset:
+    if (rule := decoding_of(earlier.model) if earlier else shape_for(model)) is None:
+        return load_for_training(data, side, **options)
+    if side and rule.shape[:2] != (side, side):
+        raise InputError(f"The model takes {rule.shape}. Leave out {arg('image_size')}.")
+    if earlier:
+        return load_for_model(earlier.model, data, **options)
+    return load_dataset(data, rule, **options)
+
+
+def _floor(protocol: EvaluationProtocol, names: ClassNames) -> Assessment:
+    """Logistic regression under the same splits, from small, balanced samples."""
     *size, channels = protocol.tested.images.shape[1:]
     shape = (*(min(side, FLOOR_SIDE) for side in size), channels)
-    probabilities = np.zeros((len(protocol.tested), len(names.names)), "float32")
-    for stage in (stage for stage in protocol.folds if len(stage.rows)):
-        each = max(1, FLOOR_IMAGES // len(names.names))
-        sample = stage.train.take(rows_by_class(stage.train.labels, each, np.random.RandomState(0)))
-        small = Split(conform(sample.images, shape), sample.labels)
-        predict = fit(small, names, "logreg", runtime=Runtime("single")).predictor()
-        probabilities[stage.rows] = predict(conform(protocol.tested.take(stage.rows).images, shape))
-    return probabilities
+    each = max(1, FLOOR_IMAGES // len(names.names))
+
+    def small(split: Split) -> Split:
+        if split is not protocol.tested:
+            split = split.take(rows_by_class(split.labels, each, np.random.RandomState(0)))
+        return Split(conform(split.images, shape), split.labels)
+
+    candidate = functools.partial(fit, class_names=names, model="logreg", runtime=Runtime("single"))
+    found = cross_validate(candidate, protocol.with_images(small))
+    return report_on(found.last.model, protocol.tested, found.probabilities, protocol.method, ())
 
 
-def _describe(fitted: Fitted, settings: dict[str, Any], trained: Split) -> dict[str, str]:
+def _describe(record: RunRecord, trained: Split) -> dict[str, str]:
     def listing(values: Mapping[str, Any]) -> str:
         return ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in values.items())
 
-    balanced = " Each class was shown equally often, so probabilities assume equal frequencies."
+    shape = " x ".join(map(str, record["settings"]["image_shape"]))
+    balanced = " Each class was shown equally often." if record["full_recipe"]["balanced"] else ""
     return {
-        "Model": f"{settings['model']}, {fitted.model.count_params():,} parameters",
-        "Started from": fitted.weights,
-        "Images": f"{len(trained)}, at {' x '.join(map(str, settings['image_shape']))}."
-        + balanced * settings["recipe"]["balanced"],
-        "Recipe": f"{settings['recipe']['name']}: {listing(fitted.plan)}, seed {settings['seed']}",
+        "Model": f"{record['model']}, {record['params']:,} parameters",
+        "Started from": record["weights"],
+        "Images": f"{len(trained)}, at {shape}.{balanced}",
+        "Recipe": f"{record['recipe']}: {listing(record['plan'])}, seed {record['seed']}",
         "Floor": f"up to {FLOOR_IMAGES} of the training images, at up to {FLOOR_SIDE} px",
-        "Run": f"{listing(fitted.runtime)}, {fitted.seconds:.0f} s",
-        "Versions": listing(environment()["versions"]),
-        "Data checksum": settings["data_checksum"],
+        "Run": f"{listing(record['runtime'])}, {record['train_seconds']:.0f} s",
+        "Versions": listing(record["versions"]),
+        "Data checksum": record["settings"]["data_checksum"],
     }
 
 
 def _write_files(
-    stage: Path,
-    fitted: Fitted,
-    assessment: Assessment,
-    floor: Assessment,
-    settings: dict[str, Any],
-    inspection: Inspection,
+    stage: Path, fitted: FitResult, report: Report, record: RunRecord, shareable: bool
 ) -> None:
     save_model(fitted.model, stage / "model.keras")
     write_history(stage / "history.csv", fitted.history)
-    split, names = assessment.split, assessment.class_names
-    paths = [f"row {row}" for row in range(len(split))] if split.paths is None else split.paths
-    chosen = [names[index] for index in assessment.predictions]
-    Predictions(list(paths), chosen, assessment.probabilities, names).write_csv(
-        stage / "predictions.csv", [names[index] for index in split.labels]
+    report.write_report(stage / "report.html", shareable)
+    report.write_predictions(stage / "predictions.csv", overwrite=True)
+    if report.folds is not None:
+        report.write_review(stage / "review.csv")
+    write_model_card(stage / "model-card.md", report)
+    record["rule"], record["floor"] = (
+        list(report.rule),
+        plain(report.floor.scores if report.floor else {}),
     )
-    record = {
-        "format_version": FORMAT_VERSION,
-        "class_names": names,
-        "settings": settings,
-        "data": inspection.as_dict(),
-        "plan": fitted.plan,
-        "runtime": fitted.runtime,
-        "weights": fitted.weights,
-        **assessment.as_dict(),
-        "floor": {name: value._asdict() for name, value in floor.scores.items()},
-        **count_parameters(fitted.model),
-        "train_seconds": round(fitted.seconds, 3),
-        "notes": assessment.notes,
-        **environment(),
-    }
-    write_json(stage / "run.json", without_nan(record))
+    record["model_bytes"] = (stage / "model.keras").stat().st_size
+    record["files"] = [name for name in FILES if (stage / name).exists()]
+    write_record(stage / "run.json", record)

@@ -20,7 +20,7 @@ from ..stores import DiskImages
 from . import formats, intensity
 from .pixels import BadImage, Pixels
 from .resize import to_bytes, with_channels
-from .rule import REVISION, Decoding, flat_note, is_flat
+from .rule import REVISION, Decoding, Shape, flat_note, is_flat
 
 KEPT_SIDE = 64
 """Images that all have one size keep it, if no side is longer than this."""
@@ -130,7 +130,7 @@ def _is_colour(values: np.ndarray) -> bool:
 
 def decode_files(
     paths: Sequence[PathLike],
-    size: int | Decoding | None = None,
+    size: int | Shape | Decoding | None = None,
     *,
     training: Sequence[bool] | None = None,
     intensity_rule: str = "auto",
@@ -141,7 +141,7 @@ def decode_files(
 
     Args:
         paths: The files.
-        size: A side, a model's `Decoding`, or None to choose from the images.
+        size: A side, a `Shape`, a model's `Decoding`, or None to choose from the images.
         training: Which files may decide the size, the channels and the window. Default: all.
         intensity_rule: For deep images; one of `intensity.RULES`.
         skip_bad: Leave out files that cannot be used. Otherwise they are all listed in an error.
@@ -155,6 +155,8 @@ def decode_files(
     sizes = list(filter(None, (_size(deciding[row]) for row in sampled))) or [(1, 1)]
     if isinstance(size, Decoding):
         rule = size
+    elif isinstance(size, Shape):
+        rule = Decoding(size.shape, revision=REVISION)
     else:
         rule = Decoding((*((size, size) if size else _default_size(sizes)), 3), revision=REVISION)
     threaded = np.prod(sizes, axis=1).mean() >= _THREADED_PIXELS
@@ -180,6 +182,7 @@ def decode_files(
             raise InputError(listed(heading, bad, None if files else 20))
         if not isinstance(size, Decoding):
             spans = [facts.span for row, facts in files.items() if decides[row]]
+            colour = size.shape[2] == 3 if isinstance(size, Shape) else colour
             rule = _settled(rule, colour, spans, intensity_rule)
         images, flat = _finished(scratch, ceil_div(len(paths), _CHUNK), rule)
     kept = list(files.values())
@@ -251,3 +254,15 @@ def _depth_notes(files: Sequence[FileFacts], rule: Decoding) -> list[str]:
         )
         notes.append(listed(heading, others, 10))
     return notes
+
+
+def original(facts: FileFacts, rule: Decoding, longest: int) -> np.ndarray | None:
+    """A file for a person to look at: whole, at its own shape, and through the model's window."""
+    share = min(1, longest / max(facts.height, facts.width))
+    shape = max(1, round(facts.height * share)), max(1, round(facts.width * share)), 3
+    try:
+        return decode_files(
+            [facts.path], dataclasses.replace(rule, shape=shape, square=False)
+        ).images[0]
+    except InputError:  # It has been moved since.
+        return None

@@ -21,6 +21,13 @@ _FAR_SPREAD = 3
 _FAR_MEAN = 32
 
 
+@dataclasses.dataclass(frozen=True)
+class Shape:
+    """The input that a new model needs, as (height, width, channels). The files decide the rest."""
+
+    shape: tuple[int, ...]
+
+
 class Levels(TypedDict):
     """The lowest and the highest, over training images, of an image's mean and its deviation."""
 

@@ -62,7 +62,8 @@ def read_pixels(file: IO[bytes]) -> Pixels:
         page = _main_page(tiff)
         if page.photometric in _COLOUR_SAMPLES and page.dtype.kind != "c":
             pixels = _samples(page)
-            if any(not other.subfiletype and other.index != page.index for other in tiff.pages):
+            others = (other.aspage() for other in tiff.pages if other.index != page.index)
+            if any(not other.subfiletype for other in others):
                 pixels.remarks += ("hold smaller pages, which were taken for previews",)
             return pixels
         if page.bitspersample != 8:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import keras
 
-from ...errors import InputError
+from ...errors import InputError, arg
 from ..parts import IMAGENET_MEAN, IMAGENET_STD, classify, image_input, walk
 from .blocks import SIDE, standard_input
 
@@ -43,7 +43,7 @@ class Application:
             raise InputError(
                 f"Cannot get the pretrained weights of {self.name}: "
                 f"{str(error).splitlines()[0][:300]}. Download its 'notop' .h5 file another way, "
-                "and pass it with --weights FILE."
+                f"and give its path as {arg('weights')}."
             ) from error
         target = next(layer for layer in model.layers if isinstance(layer, keras.Model))
         for ours, theirs in zip(_learned(target), _learned(source), strict=True):

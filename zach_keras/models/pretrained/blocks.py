@@ -1,16 +1,14 @@
 """What the pretrained transformers share."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import keras
 
 from mdmlp_keras import gelu
 
+from ...common import Tensor
 from ...layers.bicubic import BicubicResize
-from ..parts import IMAGENET_MEAN, IMAGENET_STD, prepare
-
-Tensor = Any
+from ..parts import IMAGENET_MEAN, IMAGENET_STD, scaled_pixels
 
 SIDE = 224
 
@@ -23,7 +21,7 @@ def standard_input(
 ) -> Tensor:
     if bicubic and tuple(images.shape[1:3]) != (SIDE, SIDE):
         images = BicubicResize(SIDE)(images)
-    return prepare(images, SIDE, mean, std, colour=True)
+    return scaled_pixels(images, SIDE, mean, std, colour=True)
 
 
 def norm(x: Tensor, name: str, epsilon: float = 1e-6) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from ...errors import InputError, require
+from ...errors import InputError, arg, require
 from ...files import checksum
 from ...layers import ClassToken, PositionalEmbedding, SelfAttention
 from ...layers.mixing import Affine
@@ -26,7 +26,7 @@ def fetch(repository: str) -> Path:
         raise InputError(
             f"Cannot get the pretrained weights {repository} ({type(error).__name__}). Download "
             f"https://huggingface.co/{repository}/resolve/main/model.safetensors another way, "
-            "and pass it with --weights FILE."
+            f"and give its path as {arg('weights')}."
         ) from error
 
 

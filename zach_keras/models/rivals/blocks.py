@@ -7,9 +7,9 @@ import keras
 
 from mdmlp_keras import gelu
 
-from ..parts import classify, prepare, resized
+from ...common import Tensor, ceil_div
+from ..parts import classify, resized, scaled_pixels
 
-Tensor = Any
 Channels = Sequence[float] | None
 
 SMALL_SIDE = 64
@@ -24,8 +24,8 @@ def patch_grid(
 ) -> Tensor:
     """Embed patches, after enlarging the image to the next size whose grid `multiple` divides."""
     step = patch * multiple
-    size = tuple(-(-side // step) * step for side in images.shape[1:3])
-    x = prepare(images, mean=mean, std=std)
+    size = tuple(ceil_div(side, step) * step for side in images.shape[1:3])
+    x = scaled_pixels(images, mean=mean, std=std)
     if size != tuple(images.shape[1:3]):
         x = resized(x, *size)
     return keras.layers.Conv2D(dim, patch, patch, name="embedding")(x)

@@ -7,7 +7,7 @@ import keras
 from mdmlp_keras import MDAttnTool
 
 from ...layers.mixing import PaddedShortcut
-from ..parts import image_input, prepare
+from ..parts import image_input, scaled_pixels
 from .blocks import Channels, Tensor, add, pooled_model
 
 
@@ -28,7 +28,7 @@ def resnet20(
     attention_tool: bool = False,
 ) -> keras.Model:
     images = image_input(input_shape)
-    x = prepare(images, mean=mean, std=std)
+    x = scaled_pixels(images, mean=mean, std=std)
     x = MDAttnTool(name="attention_tool")(x) if attention_tool else x
     x = keras.layers.ReLU()(_convolve(x, 16))
     for width in (16, 16, 16, 32, 32, 32, 64, 64, 64):

@@ -12,7 +12,7 @@ from ..data.sources import medmnist
 from ..data.splitting import hold_out
 from ..errors import InputError
 from ..models.registry import model_spec
-from ..training.fit import check_seed
+from ..training.prepare import check_seed
 from ..training.recipes import Recipe
 from ..training.runtime import Runtime
 from .spec import DataSpec, Run

@@ -1,0 +1,80 @@
+"""What holds for the package as a whole."""
+
+import ast
+import doctest
+import inspect
+
+import numpy as np
+import pytest
+from helpers import ROOT, finish, run, start, striped
+
+import mdmlp_keras as mk
+import zach_keras as zk
+
+ORDER = ["layers", "targets", "data", "models", "inference", "training", "evaluation", "export"]
+ORDER += ["runs", "reporting", "workflows"]
+
+PUBLIC = [getattr(package, name) for package in (zk, mk) for name in package.__all__]
+
+
+def test_each_package_imports_only_from_those_above_it():
+    for rank, package in enumerate(ORDER):
+        for path in (ROOT / "zach_keras" / package).rglob("*.py"):
+            depth = len(path.relative_to(ROOT).parts) - 1
+            imports = (
+                n for n in ast.walk(ast.parse(path.read_text())) if isinstance(n, ast.ImportFrom)
+            )
+            used = {node.module.partition(".")[0] for node in imports if node.level == depth}
+            assert not used & set(ORDER[rank + 1 :]), path
+
+
+@pytest.fixture(scope="module")
+def namespace():
+    images, labels = striped(8)
+    model = zk.fit((images, labels), model="logreg").model
+    return {"zk": zk, "mk": mk, "np": np, "images": images, "labels": labels, "model": model}
+
+
+@pytest.mark.parametrize("item", filter(callable, PUBLIC), ids=lambda item: item.__name__)
+def test_each_docstring_has_an_example_that_runs(item, namespace, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    parser, report = doctest.DocTestParser(), []
+    test = parser.get_doctest(inspect.getdoc(item), dict(namespace), item.__name__, None, 0)
+    failed, tried = doctest.DocTestRunner().run(test, out=report.append)
+    assert tried and not failed, "".join(report)
+
+
+def test_version(capsys):
+    with pytest.raises(SystemExit):
+        run("--version")
+    assert capsys.readouterr().out == f"zach-keras {zk.__version__}\n"
+
+
+ON_JAX = """
+import sys
+sys.modules["tensorflow"] = None
+from pathlib import Path
+import keras, numpy as np, zach_keras as zk
+from helpers import ROOT, striped
+
+for path in ROOT.glob("tests/formats/*/layers/*.keras"):
+    stored = np.load(path.with_suffix(".npz"))
+    found = keras.saving.load_model(path)(stored["inputs"], training=False)
+    np.testing.assert_allclose(found, stored["outputs"], atol=1e-4, err_msg=path.name)
+folder = ROOT / "tests/formats/1/train"
+found = zk.predict(folder, f"{folder}-images").probabilities
+np.testing.assert_allclose(found, np.load(f"{folder}-expected.npz")["probabilities"], atol=1e-4)
+images, labels = striped(4)
+small = {"zach-vit": {"resize": 32}, "zach-vit-plus": {}, "mdmlp": {"depth": 1}}
+for name, options in small.items():
+    model = zk.create_model(name, (8, 8, 3), 3, **options)
+    model.compile(keras.optimizers.Adam(1e-3), "sparse_categorical_crossentropy")
+    losses = model.fit(images, labels, epochs=20, verbose=0).history["loss"]
+    assert losses[-1] < losses[0], name
+print(keras.backend.backend())
+"""
+
+
+def test_layers_factories_and_saved_models_on_jax_without_tensorflow():
+    pytest.importorskip("jax")
+    assert finish(start("-c", ON_JAX, env={"KERAS_BACKEND": "jax"}))[0] == "jax\n"

@@ -1,0 +1,44 @@
+"""What an export computes beside the probabilities, and what it says of itself."""
+
+from typing import Any
+
+import keras
+
+from ..common import Tensor, tf
+from ..inference.calibration import rule_in_words
+from ..inference.unfamiliar import Familiar
+from ..layers import ClassNames
+from ..models.trained import decoding_of, details_of
+
+
+def names_of(model: keras.Model) -> ClassNames:
+    """A bare network's outputs are named by their numbers."""
+    last = model.layers[-1]
+    return (
+        last
+        if isinstance(last, ClassNames)
+        else ClassNames(list(map(str, range(model.output_shape[-1]))))
+    )
+
+
+def answers(model: keras.Model, images: Tensor) -> dict[str, Tensor]:
+    """The probabilities, the index of the chosen class, and `unfamiliar` if the model can tell."""
+    probabilities = model(images, training=False)
+    found = {"probabilities": probabilities}
+    found["class_index"] = tf.cast(names_of(model).choose(probabilities), "int32")
+    if familiar := Familiar.from_details(details_of(model)):
+        found["unfamiliar"] = familiar.flags(images, keras.ops)
+    return found
+
+
+def statement(model: keras.Model) -> dict[str, Any]:
+    """All that a caller needs in order to feed the model and to read its probabilities."""
+    names = names_of(model)
+    positive = names.positive_class or (names.names[1] if names.threshold else None)
+    return {
+        "class_names": list(names.names),
+        "positive_class": positive,
+        "threshold": names.threshold,
+        "rule": " ".join(rule_in_words(names)),
+        "decoding": decoding_of(model).as_dict(),
+    }

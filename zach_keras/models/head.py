@@ -1,0 +1,72 @@
+"""Where a network's features end and its classifier starts. No layer's name is read."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import layers, ops
+
+from ..common import Tensor
+from ..errors import InputError
+from .parts import walk
+
+_RESHAPING = (layers.Identity, layers.Flatten, layers.Reshape, layers.Dropout)
+
+
+def output_width(network: keras.Model) -> int | None:
+    return getattr(network, "output_shape", (None,))[-1]
+
+
+def classifier_of(network: keras.Model, width: int | None = None) -> keras.Layer | None:
+    """The last layer that has a kernel with a column for each output. Keras sorts by depth."""
+    width = width or output_width(network)
+    kinds = layers.Dense | layers.Conv1D | layers.Conv2D
+    found = [layer for layer in walk(network) if isinstance(layer, kinds) and layer.built]
+    return next((layer for layer in reversed(found) if layer.kernel.shape[-1] == width), None)
+
+
+def outputs_of(network: keras.Model, shape: tuple[int, ...]) -> tuple[int, str]:
+    """The number of outputs, and what they are: one of `layers.calibration.SOURCES`."""
+    images = np.random.RandomState(0).uniform(0, 255, (2, *shape)).astype("float32")
+    found = network(ops.convert_to_tensor(images), training=False)
+    if len(getattr(found, "shape", ())) != 2:
+        raise InputError("The model must return one row of scores for each image, and no more.")
+    values = ops.convert_to_numpy(ops.cast(found, "float32"))
+    slack = 1e-4 if keras.backend.standardize_dtype(found.dtype) == "float32" else 2e-2
+    if not np.isfinite(values).all() or (
+        values.min() >= 0 and np.abs(values.sum(axis=1) - 1).max() < slack
+    ):
+        source = "softmax"
+    else:
+        source = "logits"
+    operations = [*getattr(network, "operations", ())[-1:]]
+    tail = [op for op in operations if not isinstance(op, keras.Layer)] or [
+        layer for layer in walk(network) if not isinstance(layer, (keras.Model, *_RESHAPING))
+    ]
+    is_sigmoid = type(tail[-1]).__name__ == "Sigmoid" or (
+        getattr(tail[-1], "activation", None) is keras.activations.sigmoid
+    )
+    return values.shape[1], "sigmoid" if is_sigmoid and values.min() >= 0 else source
+
+
+def features_before(model: keras.Model, layer: keras.Layer) -> keras.Model:
+    """From a model's input to that of a layer inside it, at any depth. Weights are shared."""
+    holder = next(outer for outer in model.layers if any(inner is layer for inner in walk(outer)))
+    reached = []
+
+    def call(operation: Any, *arguments: Any, **options: Any) -> Tensor:
+        if operation is holder:
+            inner = layers.Identity() if holder is layer else features_before(holder, layer)
+            reached.append(inner(arguments[0]))
+        return operation(*arguments, **options)
+
+    if not hasattr(model, "inputs"):
+        raise InputError("This model has no graph to take features from. Start it with an Input.")
+    x = images = keras.Input(model.input_shape[1:])
+    if isinstance(model, keras.Sequential):
+        for step in model.layers:
+            x = call(step, x)
+    else:
+        same = keras.tree.pack_sequence_as(model.input, [images])
+        keras.models.clone_model(model, same, lambda step: step, call_function=call)
+    return keras.Model(images, reached[0])

@@ -1,0 +1,86 @@
+"""One class an image, in no order."""
+
+import dataclasses
+from collections.abc import Iterator
+
+import keras
+import numpy as np
+from keras import ops
+
+from ..common import Tensor
+from ..errors import InputError
+from ..layers.calibration import as_logits
+from .scores import CalibrationError, Score, against_the_rest, mean, share
+from .task import Task
+
+
+class Multiclass(Task):
+    name = "multiclass"
+
+    def check_labels(self, labels: np.ndarray) -> None:
+        names = self.names.names
+        if labels.ndim != 1:
+            raise InputError("These images are multi-label. Training needs one class an image.")
+        if len(names) < 2:
+            raise InputError(f"There is only one class, {names[0]!r}. Training needs at least two.")
+        if empty := [name for index, name in enumerate(names) if not (labels == index).any()]:
+            raise InputError(f"No training image has the class {empty[0]!r}. Add some, or drop it.")
+
+    def check_outputs(self, width: int, source: str) -> None:
+        if width != self.width and (width != 1 or self.width != 2 or source == "softmax"):
+            raise InputError(
+                f"The model has {width} outputs, and the data has {self.width} classes. "
+                f"It must end in a softmax, or in logits, over num_classes={self.width} outputs."
+            )
+
+    def strata(self, labels: np.ndarray) -> np.ndarray:
+        return labels
+
+    def targets(self, labels: np.ndarray, smoothing: float = 0.0) -> np.ndarray:
+        marks = (labels[:, None] == np.arange(self.width)).astype("float32")
+        return marks * (1 - smoothing) + smoothing / self.width
+
+    @staticmethod
+    def losses(targets: Tensor, outputs: Tensor, source: str) -> Tensor:
+        if source == "softmax":
+            return keras.losses.categorical_crossentropy(targets, outputs)
+        if source == "sigmoid" and outputs.shape[-1] == 1:
+            return keras.losses.binary_crossentropy(targets[:, 1:], outputs)
+        return keras.losses.categorical_crossentropy(targets, as_logits(outputs, source), True)
+
+    @staticmethod
+    def hits(targets: Tensor, outputs: Tensor, source: str) -> Tensor:
+        chosen = ops.argmax(as_logits(outputs, source), axis=1)
+        return ops.cast(ops.equal(chosen, ops.argmax(targets, axis=1)), "float32")
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        return self.names.decide(probabilities)
+
+    def class_scores(
+        self, labels: np.ndarray, probabilities: np.ndarray, decisions: np.ndarray
+    ) -> Iterator[dict[str, Score]]:
+        for index, column in enumerate(probabilities.T):
+            yield against_the_rest(labels == index, decisions == index, column)
+
+    def scores(
+        self, labels: np.ndarray, probabilities: np.ndarray, decisions: np.ndarray
+    ) -> dict[str, Score | CalibrationError]:
+        def averaged(metric: str) -> Score:
+            return mean(one[metric] for one in self.class_scores(labels, probabilities, decisions))
+
+        second = against_the_rest(labels == 1, decisions == 1, probabilities[:, 1])
+        most_probable = probabilities.argmax(axis=1) == labels
+        return {
+            "macro_f1": dataclasses.replace(averaged("f1"), gain=1.0),
+            "accuracy": share(decisions == labels, np.ones(len(labels))),
+            "balanced_accuracy": averaged("sensitivity"),
+            "roc_auc": second["roc_auc"] if self.width == 2 else averaged("roc_auc"),
+            "ece": CalibrationError(probabilities.max(axis=1).astype("float64"), most_probable),
+        }
+
+    def doubt(self, labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+        own = self.targets(labels)
+        return (probabilities * (1 - own)).max(axis=1) - (probabilities * own).sum(axis=1)
+
+    def texts(self, labels: np.ndarray) -> list[str]:
+        return [self.names.names[label] for label in labels]

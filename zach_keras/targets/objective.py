@@ -1,0 +1,78 @@
+"""A task's loss and accuracy as Keras objects, which a checkpoint of a compiled model can hold."""
+
+import dataclasses
+from typing import Any
+
+import keras
+from keras import ops
+
+from ..common import Tensor
+from . import TASKS
+
+
+@dataclasses.dataclass(frozen=True)
+class Objective:
+    """How to compare a network's outputs with the truth.
+
+    Attributes:
+        task: A key of `TASKS`.
+        source: What the network returns; see `layers.Calibration`.
+        labels: What the user calls each class, so that `validation_data` can hold plain labels.
+    """
+
+    task: str
+    source: str
+    labels: tuple[int, ...] | tuple[str, ...]
+
+    def targets(self, truth: Tensor) -> Tensor:
+        """Rows of targets pass through. A label that is no class becomes NaN, and so shows."""
+        if len(truth.shape) == 2 and truth.shape[1] != 1:
+            return ops.cast(truth, "float32")
+        is_text = "str" in str(truth.dtype)
+        if is_text or not isinstance(self.labels[0], str):
+            known = [str(label) if is_text else float(label) for label in self.labels]
+        else:
+            known = list(map(float, range(len(self.labels))))
+        column = ops.reshape(truth if is_text else ops.cast(truth, "float32"), (-1, 1))
+        marks = ops.concatenate([ops.cast(column == label, "float32") for label in known], axis=1)
+        return marks / ops.sum(marks, axis=1, keepdims=True)
+
+    def losses(self, targets: Tensor, outputs: Tensor) -> Tensor:
+        return TASKS[self.task].losses(targets, ops.cast(outputs, "float32"), self.source)
+
+    def hits(self, targets: Tensor, outputs: Tensor) -> Tensor:
+        return TASKS[self.task].hits(targets, ops.cast(outputs, "float32"), self.source)
+
+
+@keras.saving.register_keras_serializable("zach_keras")
+class TaskLoss(keras.losses.Loss):
+    """Takes the fields of an `Objective`."""
+
+    def __init__(self, task: str, source: str, labels: Any) -> None:
+        super().__init__(name="loss", dtype="float32")
+        self.objective = Objective(task, source, tuple(labels))
+
+    def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> Tensor:
+        return super().__call__(self.objective.targets(y_true), y_pred, sample_weight)
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        return self.objective.losses(y_true, y_pred)
+
+    def get_config(self) -> dict[str, Any]:
+        return dataclasses.asdict(self.objective)
+
+
+@keras.saving.register_keras_serializable("zach_keras")
+class TaskAccuracy(keras.metrics.Accuracy):
+    """Takes the fields of an `Objective`. Its base class tells callbacks that higher is better."""
+
+    def __init__(self, task: str, source: str, labels: Any) -> None:
+        super().__init__(name="accuracy", dtype="float32")
+        self.objective = Objective(task, source, tuple(labels))
+
+    def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> None:
+        hits = self.objective.hits(self.objective.targets(y_true), y_pred)
+        keras.metrics.Mean.update_state(self, hits, sample_weight)
+
+    def get_config(self) -> dict[str, Any]:
+        return dataclasses.asdict(self.objective)

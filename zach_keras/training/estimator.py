@@ -1,0 +1,68 @@
+"""The recipes behind scikit-learn's interface."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from ..data.inputs import load_inputs
+from ..data.sources.arrays import load_arrays
+from ..data.sources.listing import Reading
+from ..inference.predictor import Predictor
+from ..models.trained import class_names_of, decoding_of
+from ..targets import task_of
+from .fit import fit
+from .recipes import Recipe, get_recipe
+
+
+class ImageClassifier(ClassifierMixin, BaseEstimator):
+    """A scikit-learn classifier whose `X` is an array of images.
+
+    Args:
+        model: A name in the registry, or a Keras model, of which a copy is trained. Default: the
+            recipe's.
+        recipe: A name in `RECIPES`, or a `Recipe`.
+        epochs: Overrides the recipe.
+        seed: Fixes the training.
+
+    Attributes:
+        classes_: The labels, in the order of `predict_proba`'s columns.
+        model_: The trained Keras model, to save or export.
+
+    Example:
+        >>> words = np.array(["red", "green", "blue"])[labels]
+        >>> zk.ImageClassifier("logreg").fit(images, words).predict(images[:1]).tolist()
+        ['red']
+    """
+
+    def __init__(
+        self,
+        model: str | keras.Model | None = None,
+        recipe: str | Recipe = "tuned",
+        epochs: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.model = model
+        self.recipe = recipe
+        self.epochs = epochs
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any) -> "ImageClassifier":
+        check_classification_targets(y := column_or_1d(y))
+        classes, labels = np.unique(y, return_inverse=True)
+        recipe = get_recipe(self.recipe).overridden(epochs=self.epochs)
+        split = load_arrays((X, labels)).split("train")
+        self.model_ = fit(split, list(map(str, classes)), self.model, recipe, seed=self.seed).model
+        self.classes_ = classes
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return Predictor(self.model_)(load_inputs(X, decoding_of(self.model_), Reading()).images)
+
+    def predict(self, X: Any) -> np.ndarray:
+        probabilities = self.predict_proba(X)
+        return self.classes_[task_of(class_names_of(self.model_)).decide(probabilities)]

@@ -1,0 +1,71 @@
+"""From the forms in which users give training data to a `Split` and its `ClassNames`."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from ..data.dataset import Split, check_labels
+from ..data.decoding.rule import Shape, conform
+from ..data.loading import load_dataset
+from ..errors import InputError
+from ..layers import ClassNames
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Labelled:
+    """Training images.
+
+    Attributes:
+        labels: What the user's own labels call each class: numbers, or else text.
+        notes: What was inferred or left out.
+    """
+
+    split: Split
+    names: ClassNames
+    labels: tuple[int, ...] | tuple[str, ...]
+    notes: tuple[str, ...] = ()
+
+
+def shape_for(model: object) -> Shape | None:
+    """The input of a Keras model that has a size."""
+    shape = getattr(model, "input_shape", None) if isinstance(model, keras.Model) else None
+    if shape is not None and (not isinstance(shape, tuple) or len(shape) != 4):
+        raise InputError(f"The model must take one batch of images, not {shape}.")
+    return None if shape is None or None in shape[1:] else Shape(shape[1:])
+
+
+def labelled(data: Any, class_names: Any = None, size: Shape | None = None) -> Labelled:
+    """Read the train split of anything that `load_dataset` takes, or images and then labels."""
+    if isinstance(data, np.ndarray):
+        data, class_names = (data, class_names), None
+    names = class_names
+    if class_names is not None and not isinstance(class_names, ClassNames):
+        names = ClassNames(class_names)
+    if isinstance(data, Split) and names:
+        check_labels(data.labels, names.names)
+        split = dataclasses.replace(data, images=conform(data.images, size.shape)) if size else data
+        return Labelled(split, names, tuple(range(len(names.names))))
+    dataset = load_dataset(data, size)
+    dataset.require_single_label()
+    split, found = dataset.split("train"), dataset.class_names
+    details = {"decoding": dataset.decoding}
+    if names is None:
+        return Labelled(split, ClassNames(found, details=details), _as_given(found), dataset.notes)
+    if set(found) <= set(names.names):
+        index, labels = np.array(list(map(names.names.index, found))), _as_given(names.names)
+    elif all(name.isdecimal() for name in found):
+        index, labels = np.array(found, int), tuple(range(len(names.names)))
+        check_labels(index, names.names)
+    else:
+        stranger = min(set(found) - set(names.names))
+        raise InputError(f"The label {stranger!r} is not among {', '.join(names.names)}.")
+    split = dataclasses.replace(split, labels=index[split.labels])
+    return Labelled(split, names.replace(details=details | names.details), labels, dataset.notes)
+
+
+def _as_given(names: Sequence[str]) -> tuple[int, ...] | tuple[str, ...]:
+    numbers = all(name.removeprefix("-").isdecimal() and str(int(name)) == name for name in names)
+    return tuple(map(int, names)) if numbers else tuple(names)

@@ -1,0 +1,113 @@
+"""What a recipe's rules choose for a set of training images.
+
+A change to a rule or to a constant here needs a new `revision` of each recipe that uses it.
+"""
+
+import dataclasses
+import math
+from typing import NotRequired, TypedDict
+
+import keras
+import numpy as np
+
+from ..common import ceil_div
+from ..data.stores import Images
+from .augment import Augmentation
+from .pipeline import Order
+from .recipes import Recipe
+from .symmetry import SYMMETRIES, choose_symmetry
+
+STEPS_PER_ROOT_IMAGE = 60
+LEAST_EPOCHS = 10
+LEAST_BALANCED_EPOCH = 256
+"""A balanced epoch shows at least this many images, however few there are."""
+
+MIXUP_PASSES = 120
+"""Mixup's rule: two classes, and training shows the average image at least this many times.
+
+With more classes, a blend of two can look like a third.
+"""
+
+
+class PlanSummary(TypedDict):
+    """For the record. A head that scikit-learn fits has only `optimizer` and `c`."""
+
+    optimizer: str
+    c: NotRequired[float]
+    learning_rate: NotRequired[float]
+    batch_size: NotRequired[int]
+    epochs: NotRequired[int]
+    steps: NotRequired[int]
+    symmetry: NotRequired[str]
+    mixup: NotRequired[bool]
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingPlan:
+    """A recipe with its rules applied to the training images."""
+
+    recipe: Recipe
+    order: Order
+    epochs: int
+    symmetry: str
+    augmentation: Augmentation | None
+    mixup: bool = False
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return self.order.steps
+
+    @property
+    def steps(self) -> int:
+        return self.epochs * self.order.steps
+
+    def summary(self) -> PlanSummary:
+        return {
+            "optimizer": self.recipe.optimizer,
+            "learning_rate": self.recipe.learning_rate,
+            "batch_size": self.order.batch_size,
+            "epochs": self.epochs,
+            "steps": self.steps,
+            "symmetry": self.symmetry,
+            "mixup": self.mixup,
+        }
+
+
+def schedule(recipe: Recipe, steps: int) -> float | keras.optimizers.schedules.LearningRateSchedule:
+    peak, start, warmup = recipe.learning_rate, recipe.start_rate, recipe.warmup * steps
+    if recipe.schedule == "constant":
+        return peak
+    decay = max(steps - warmup, 1e-9)
+    if not start:  # A step at a rate of zero would be wasted, so each takes that of its middle.
+        start, warmup = peak / max(2 * warmup, 1), warmup - 0.5
+    rise = {"warmup_target": peak, "warmup_steps": warmup} if warmup > 0 else {}
+    alpha = recipe.end_rate / peak
+    return keras.optimizers.schedules.CosineDecay(start if rise else peak, decay, alpha, **rise)
+
+
+def make_plan(recipe: Recipe, images: Images, labels: np.ndarray) -> TrainingPlan:
+    """`labels` are the task's strata."""
+    length, batch = len(labels), recipe.batch_size
+    if recipe.balanced:
+        length = ceil_div(max(length, LEAST_BALANCED_EPOCH), batch) * batch
+    order = Order(batch, length, recipe.balanced)
+    by_rule = round(STEPS_PER_ROOT_IMAGE * math.sqrt(len(labels)) / order.steps)
+    symmetry = choose_symmetry(images, labels, recipe.symmetry)
+    augmentation = Augmentation(
+        views=SYMMETRIES[symmetry],
+        shift=recipe.shift,
+        rotation=recipe.rotation and {"none": 0.0, "all": 45.0}.get(symmetry, recipe.rotation),
+        zoom=0.0 if symmetry == "none" else recipe.zoom,
+        crop_area=recipe.crop_area or (0.75 if max(images.shape[1:3]) <= 64 else 0.08),
+        jitter=recipe.jitter,
+    )
+    epochs = recipe.epochs or max(LEAST_EPOCHS, by_rule)
+    blends = len(np.unique(labels)) == 2 and epochs * length >= MIXUP_PASSES * len(labels)
+    return TrainingPlan(
+        recipe,
+        order,
+        epochs,
+        symmetry,
+        None if augmentation == Augmentation() else augmentation,
+        recipe.mixup == "on" or (recipe.mixup == "auto" and blends),
+    )

@@ -1,0 +1,209 @@
+"""How a recipe becomes data, an optimiser with its schedule, and a loss."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from ..common import ceil_div, gpus, tf
+from ..data.dataset import Split
+from ..data.decoding.rule import levels_of
+from ..data.pixel_arrays import scale_note
+from ..data.stores import for_random_access
+from ..errors import InputError
+from ..inference.unfamiliar import Familiar
+from ..layers import Calibration, ClassNames, PatchWhitening
+from ..models.copying import copy_of
+from ..models.head import classifier_of, outputs_of
+from ..models.parts import walk
+from ..models.registry import suits_xla
+from ..models.trained import network_of, package
+from ..targets import task_of
+from ..targets.objective import Objective, TaskAccuracy, TaskLoss
+from ..version import FORMAT_VERSION
+from .labelled import Labelled, labelled, shape_for
+from .optimizers import SharedLossScale, make_optimizer
+from .pipeline import Batches
+from .plan import make_plan, schedule
+from .recipes import Recipe, get_recipe
+from .statistics import NORM_BATCHES, refresh_batch_norm
+from .symmetry import SYMMETRIES
+
+WHITENING_IMAGES = 500
+
+
+@dataclasses.dataclass(frozen=True)
+class Compilation:
+    """All that a compiled training step depends on, apart from the network."""
+
+    recipe: Recipe
+    steps: int
+    objective: Objective
+    outputs: int
+
+    def apply(self, network: keras.Model, jit_compile: bool = False) -> keras.Model:
+        """Compile a network, under the strategy that it was built in."""
+        recipe, head = self.recipe, classifier_of(network, self.outputs)
+        strategy = getattr(network, "distribute_strategy", None)
+        spread = strategy is not None and strategy.num_replicas_in_sync > 1
+        fields = dataclasses.asdict(self.objective)
+        with strategy.scope() if strategy else contextlib.nullcontext():
+            optimizer = make_optimizer(
+                recipe.optimizer,
+                schedule(recipe, self.steps),
+                recipe.weight_decay,
+                network.trainable_variables,
+                head.weights if head else (),
+            )
+            if any(layer.compute_dtype == "float16" for layer in walk(network)):
+                optimizer = SharedLossScale(optimizer)
+            optimizer.build(network.trainable_variables)
+            network.compile(
+                optimizer,
+                TaskLoss(**fields),
+                metrics=[TaskAccuracy(**fields)],
+                jit_compile=jit_compile and not spread,
+            )
+        return network
+
+
+class Setup:
+    """A network that has been adapted to its training images, and how to train it on them.
+
+    Attributes:
+        dataset: Yields one epoch of batches on each pass, differently augmented each time.
+        epochs: How many the recipe asks for. The learning rate reaches its end after these.
+        plan: What the recipe's rules chose.
+        notes: What was inferred about the data, or left out of it.
+    """
+
+    def __init__(self, network: keras.Model, data: Labelled, recipe: Recipe, seed: int) -> None:
+        check_seed(seed)
+        task, labels = task_of(data.names), data.split.labels
+        task.check_labels(labels)
+        images, strata = for_random_access(data.split.images), task.strata(labels)
+        outputs, source = outputs_of(network, images.shape[1:])
+        task.check_outputs(outputs, source)
+        for layer in walk(network):
+            if isinstance(layer, PatchWhitening) and not layer.adapted:
+                layer.adapt(images[:: ceil_div(len(images), WHITENING_IMAGES)])
+        self.network, self.names, self.notes = network, data.names, data.notes
+        self.plan = plan = make_plan(recipe, images, strata)
+        self.epochs, self._split = plan.epochs, dataclasses.replace(data.split, images=images)
+        targets = task.targets(labels, recipe.label_smoothing)
+        self.batches = Batches(
+            images, targets, strata, plan.order, seed, plan.augmentation, plan.mixup
+        )
+        objective = Objective(task.name, source, data.labels)
+        self.compilation = Compilation(recipe, plan.steps, objective, outputs)
+
+    @functools.cached_property
+    def dataset(self) -> tf.data.Dataset:
+        def steps_done() -> int:
+            # JAX takes the variables' values away while it trains.
+            on_tensorflow = keras.backend.backend() == "tensorflow"
+            return int(self.network.optimizer.iterations.numpy()) if on_tensorflow else 0
+
+        return self.batches.epoch_by_epoch(steps_done)
+
+    def finish(
+        self, positive_class: str | None = None, threshold: float | None = None
+    ) -> keras.Model:
+        """A float32 copy of the network as it is now, with its views and class names, to save.
+
+        Args:
+            positive_class: See `ClassNames`.
+            threshold: See `ClassNames`.
+        """
+        rule = {"positive_class": positive_class, "threshold": threshold}
+        names = self.names.replace(**{k: v for k, v in rule.items() if v is not None})
+        return self.packaged(copy_of(self.network, "float32", self.batches.images.shape[1:]), names)
+
+    def packaged(self, network: keras.Model, names: ClassNames) -> keras.Model:
+        """`finish`, on a float32 network that the caller gives up."""
+        plan, recipe = self.plan, self.plan.recipe
+        if recipe.fresh_statistics:
+            refresh_batch_norm(network, self.batches.between(plan.steps, plan.steps + NORM_BATCHES))
+        source = self.compilation.objective.source
+        scale = recipe.logit_scale if len(names.names) > 2 else 1.0
+        return package(
+            network,
+            described(names, self._split, recipe),
+            SYMMETRIES[plan.symmetry] if recipe.average_views else (0,),
+            recipe.centre_crop,
+            None if (source, scale) == ("softmax", 1.0) else Calibration(source, scale),
+        )
+
+
+def described(names: ClassNames, split: Split, recipe: Recipe) -> ClassNames:
+    """The names, with what a trained model keeps of its training."""
+    familiar = Familiar.fit(split.images, split.groups)
+    details = {
+        "format_version": FORMAT_VERSION,
+        "task": task_of(names).name,
+        "recipe": {"name": recipe.name, "revision": recipe.revision, "balanced": recipe.balanced},
+        "levels": levels_of(split.images),
+        "familiar": familiar and familiar.as_dict(),
+    }
+    return names.replace(details=details)
+
+
+def check_seed(seed: int) -> None:
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
+        raise InputError(f"A seed must be a whole number from 0 to {2**32 - 1}, not {seed}.")
+
+
+def prepare(
+    model: keras.Model,
+    data: Any,
+    recipe: str | Recipe = "tuned",
+    seed: int = 0,
+    *,
+    class_names: Sequence[str] | ClassNames | None = None,
+    epochs: int | None = None,
+    jit_compile: bool | None = None,
+) -> Setup:
+    """Adapt a model to its training images and compile it, ready for `model.fit`.
+
+    `validation_data` takes raw pixels, and labels in the form that they have here.
+
+    Args:
+        model: Any Keras model from raw pixels, 0-255, to probabilities or logits.
+        data: `(images, labels)`, or anything else that `load_dataset` takes. Its train split is
+            used, at the model's size.
+        recipe: A name in `RECIPES`, or a `Recipe`.
+        seed: Fixes the order and the augmentation.
+        class_names: The name of each label. Default: the labels themselves.
+        epochs: Overrides the recipe. Give it here, so that the schedule fits it.
+        jit_compile: Default: on a GPU, and on a CPU for the models that gain from XLA.
+
+    Example:
+        >>> network = zk.zach_vit_plus((8, 8, 3), 3, stem_units=[8], transformer_units=[])
+        >>> setup = zk.prepare(network, (images, labels), epochs=2)
+        >>> history = network.fit(setup.dataset, epochs=setup.epochs, verbose=0)
+        >>> setup.finish().save("model.keras")
+    """
+    if not isinstance(model, keras.Model):
+        raise InputError("prepare takes a Keras model. Build one with create_model.")
+    if network_of(model) is not model:
+        raise InputError("This model is packaged. To train it further, prepare network_of(model).")
+    given = labelled(data, class_names, shape_for(model))
+    if scale_note(255)[0] in given.notes:
+        raise InputError(
+            "The pixels run from 0 to 1, and the model takes 0 to 255, in validation_data and in "
+            "predict too. Multiply them by 255."
+        )
+    for note in given.notes:
+        warnings.warn(note, stacklevel=2)
+    setup = Setup(model, given, get_recipe(recipe).overridden(epochs=epochs), seed)
+    if jit_compile is None:
+        jit_compile = keras.backend.backend() == "jax" or bool(gpus()) or suits_xla(model)
+    setup.compilation.apply(model, jit_compile)
+    return setup

@@ -1,0 +1,92 @@
+"""New probabilities and a new threshold for a trained model, without training it."""
+
+import dataclasses
+import warnings
+from typing import Any
+
+import keras
+import numpy as np
+
+from ..data.sources.listing import understood
+from ..errors import InputError, arg
+from ..files import PathLike
+from ..inference.calibration import Adjustment, Goal, adjust
+from ..layers import ClassNames
+from ..models.trained import class_names_of, load_model
+from ..progress import console
+from ..runs.fingerprints import overlap_notes
+from .loading import in_model_classes, load_for_model, pixel_notes
+from .predict import probabilities_of
+
+
+def _same_point(old: ClassNames, adjustment: Adjustment, probabilities: np.ndarray) -> Adjustment:
+    """Move a threshold with the probabilities, so that it decides as it did."""
+    assert old.threshold is not None
+    row = probabilities.mean(axis=0, dtype="float64") + 1e-30
+    row[old.positive] = 0
+    row *= (1 - old.threshold) / row.sum()
+    row[old.positive] = old.threshold
+    threshold = float(np.clip(adjustment(row[None])[0, old.positive], 1e-30, 1 - 1e-7))
+    return dataclasses.replace(adjustment, names=adjustment.names.replace(threshold=threshold))
+
+
+def calibrate(
+    model: PathLike | keras.Model,
+    data: Any,
+    sensitivity: float | None = None,
+    specificity: float | None = None,
+    prevalence: float | None = None,
+    positive_class: str | None = None,
+    *,
+    verbose: bool = False,
+    **load_options: Any,
+) -> keras.Model:
+    """Return a model with the same network, calibrated on labelled images that it has not seen.
+
+    Args:
+        model: A trained model, or its `.keras` file. It is left as it is.
+        data: Anything that `load_dataset` takes. Of data with splits, the validation split is used,
+            or else the train split: a test split stays free to be reported on.
+        sensitivity: Choose a threshold at which new images of the positive class are found this
+            often, on average. Without this or `specificity`, a threshold decides as it did.
+        specificity: Or one at which the other images are passed this often.
+        prevalence: The positive class's rate where the model will be used. Default: as in `data`.
+        positive_class: Default: the model's.
+        verbose: Print progress and notes. Otherwise notes are warnings.
+        **load_options: For `load_dataset`.
+
+    Example:
+        >>> local = zk.calibrate(model, (images, labels), sensitivity=0.8, positive_class="1")
+        >>> 0 < zk.class_names_of(local).threshold < 1
+        True
+    """
+    goal = Goal(sensitivity, specificity, prevalence, calibrate=True)
+    source, model = model, load_model(model)
+    names = class_names_of(model)
+    if positive_class is not None and str(positive_class) != names.positive_class:
+        kept = names.positive_class is None and str(positive_class) == names.names[names.positive]
+        threshold = names.threshold if kept else None
+        names = names.replace(positive_class=str(positive_class), threshold=threshold)
+    goal.check(names)
+    dataset = load_for_model(model, data, verbose=verbose, **load_options)
+    present = dict(dataset.splits())
+    name = "val" if dataset.val else next(iter(present))
+    split, every = in_model_classes(model, dataset, present[name])
+    if new := every[len(names.names) :]:
+        raise InputError(
+            f"The model has no class {new[0]!r}. Leave it out with {arg('ignore_label')}, or "
+            f"make it one of {', '.join(names.names)} with {arg('rename_label')}."
+        )
+    where = f"the {name} split of {dataset.name}" if len(present) > 1 else dataset.name
+    if shortage := goal.shortage(names, split.labels, where):
+        raise InputError(shortage)
+    probabilities = probabilities_of(model, split.images, verbose)
+    adjustment = adjust(goal, names, split, probabilities, f"{len(split)} images of {where}")
+    if names.threshold is not None and not goal.rate:
+        adjustment = _same_point(names, adjustment, probabilities)
+    seen = overlap_notes(source, names.details.get("run"), split) or []
+    if verbose and dataset.inferred:
+        console.print(f"Read with {understood(dataset.inferred)}")
+    for note in (*dataset.notes, *pixel_notes(model, split), *seen, *adjustment.notes):
+        console.print(note) if verbose else warnings.warn(note, stacklevel=2)
+    return adjustment.applied(model)
