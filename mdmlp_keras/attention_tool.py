@@ -41,6 +41,10 @@ class MDAttnTool(keras.layers.Layer):
         start_at_one: If False, V is the authors': the channel mean of the image after two residual
             MLPs, which starts at mean(x) + 1.68. If True, V is 1 plus the channel mean of what the
             MLPs add, which starts at 0.
+
+    Example:
+        >>> tuple(mk.MDAttnTool()(np.ones((1, 8, 8, 3))).shape)
+        (1, 8, 8, 3)
     """
 
     def __init__(self, hidden_units: int = 8, start_at_one: bool = False, **kwargs: Any) -> None:
@@ -101,6 +105,10 @@ def attach_attention_tool(
         std: See `mean`.
         start_at_one: See `MDAttnTool`.
         raw_pixels: False if the model's input is normalised already.
+
+    Example:
+        >>> mk.attach_attention_tool(zk.zach_vit_plus((8, 8, 3), 2)).output_shape
+        (None, 2)
     """
     x = images = keras.Input(model.input_shape[1:], name="images")
     tool = MDAttnTool(start_at_one=start_at_one, dtype="float32", name="attention_tool")
@@ -123,7 +131,13 @@ def _tools(layer: keras.Layer) -> Iterator[MDAttnTool]:
 
 
 def attention_maps(model: keras.Model, images: Any, batch_size: int = 16) -> np.ndarray:
-    """The maps V (count, height, width) that a model's tool gives these inputs."""
+    """The maps V (count, height, width) that a model's tool gives these inputs.
+
+    Example:
+        >>> network = mk.mdmlp((8, 8, 3), 2, depth=1, attention_tool=True)
+        >>> mk.attention_maps(network, images[:2]).shape
+        (2, 8, 8)
+    """
     tool = next(_tools(model), None)
     if tool is None:
         raise ValueError("This model has no MDAttnTool. Add one with attach_attention_tool.")

@@ -15,7 +15,12 @@ AXES = {"height": 1, "width": 2, "channel": 3, "dim": 4}
 
 @keras.saving.register_keras_serializable("mdmlp_keras")
 def gelu(x: Tensor) -> Tensor:
-    """Exact GELU. Keras's own is written with `erfc`, which ONNX lacks."""
+    """Exact GELU. Keras's own is written with `erfc`, which ONNX lacks.
+
+    Example:
+        >>> round(float(mk.gelu(np.float32(1))), 4)
+        0.8413
+    """
     return 0.5 * x * (1 + ops.erf(x * math.sqrt(0.5)))
 
 
@@ -80,6 +85,10 @@ class MDLayer(AxisMLP):
         dropout: The rate after each Dense layer.
         hidden_units: A hidden width to use instead of `expansion`.
         final_gelu: MDMLP has a GELU after the second Dense layer too; MLP-Mixer has not.
+
+    Example:
+        >>> tuple(mk.MDLayer("height")(np.ones((1, 4, 5, 8))).shape)
+        (1, 4, 5, 8)
     """
 
     def __init__(
@@ -160,7 +169,12 @@ class _Block(keras.layers.Layer):
 
 @keras.saving.register_keras_serializable("mdmlp_keras")
 class MDBlock(_Block):
-    """Four `MDLayer`s: along height, width, channel and dim. Arguments are as for `MDLayer`."""
+    """Four `MDLayer`s: along height, width, channel and dim. Arguments are as for `MDLayer`.
+
+    Example:
+        >>> tuple(mk.MDBlock()(np.ones((1, 4, 4, 3, 8))).shape)
+        (1, 4, 4, 3, 8)
+    """
 
     def build(self, input_shape: tuple) -> None:
         self._add(input_shape, {name: {"axis": name} for name in AXES})
@@ -168,7 +182,12 @@ class MDBlock(_Block):
 
 @keras.saving.register_keras_serializable("mdmlp_keras")
 class MixerBlock(_Block):
-    """MLP-Mixer's block on (batch, tokens, dim). Its token MLP is half as wide as `dim`."""
+    """MLP-Mixer's block on (batch, tokens, dim). Its token MLP is half as wide as `dim`.
+
+    Example:
+        >>> tuple(mk.MixerBlock()(np.ones((1, 16, 8))).shape)
+        (1, 16, 8)
+    """
 
     def build(self, input_shape: tuple) -> None:
         tokens = {"axis": 1, "hidden_units": max(1, input_shape[-1] // 2), "final_gelu": False}
@@ -183,6 +202,10 @@ class OverlapPatchEmbedding(keras.layers.Layer):
         dim: Width of a token.
         patch_size: Side of a patch.
         overlap: Pixels that neighbouring patches share.
+
+    Example:
+        >>> tuple(mk.OverlapPatchEmbedding(dim=16)(np.ones((1, 8, 8, 3))).shape)
+        (1, 3, 3, 3, 16)
     """
 
     def __init__(self, dim: int = 64, patch_size: int = 4, overlap: int = 2, **kwargs: Any) -> None:

@@ -41,6 +41,11 @@ def set_torch_weights(model: keras.Model, state_dict: Mapping[str, Any]) -> None
 
     Raises:
         ValueError: If the arrays do not fit. The model is then unchanged.
+
+    Example:
+        >>> mk.set_torch_weights(mk.mdmlp(depth=1), {})  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        ValueError: ...
     """
     variables = _variables_by_torch_name(model)
     given = {name for name in state_dict if "." in name}

@@ -52,7 +52,13 @@ def test_version(capsys):
 
 ON_JAX = """
 import sys
-sys.modules["tensorflow"] = None
+
+class Absent:
+    def find_spec(self, name, *_):
+        if name == "tensorflow":
+            raise ModuleNotFoundError(name)
+
+sys.meta_path.insert(0, Absent())
 from pathlib import Path
 import keras, numpy as np, zach_keras as zk
 from helpers import ROOT, striped

@@ -46,7 +46,7 @@ def test_calibration_recovers_the_posterior(prevalence, random):
     chosen = adjust(Goal(prevalence=prevalence, calibrate=True), NAMES, split, probabilities, "")
     rate = prevalence or 0.3
     expected = expit(2 * evidence + np.log(rate / (1 - rate)))
-    assert np.abs(chosen(probabilities)[:, 0] - expected).mean() < 0.1 * rate
+    assert np.abs(chosen(probabilities)[:, 0] - expected).mean() < 0.01
 
 
 @pytest.mark.parametrize("splits", [("train", "val", "test"), ("train", "test"), ("train", "val")])

@@ -91,9 +91,8 @@ def test_any_ending_trains_and_returns_probabilities(name, tmp_path):
 def test_validation_labels_are_read_as_the_training_labels_were(labels):
     model = tiny_model((8, 8, 3), 3)
     setup = zk.prepare(model, (IMAGES, labels), SHORT)
-    history = model.fit(
-        setup.dataset, epochs=3, validation_data=(IMAGES, labels), verbose=0
-    ).history
+    given = setup.encode(labels) if labels.dtype.kind == "U" else labels
+    history = model.fit(setup.dataset, epochs=3, validation_data=(IMAGES, given), verbose=0).history
     index = np.unique(labels, return_inverse=True)[1].ravel()
     expected = -np.log(model(IMAGES).numpy()[np.arange(24), index]).mean()
     assert (history["val_loss"][-1], history["val_accuracy"][-1]) == pytest.approx(
@@ -151,7 +150,7 @@ def test_an_overflow_on_the_second_replica_skips_the_step_on_both(way):
     with zk.Runtime("mirrored").devices().strategy.scope(), precision_policy("mixed_float16"):
         model = tiny_model((8, 8, 3), 3)
     zk.prepare(model, (IMAGES, LABELS), SHORT)
-    before, scale = model.get_weights(), float(model.optimizer.dynamic_scale)
+    before, scale = model.get_weights(), model.optimizer.dynamic_scale.numpy()
     x, y = IMAGES[:8].astype("float32"), np.full((8, 3), 1 / 3, "float32")
     y[4:] = [1e9, 0, 0]
     if way == "our loop":
@@ -159,7 +158,7 @@ def test_an_overflow_on_the_second_replica_skips_the_step_on_both(way):
     else:
         model.fit(tf.data.Dataset.from_tensors((x, y)), verbose=0)
     np.testing.assert_equal(model.get_weights(), before)
-    assert float(model.optimizer.dynamic_scale) == scale / 2
+    assert model.optimizer.dynamic_scale.numpy() == scale / 2
 
 
 def test_a_short_run_leaves_no_stale_statistics():
@@ -207,14 +206,23 @@ def test_a_redefined_factory_is_the_one_that_trains(monkeypatch):
 def test_fine_tuning_sharpens_no_second_time(stored, trained, photos, tmp_path):
     source = ROOT / "tests/formats/1/train" if stored else trained.out
     earlier = zk.load_model(source)
-    images = striped(5, side=12)[0]
-    data = images, np.array(zk.class_names_of(earlier).names).repeat(5)
+    names = zk.class_names_of(earlier).names
+    data = striped(5, 12, len(names))[0], np.repeat(names, 5)
     recipe = TUNED.replace(fresh_statistics=False, symmetry="none", epochs=1, learning_rate=1e-9)
     tuned = zk.train(data, tmp_path, init=source, recipe=recipe).model
     old, new = (classifier_of(zk.network_of(m)).kernel.numpy() for m in (earlier, tuned))
-    order = np.argsort(zk.class_names_of(earlier).names)
-    np.testing.assert_allclose(new * (1.5 if stored else 1), old[:, order], atol=1e-5)
-    assert tuned.layers[-2].scale == 1.5
+    np.testing.assert_allclose(new, old, atol=1e-5)
+    assert tuned.layers[-2].scale == 1.5 if len(names) > 2 else len(tuned.layers) == 3
+
+
+def test_the_first_formats_sharpening_is_taken_out_of_its_weights():
+    (path,) = ROOT.glob("tests/formats/1/runs/*/zach-vit-plus/*/seed-*/model.keras")
+    earlier = EarlierModel.open(path)
+    spec, options = earlier.rebuilt(None, {})
+    copy = zk.create_model(spec, (8, 8, 3), 3, **options)
+    earlier.load_into(copy, earlier.names.names)
+    stored = classifier_of(zk.network_of(earlier.model))
+    np.testing.assert_allclose(1.5 * classifier_of(copy).kernel, stored.kernel, atol=1e-6)
 
 
 def test_fine_tuning_keeps_the_rule_and_slows_pretrained_models_too(tmp_path):
@@ -233,13 +241,13 @@ def test_new_defaults_rename_runs_and_spare_old_models(stripes_npz, monkeypatch)
     assert run.relative_path() != before
     earlier = EarlierModel.open(ROOT / "tests/formats/1/train")
     spec, options = earlier.rebuilt(None, {"num_heads": 2})
-    assert earlier.load_into(zk.create_model(spec, (12, 12, 3), 3, **options), earlier.names.names)
+    assert earlier.load_into(zk.create_model(spec, (12, 12, 3), 2, **options), earlier.names.names)
 
 
 def test_a_change_to_the_rules_comes_with_a_new_revision():
     constants = {k: v for m in (plan, symmetry) for k, v in vars(m).items() if k.isupper()}
     found = hashlib.sha256(json.dumps(constants, sort_keys=True).encode()).hexdigest()[:8]
-    assert (TUNED.revision, found) == (2, "PIN")
+    assert (TUNED.revision, found) == (2, "a27a6ecf")
 
 
 def test_none_restores_a_rule():

@@ -27,7 +27,7 @@ _MARGINS = ((0.0, 0.0), (0.04, 0.04), (0.08, 0.0), (0.0, 0.08))
 _CROPS = np.array([*itertools.product(_MARGINS, repeat=2), ((0.08, 0.08),) * 2], "float32")
 """(crop, axis, end): the share cut from each end of each axis."""
 
-_OUTLINE, _SAME_OUTLINE = 24, 0.85
+_OUTLINE, _SAME_OUTLINE = 24, 0.8
 _GRID = 12
 _DIMENSIONS = 48
 _NEIGHBOURS = 3

@@ -143,15 +143,17 @@ class Inspection:
                     "where its images came from, and not what they show."
                 )
 
-    def facts(self) -> dict[str, str]:
-        """The summary's lines, by topic. None holds a path."""
+    def facts(self, whole: bool = False) -> dict[str, str]:
+        """The summary's lines, by topic. Unless `whole`, none holds any part of a path."""
 
         def counts(values: dict[str, int], most: int) -> str:
             shown = ", ".join(f"{name} ({count:,})" for name, count in list(values.items())[:most])
             return shown + (f" and {len(values) - most:,} more" if len(values) > most else "")
 
         height, width, channels = self.dataset.image_shape
-        inferred = {k: v for k, v in self.dataset.inferred.items() if k != "image root"}
+        inferred = {k: v for k, v in self.dataset.inferred.items() if whole or k != "image root"}
+        if inferred.get("patient key", "").startswith("the pattern") and not whole:
+            inferred["patient key"] = "a pattern on the path"
         by_split = {name: len(patients) for name, patients in self.patients_by_split.items()}
         patients = "unknown, so one patient's images may fall on both sides of a split"
         if self.patients:
@@ -171,9 +173,7 @@ class Inspection:
         return {topic: text for topic, text in facts.items() if text}
 
     def __str__(self) -> str:
-        facts = self.facts()
-        if root := self.dataset.inferred.get("image root"):
-            facts["Read with"] += f"; image root: {root}"
+        facts = self.facts(whole=True)
         lines = [f"{topic + ':':15}{text}" for topic, text in facts.items()]
         return "\n".join([*lines, *map(abridged, self.notes)])
 

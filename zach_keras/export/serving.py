@@ -25,7 +25,7 @@ def answers(model: keras.Model, images: Tensor) -> dict[str, Tensor]:
     """The probabilities, the index of the chosen class, and `unfamiliar` if the model can tell."""
     probabilities = model(images, training=False)
     found = {"probabilities": probabilities}
-    found["class_index"] = tf.cast(names_of(model).choose(probabilities), "int32")
+    found["class_index"] = tf.cast(names_of(model).choose(probabilities, tf), "int32")
     if familiar := Familiar.from_details(details_of(model)):
         found["unfamiliar"] = familiar.flags(images, keras.ops)
     return found

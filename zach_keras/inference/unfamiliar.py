@@ -21,7 +21,7 @@ _LAYOUT = 4
 _MOST_IMAGES = 2000
 _LEAST_IMAGES = 10
 _FOLDS = 10
-_QUANTILE, _MARGIN = 0.95, 1.12
+_QUANTILE, _MARGIN = 0.9, 1.2
 """The limit is this quantile of the training images' distances, out of fold, times the margin."""
 
 
@@ -94,7 +94,7 @@ class Familiar:
             units = np.unique(groups[chosen], return_inverse=True)[1]
         folds = [units % _FOLDS == fold for fold in np.unique(units % _FOLDS)]
         distances = np.concatenate([cls._of(rows[~held])._distance(rows[held]) for held in folds])
-        limit = _MARGIN * float(np.quantile(distances, _QUANTILE, method="weibull"))
+        limit = _MARGIN * float(np.quantile(distances, _QUANTILE))
         return dataclasses.replace(cls._of(rows), limit=limit)
 
     @classmethod

@@ -63,8 +63,8 @@ class ClassNames(keras.layers.Layer):
         """The class index for each row of probabilities."""
         return self.choose(np.asarray(probabilities), np)
 
-    def choose(self, probabilities: Tensor, xp: Any = keras.ops) -> Tensor:
-        """`decide` in a graph. `xp` is the array library."""
+    def choose(self, probabilities: Tensor, xp: Any) -> Tensor:
+        """`decide` in a graph. `xp` is the array library, such as TensorFlow."""
         if self.threshold is None:
             return xp.argmax(probabilities, axis=1)
         is_positive = np.arange(len(self.names)) == self.positive

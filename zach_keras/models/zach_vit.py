@@ -111,7 +111,7 @@ def set_reference_weights(model: keras.Model, arrays: Sequence[np.ndarray]) -> N
     Example:
         >>> zk.set_reference_weights(zk.zach_vit((32, 32, 3), 2), [])
         Traceback (most recent call last):
-        ValueError: This model takes 42 reference arrays, not 0.
+        ValueError: This model takes 38 reference arrays, not 0.
     """
     blocks = model.get_layer("encoder").blocks
     expected = len(model.weights) + 4 * len(blocks)

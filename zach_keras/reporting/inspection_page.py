@@ -43,7 +43,7 @@ def add_samples(page: Page, split: Split, names: tuple[str, ...], each: int) -> 
 def write_inspection(path: Path, inspection: Inspection) -> None:
     dataset, copies = inspection.dataset, inspection.found_copies
     page = Page(f"What was read from {dataset.name}")
-    page.table(Table("", [], list(inspection.facts().items())))
+    page.table(Table("", [], list(inspection.facts(whole=True).items())))
     page.heading("Classes by split")
     page.table(classes_table(inspection))
     page.heading("Notes, and what was left out")

@@ -112,7 +112,9 @@ class Report(Assessment):
         if self.notes or training:
             page.heading("About the data")
             if training:
-                page.table(Table("", [], list(training.inspection.facts().items())))
+                page.table(
+                    Table("", [], list(training.inspection.facts(whole=not shareable).items()))
+                )
                 page.table(classes_table(training.inspection))
             for note in self.notes:
                 page.details(note.partition("\n")[0] if shareable else note)

@@ -17,24 +17,21 @@ class Objective:
     Attributes:
         task: A key of `TASKS`.
         source: What the network returns; see `layers.Calibration`.
-        labels: What the user calls each class, so that `validation_data` can hold plain labels.
+        labels: The user's number for each class, so that `validation_data` can hold plain labels.
     """
 
     task: str
     source: str
-    labels: tuple[int, ...] | tuple[str, ...]
+    labels: tuple[int, ...]
 
     def targets(self, truth: Tensor) -> Tensor:
         """Rows of targets pass through. A label that is no class becomes NaN, and so shows."""
         if len(truth.shape) == 2 and truth.shape[1] != 1:
             return ops.cast(truth, "float32")
-        is_text = "str" in str(truth.dtype)
-        if is_text or not isinstance(self.labels[0], str):
-            known = [str(label) if is_text else float(label) for label in self.labels]
-        else:
-            known = list(map(float, range(len(self.labels))))
-        column = ops.reshape(truth if is_text else ops.cast(truth, "float32"), (-1, 1))
-        marks = ops.concatenate([ops.cast(column == label, "float32") for label in known], axis=1)
+        column = ops.reshape(ops.cast(truth, "float32"), (-1, 1))
+        marks = ops.concatenate(
+            [ops.cast(column == label, "float32") for label in self.labels], axis=1
+        )
         return marks / ops.sum(marks, axis=1, keepdims=True)
 
     def losses(self, targets: Tensor, outputs: Tensor) -> Tensor:

@@ -19,13 +19,13 @@ class Labelled:
     """Training images.
 
     Attributes:
-        labels: What the user's own labels call each class: numbers, or else text.
+        labels: The user's own number for each class; for text labels, its index.
         notes: What was inferred or left out.
     """
 
     split: Split
     names: ClassNames
-    labels: tuple[int, ...] | tuple[str, ...]
+    labels: tuple[int, ...]
     notes: tuple[str, ...] = ()
 
 
@@ -66,6 +66,6 @@ def labelled(data: Any, class_names: Any = None, size: Shape | None = None) -> L
     return Labelled(split, names.replace(details=details | names.details), labels, dataset.notes)
 
 
-def _as_given(names: Sequence[str]) -> tuple[int, ...] | tuple[str, ...]:
+def _as_given(names: Sequence[str]) -> tuple[int, ...]:
     numbers = all(name.removeprefix("-").isdecimal() and str(int(name)) == name for name in names)
-    return tuple(map(int, names)) if numbers else tuple(names)
+    return tuple(map(int, names)) if numbers else tuple(range(len(names)))

@@ -113,6 +113,13 @@ class Setup:
 
         return self.batches.epoch_by_epoch(steps_done)
 
+    def encode(self, labels: Any) -> np.ndarray:
+        """Text labels as the numbers that `validation_data` takes, since Keras takes no text."""
+        numbers = dict(zip(self.names.names, self.compilation.objective.labels, strict=True))
+        if strangers := set(texts := list(map(str, labels))) - set(numbers):
+            raise InputError(f"The label {min(strangers)!r} is not among {', '.join(numbers)}.")
+        return np.array([numbers[text] for text in texts])
+
     def finish(
         self, positive_class: str | None = None, threshold: float | None = None
     ) -> keras.Model:
@@ -172,7 +179,8 @@ def prepare(
 ) -> Setup:
     """Adapt a model to its training images and compile it, ready for `model.fit`.
 
-    `validation_data` takes raw pixels, and labels in the form that they have here.
+    `validation_data` takes raw pixels, and labels as they are here, or if they are text, from
+    the setup's `encode`.
 
     Args:
         model: Any Keras model from raw pixels, 0-255, to probabilities or logits.
