@@ -1,7 +1,9 @@
 """The few names that every package needs."""
 
+import functools
 import importlib
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .errors import InputError
@@ -26,6 +28,14 @@ if TYPE_CHECKING:
     import tensorflow as tf
 else:
     tf = _TensorFlow()
+
+
+def traced(function: Callable[..., Any], **options: Any) -> Any:
+    """A `tf.function` of its own.
+
+    TensorFlow counts traces by a function's code, so it would take a few models for retracing.
+    """
+    return tf.function(functools.partial(function), autograph=False, **options)
 
 
 def gpus() -> list[Any]:

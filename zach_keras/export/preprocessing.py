@@ -39,6 +39,8 @@ def _stretched(image: Tensor, rule: Decoding, deep: bool) -> Tensor:
 
 def _own_window(image: Tensor) -> tuple[Tensor, Tensor]:
     """`intensity.own_window` of `intensity.value_range`."""
+    is_grey = tf.reduce_max(tf.abs(image - image[..., :1])) <= 0
+    image = tf.gather(image, tf.range(tf.where(is_grey, 1, image.shape[-1])), axis=2)
     step = tf.maximum(1, tf.cast(tf.sqrt(tf.cast(tf.size(image) // 2**18, "float32")), "int32"))
     for axis in (0, 1):
         image = tf.gather(image, tf.range(0, tf.shape(image)[axis], step), axis=axis)

@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import keras
 import numpy as np
 
-from ..common import Tensor, cpu_cores, gpus, tf
+from ..common import Tensor, cpu_cores, gpus, tf, traced
 from ..data.stores import Images, batches
 from ..models.trained import views_of
 from ..progress import Report
@@ -51,11 +51,10 @@ class Predictor:
         self._call = (
             model.predict_on_batch
             if not on_tensorflow
-            else tf.function(
+            else traced(
                 call,
                 input_signature=[tf.TensorSpec(shape, "float32")],
                 jit_compile=xla,
-                autograph=False,
             )
         )
 

@@ -70,7 +70,7 @@ class ClassNames(keras.layers.Layer):
         is_positive = np.arange(len(self.names)) == self.positive
         other = xp.argmax(probabilities - 2 * is_positive.astype("float32"), axis=1)
         above = probabilities[:, self.positive] >= np.float32(self.threshold)
-        return xp.where(above, self.positive, other)
+        return xp.where(above, np.int64(self.positive), other)
 
     def build(self, input_shape: tuple) -> None:
         if input_shape[-1] != len(self.names):

@@ -9,6 +9,7 @@ from .pretrained import vit
 from .pretrained.applications import APPLICATIONS
 from .pretrained.checkpoints import loader
 from .pretrained.mambaout import mambaout_tiny
+from .pretrained.resnet import resnet18
 from .pretrained.swin import swin_tiny
 from .registry import ModelSpec, create_model, list_models, model_spec, register_model
 from .rivals.as_mlp import as_mlp
@@ -34,6 +35,7 @@ __all__ = [
 
 _SCRATCH = ("all", "scratch")
 _PRETRAINED = ("all", "pretrained")
+_DINO = loader("facebook/dinov2-small", vit.from_transformers, "Apache-2.0")
 _STUDY = ("mdmlp-study",)
 
 for _spec in (
@@ -44,7 +46,7 @@ for _spec in (
         xla_on_cpu=True,
         micro_batch=lambda shape: 8,
     ),
-    ModelSpec("zach-vit-plus", zach_vit_plus),
+    ModelSpec("zach-vit-plus", zach_vit_plus, side=112),
     ModelSpec("logreg", logreg, ("frozen",), logistic_c=1.0),
     ModelSpec("abmil", mil.abmil, _SCRATCH, xla_on_cpu=True),
     ModelSpec("cnn-abmil", mil.cnn_abmil, (*_SCRATCH, "frozen")),
@@ -63,12 +65,20 @@ for _spec in (
             ("mambaout-tiny", mambaout_tiny, loader("timm/mambaout_tiny.in1k")),
         )
     ),
+    ModelSpec("dinov2-small", vit.dinov2_small, ("frozen",), logistic_c=0.1, load_pretrained=_DINO),
     ModelSpec(
-        "dinov2-small",
-        vit.dinov2_small,
+        "dinov2-layers",
+        vit.dinov2_layers,
         ("frozen",),
-        logistic_c=0.1,
-        load_pretrained=loader("facebook/dinov2-small", vit.from_transformers),
+        logistic_c=0.01,
+        load_pretrained=_DINO,
+        side=224,
+    ),
+    ModelSpec(
+        "resnet18",
+        resnet18,
+        load_pretrained=loader("timm/resnet18.a1_in1k", licence="Apache-2.0"),
+        side=160,
     ),
     ModelSpec("mdmlp", mdmlp.mdmlp, _STUDY, xla_on_cpu=True, micro_batch=mdmlp.micro_batch),
     ModelSpec("resnet20", resnet20, _STUDY),

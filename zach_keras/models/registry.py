@@ -38,6 +38,7 @@ class ModelSpec:
         load_pretrained: Loads the publisher's weights, or a local copy of them if given a path,
             and returns a description of what it loaded.
         fixed: The factory always builds the same thing, so what is compiled for it can be kept.
+        side: `train` reads files at about this many pixels a side, and keeps their shape.
     """
 
     name: str
@@ -48,6 +49,7 @@ class ModelSpec:
     logistic_c: float | None = None
     load_pretrained: Callable[[keras.Model, Path | None], str] | None = None
     fixed: bool = True
+    side: int | None = None
 
     def defaults(self) -> dict[str, Any]:
         """The factory's default options, as far as JSON can hold them."""

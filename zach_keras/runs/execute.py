@@ -14,6 +14,7 @@ from ..errors import InputError, arg
 from ..evaluation.assessment import Assessment
 from ..evaluation.metrics import score
 from ..files import atomic, remove_partials
+from ..inference.features import FeatureCache
 from ..inference.predictor import Predictor
 from ..layers import ClassNames
 from ..models.parts import frozen_parts
@@ -22,7 +23,6 @@ from ..models.trained import class_names_of, network_of, save_model, views_of
 from ..progress import Report
 from ..training.checkpoint import write_history
 from ..training.fit import FitResult, fit
-from .features import FeatureCache
 from .folder import RunFolder
 from .grid import open_data
 from .record import make_record, write_record

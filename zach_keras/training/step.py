@@ -14,7 +14,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from ..common import Tensor, ceil_div, tf
+from ..common import Tensor, ceil_div, tf, traced
 from .statistics import running_statistics
 
 
@@ -53,14 +53,10 @@ class Stepper:
         self._fresh_optimizer = [variable.numpy() for variable in self.optimizer.variables]
         self._largest = 0
         self._distributed = self.strategy is not tf.distribute.get_strategy()
-        self.gradients = tf.function(self._gradients, jit_compile=xla, autograph=False)
+        self.gradients = traced(self._gradients, jit_compile=xla)
         # Under a strategy the update talks to the other replicas, which a nested function cannot.
-        self._apply = (
-            self._update
-            if self._distributed
-            else tf.function(self._update, jit_compile=xla, autograph=False)
-        )
-        self._step = tf.function(self._run, autograph=False)
+        self._apply = self._update if self._distributed else traced(self._update, jit_compile=xla)
+        self._step = traced(self._run)
 
     @property
     def variables(self) -> list[keras.Variable]:

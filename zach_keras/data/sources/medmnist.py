@@ -14,7 +14,7 @@ from ..dataset import SPLITS, Dataset, Split, content_checksum
 from ..pixel_arrays import image_layout
 from .archive import read_archive
 from .arrays import read_labels
-from .download import download
+from .download import official_file
 
 BASE_URL = "https://zenodo.org/records/10519652/files"
 SIZES = (28, 64, 128, 224)
@@ -67,14 +67,7 @@ def load_official(name: str, size: int = 28, data_dir: PathLike | None = None) -
     if size not in SIZES:
         raise InputError(f"{name} comes at 28, 64, 128 and 224 px, not {size}.")
     path = Path(data_dir or "~/.medmnist").expanduser() / entry.filename(size)
-    if not path.exists():
-        download(entry.url(size), path, entry.md5[size])
-    elif (found := checksum(path)) != entry.md5[size]:
-        raise InputError(
-            f"{path} is not the official {entry.title}: its checksum is {found}, not "
-            f"{entry.md5[size]}. Delete it to download it again, or give its path to use it as "
-            "data of your own."
-        )
+    official_file(entry.url(size), path, entry.md5[size])
     return _official(path, entry, entry.md5[size])
 
 

@@ -16,13 +16,13 @@ import numpy as np
 import scipy.io
 
 from ...errors import InputError
-from ...files import PathLike, checksum
+from ...files import PathLike
 from ..dataset import SPLITS, Dataset, Split
 from ..decoding import plain
 from ..decoding.resize import to_bytes, with_channels
 from ..decoding.rule import Decoding
 from ..stores import DiskImages
-from .download import download
+from .download import official_file
 
 _MEMBER_BYTES = 2**28
 
@@ -159,13 +159,7 @@ def load_official(name: str, size: int | None = None, data_dir: PathLike | None 
     """Open a set by name, downloading it if need be. The default folder is `~/.keras/datasets`."""
     source, folder = SOURCES[name], Path(data_dir or "~/.keras/datasets").expanduser()
     for filename, md5 in source.files.items():
-        if not (path := folder / filename).exists():
-            download(f"{source.base_url}/{filename}", path, md5)
-        elif (found := checksum(path)) != md5:
-            raise InputError(
-                f"{path} is not the official file: its checksum is {found}, not {md5}. "
-                "Delete it to download it again."
-            )
+        official_file(f"{source.base_url}/{filename}", folder / filename, md5)
     names, splits = source.read([folder / file for file in source.files], size or source.size)
     train, val, test = map(splits.get, SPLITS)
     md5 = next(iter(source.files.values()))

@@ -12,7 +12,8 @@ from ...files import checksum
 from ...layers import ClassToken, PositionalEmbedding, SelfAttention
 from ...layers.mixing import Affine
 from ...layers.windows import WindowAttention
-from ..parts import walk
+from ..head import classifier_of
+from ..parts import frozen_parts, walk
 
 Tensors = Mapping[str, np.ndarray]
 Loader = Callable[[keras.Model, Path | None], str]
@@ -30,9 +31,10 @@ def fetch(repository: str) -> Path:
         ) from error
 
 
-def _pair(layer: keras.Layer, prefix: str) -> Iterator[tuple[str, Any]]:
-    """For Dense and LayerNorm, whose arrays are in PyTorch's order."""
-    return zip((f"{prefix}.weight", f"{prefix}.bias"), layer.weights, strict=False)
+def _in_order(layer: keras.Layer, prefix: str) -> Iterator[tuple[str, Any]]:
+    """For kernels and norms, whose arrays are in PyTorch's order."""
+    kinds = ("weight", "bias", "running_mean", "running_var")
+    return zip((f"{prefix}.{kind}" for kind in kinds), layer.weights, strict=False)
 
 
 def _variables(layer: keras.Layer, prefix: str) -> list[tuple[str, Any]]:
@@ -45,22 +47,23 @@ def _variables(layer: keras.Layer, prefix: str) -> list[tuple[str, Any]]:
         table = (f"{prefix}.relative_position_bias_table", layer.offset_bias)
         return [
             table,
-            *_pair(layer.qkv, f"{prefix}.qkv"),
-            *_pair(layer.projection, f"{prefix}.proj"),
+            *_in_order(layer.qkv, f"{prefix}.qkv"),
+            *_in_order(layer.projection, f"{prefix}.proj"),
         ]
     if isinstance(layer, ClassToken | PositionalEmbedding):
         return [(prefix, layer.weights[0])]
     if isinstance(layer, Affine):
         return [(f"{prefix}.gamma", layer.scale)]
-    return list(_pair(layer, prefix))
+    return list(_in_order(layer, prefix))
 
 
 def assign(model: keras.Model, tensors: Tensors) -> None:
-    """Set every weight but the classifier's. A layer's name is its timm name with "-" for "."."""
-    done = set()
-    for layer in walk(model):
+    """Set every weight but the head's. A layer's name is its timm name with "-" for "."."""
+    parts, done = frozen_parts(model), set()
+    head = None if parts else classifier_of(model)
+    for layer in walk(parts[0] if parts else model):
         own = [v for v in layer.weights if id(v) not in done]
-        if isinstance(layer, keras.Model) or not own or layer.name in ("classifier", "standardise"):
+        if isinstance(layer, keras.Model) or not own or layer is head:
             continue
         for name, variable in _variables(layer, layer.name.replace("-", ".")):
             if name not in tensors:
@@ -74,7 +77,9 @@ def assign(model: keras.Model, tensors: Tensors) -> None:
             done.add(id(variable))
 
 
-def loader(repository: str, convert: Callable[[Tensors], Tensors] = dict) -> Loader:
+def loader(
+    repository: str, convert: Callable[[Tensors], Tensors] = dict, licence: str = ""
+) -> Loader:
     """A `ModelSpec.load_pretrained` for one repository of the Hugging Face hub."""
 
     def load(model: keras.Model, path: Path | None) -> str:
@@ -85,6 +90,7 @@ def loader(repository: str, convert: Callable[[Tensors], Tensors] = dict) -> Loa
         except safetensors.SafetensorError as error:
             raise InputError(f"{file} is damaged or is not a safetensors file.") from error
         assign(model, convert(tensors))
-        return f"{repository}, sha256:{checksum(file, 'sha256')}"
+        named = f"{repository} (licence: {licence})" if licence else repository
+        return f"{named}, sha256:{checksum(file, 'sha256')}"
 
     return load

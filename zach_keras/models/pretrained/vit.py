@@ -15,45 +15,80 @@ from .blocks import SIDE, Tensor, mlp, norm, standard_input
 from .checkpoints import Tensors
 
 
-def _encode(x: Tensor, patch: int, dim: int, epsilon: float, layer_scale: bool = False) -> Tensor:
+def _encode(
+    x: Tensor,
+    patch: int,
+    dim: int,
+    epsilon: float,
+    layer_scale: bool = False,
+    blocks: Sequence[int] = (12,),
+) -> list[Tensor]:
+    """The normalised tokens after each of `blocks`, counted from 1. No later block is built."""
+
     def scaled(branch: Tensor, name: str) -> Tensor:
         return Affine(use_bias=False, name=name)(branch) if layer_scale else branch
 
     x = as_tokens(keras.layers.Conv2D(dim, patch, patch, name="patch_embed-proj")(x))
     x = PositionalEmbedding(name="pos_embed")(ClassToken(name="cls_token")(x))
-    for name in (f"blocks-{index}" for index in range(12)):
+    outputs = []
+    for name in (f"blocks-{index}" for index in range(max(blocks))):
         mixed = SelfAttention(dim // 64, 64, name=f"{name}-attn")(norm(x, f"{name}-norm1", epsilon))
         x = add(x, scaled(mixed, f"{name}-ls1"))
         x = add(x, scaled(mlp(norm(x, f"{name}-norm2", epsilon), name), f"{name}-ls2"))
-    return norm(x, "norm", epsilon)
+        outputs.append(x)
+    last = keras.layers.LayerNormalization(epsilon=epsilon, name="norm")
+    return [last(outputs[block - 1]) for block in blocks]
 
 
 def vit_b16(input_shape: Sequence[int] = (224, 224, 3), num_classes: int = 9) -> keras.Model:
     images = image_input(input_shape)
-    x = _encode(standard_input(images, [0.5] * 3, [0.5] * 3), 16, 768, 1e-12)
+    (x,) = _encode(standard_input(images, [0.5] * 3, [0.5] * 3), 16, 768, 1e-12)
     return keras.Model(images, classify(first_token(x), num_classes), name="vit_b16")
 
 
 def deit_small(input_shape: Sequence[int] = (224, 224, 3), num_classes: int = 9) -> keras.Model:
     images = image_input(input_shape)
-    x = _encode(standard_input(images), 16, 384, 1e-6)
+    (x,) = _encode(standard_input(images), 16, 384, 1e-6)
     return keras.Model(images, classify(first_token(x), num_classes), name="deit_small")
 
 
 def dinov2_small(input_shape: Sequence[int] = (224, 224, 3), num_classes: int = 9) -> keras.Model:
     """Frozen, under a linear probe on the standardised [CLS] token and mean patch token."""
     images = image_input(input_shape)
-    x = _encode(standard_input(images, bicubic=True), 14, 384, 1e-6, layer_scale=True)
+    (x,) = _encode(standard_input(images, bicubic=True), 14, 384, 1e-6, layer_scale=True)
     patches = keras.layers.GlobalAveragePooling1D()(keras.layers.Cropping1D((1, 0))(x))
     features = keras.layers.Concatenate()([first_token(x), patches])
+    return _probe(images, features, num_classes, "dinov2_small")
 
+
+def dinov2_layers(
+    input_shape: Sequence[int] = (224, 224, 3),
+    num_classes: int = 9,
+    blocks: Sequence[int] = (4, 6, 8),
+) -> keras.Model:
+    """Frozen, under a linear probe on the [CLS] token, the mean and the maximum of several blocks.
+
+    The middle blocks keep the texture that medical classes differ in, and the last ones lose it.
+    """
+    if not blocks or not set(blocks) <= set(range(1, 13)):
+        raise ValueError(f"blocks must be numbers from 1 to 12, not {blocks}.")
+    images, parts = image_input(input_shape), []
+    for x in _encode(standard_input(images, bicubic=True), 14, 384, 1e-6, True, blocks):
+        patches = keras.layers.Cropping1D((1, 0))(x)
+        parts.append(keras.layers.Flatten()(keras.layers.Cropping1D((0, patches.shape[1]))(x)))
+        parts.append(keras.layers.GlobalAveragePooling1D()(patches))
+        parts.append(keras.layers.GlobalMaxPooling1D()(patches))
+    return _probe(images, keras.layers.Concatenate()(parts), num_classes, "dinov2_layers")
+
+
+def _probe(images: Tensor, features: Tensor, num_classes: int, name: str) -> keras.Model:
     def head(x: Tensor) -> Tensor:
         standardise = keras.layers.BatchNormalization(
             epsilon=1e-12, center=False, scale=False, trainable=False, name="standardise"
         )
         return classify(standardise(x), num_classes)
 
-    return frozen_under_head(keras.Model(images, features, name="backbone"), head, "dinov2_small")
+    return frozen_under_head(keras.Model(images, features, name="backbone"), head, name)
 
 
 _TIMM_NAMES = {

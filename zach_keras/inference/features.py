@@ -1,4 +1,4 @@
-"""Features of a frozen backbone, computed once for all the seeds that a process trains."""
+"""Features of a frozen backbone, computed once for each image."""
 
 import hashlib
 from collections.abc import Callable
@@ -7,11 +7,11 @@ import keras
 import numpy as np
 
 from ..data.stores import Images, batches
-from ..inference.predictor import Predictor
+from .predictor import Predictor
 
 
 class FeatureCache:
-    """Remembers what a frozen backbone makes of each image, so that later seeds reuse it."""
+    """Remembers what a frozen backbone makes of each image, so that later fits reuse it."""
 
     LIMIT_BYTES = 2**32
 
