@@ -112,24 +112,26 @@ def test_mixup_blends_images_and_targets_by_the_same_weights():
 @pytest.mark.parametrize(
     ("count", "classes", "changes", "expected"),
     [
-        (100, 2, {}, True),
-        (400, 2, {}, False),
-        (100, 3, {}, False),
+        (100, 2, {}, 1),
+        (2000, 2, {}, 0),
+        (100, 3, {}, 0.4),
         (100, 2, {"epochs": 5}, False),
         (100, 2, {"mixup": "off"}, False),
-        (400, 3, {"mixup": "on"}, True),
+        (400, 3, {"mixup": "on"}, 0.4),
     ],
 )
-def test_mixup_is_on_where_images_of_two_classes_repeat_often(count, classes, changes, expected):
+def test_mixup_is_on_where_images_repeat_often(count, classes, changes, expected):
     recipe = TUNED.replace(symmetry="none", **changes)
     assert (
-        make_plan(recipe, np.zeros((count, 8, 8, 1)), np.arange(count) % classes).mixup is expected
+        make_plan(recipe, np.zeros((count, 8, 8, 1)), np.arange(count) % classes).mixup == expected
     )
 
 
 def test_mirrors_in_training_and_in_the_model_are_the_eight_symmetries():
     image = IMAGES[:1].astype("float32")
-    trained = augment.mirror(tf.constant(image.repeat(8, 0)), tf.range(8)).numpy()
+    trained = augment.move(
+        image.repeat(8, 0), tf.zeros((8, 2)), tf.zeros(8), 1.0, tf.range(8)
+    ).numpy()
     np.testing.assert_array_equal(Views(range(8))(image), trained)
     expected = {np.rot90(x, k).tobytes() for x in (image[0], image[0, ::-1]) for k in range(4)}
     assert {view.tobytes() for view in trained} == expected
@@ -137,7 +139,13 @@ def test_mirrors_in_training_and_in_the_model_are_the_eight_symmetries():
 
 def test_shifts_and_turns_against_numpy():
     images = tf.constant(IMAGES[:2], "float32")
-    moved = augment.move(images, tf.constant([[1.0, -2], [0, 0]]), tf.constant([0, np.pi / 2]), 1.0)
+    moved = augment.move(
+        images,
+        tf.constant([[1.0, -2], [0, 0]]),
+        tf.constant([0, np.pi / 2]),
+        1.0,
+        tf.zeros(2, "int32"),
+    )
     padded = np.pad(IMAGES[0], ((2, 2), (2, 2), (0, 0)), "symmetric")
     np.testing.assert_array_equal(moved[0], padded[1:9, 4:12])
     np.testing.assert_array_equal(moved[1], np.rot90(IMAGES[1]))
@@ -187,6 +195,26 @@ def test_only_mirrors_that_keep_the_class_are_chosen(patterns, expected, random)
     assert choose_symmetry(images, labels) == expected
 
 
+def test_exposure_against_its_equation():
+    changed = augment.expose(
+        tf.constant(IMAGES[:1], "float32"), tf.constant([[0.2, -0.3, 0.1, 0, 0]])
+    )
+    mean = IMAGES[0].mean()
+    np.testing.assert_allclose(
+        changed[0], ((IMAGES[0] - mean) * np.exp(-0.3) + 1.2 * mean) * [1.1, 1, 1], rtol=1e-5
+    )
+
+
+def test_what_tells_the_class_is_not_jittered(random):
+    labels = np.arange(40) % 2
+    noise = random.randint(0, 100, (40, 8, 8, 3))
+    level, contrast, _ = make_plan(
+        TUNED, noise + 60 * labels[:, None, None, None], labels
+    ).augmentation.exposure
+    assert level < 0.05 and contrast == TUNED.exposure
+    assert make_plan(TUNED, IMAGES, LABELS).augmentation.exposure[2] < 0.02
+
+
 def test_whitening_decorrelates_patches(random):
     images = scipy.ndimage.gaussian_filter(random.rand(40, 16, 16, 3) * 255, (0, 0.7, 0.7, 0.5))
     layer = PatchWhitening(epsilon=1e-6)
@@ -201,8 +229,7 @@ def test_whitening_decorrelates_patches(random):
 def test_zach_vit_plus_keeps_to_its_rules_at_every_size(shape):
     model = zk.create_model("zach-vit-plus", shape, 100)
     assert model.count_params() <= 300_000
-    assert isinstance(model.get_layer("encoder"), zk.ZeroTokenEncoder)
-    assert 16 <= model.get_layer("encoder").input.shape[1] <= 104
+    assert 16 <= model.get_layer("tokens").output.shape[1] <= 104
     assert not {"PositionalEmbedding", "ClassToken"} & {type(x).__name__ for x in model.layers}
 
 

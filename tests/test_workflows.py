@@ -74,7 +74,7 @@ def test_predict_needs_only_the_model_file(trained, photos, tmp_path):
     found = [[float(value) for value in list(row.values())[2:]] for row in rows]
     images = np.asarray(zk.load_dataset(photos).train.images)
     np.testing.assert_allclose(found, trained.model(images), atol=1e-5)
-    assert np.load(tmp_path / "e.npy").shape == (45, 96)
+    assert np.load(tmp_path / "e.npy").shape == (45, 192)
 
 
 def test_evaluate_matches_classes_by_name(trained, photos, tmp_path):

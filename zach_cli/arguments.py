@@ -15,6 +15,11 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def size(text: str) -> int | tuple[int, int]:
+    height, by, width = text.lower().replace("×", "x").partition("x")
+    return (positive(height), positive(width)) if by else positive(text)
+
+
 def seed(text: str) -> int:
     if not text.isdecimal() or int(text) >= 2**32:
         raise argparse.ArgumentTypeError(f"must be a whole number from 0 to 2^32 - 1, not {text!r}")
@@ -118,6 +123,9 @@ def add_recipe_flags(parser: argparse.ArgumentParser, default: str | None) -> No
         "--mixup", choices=["auto", "on", "off"], help="train on blends of pairs of images"
     )
     group.add_argument(
+        "--jitter", choices=["auto", "off"], help="vary brightness, contrast and colour, where safe"
+    )
+    group.add_argument(
         "--option",
         type=option,
         action="append",
@@ -142,4 +150,9 @@ def recipe_from(args: argparse.Namespace, name: str | None = None) -> "Recipe":
         learning_rate=args.learning_rate,
         symmetry=args.symmetry,
         mixup=args.mixup,
+        **jitter_from(args),
     )
+
+
+def jitter_from(args: argparse.Namespace) -> dict[str, float]:
+    return dict.fromkeys(("exposure", "tint", "jitter"), 0.0) if args.jitter == "off" else {}

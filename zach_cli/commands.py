@@ -60,13 +60,15 @@ def train(args: Namespace) -> None:
     trained = zk.train(
         args.data,
         args.out,
-        recipe=zk.RECIPES[args.recipe].overridden(**_pick(args, "batch_size", "symmetry", "mixup")),
+        recipe=zk.RECIPES[args.recipe].overridden(
+            **_pick(args, "batch_size", "symmetry", "mixup"), **arguments.jitter_from(args)
+        ),
         options=dict(args.option),
         runtime=arguments.runtime_from(args),
         verbose=True,
         **_pick(args, "model", "epochs", "learning_rate", "seed", "image_size", "init", "weights"),
         **_pick(args, "folds", "test_share", "subgroup", "threshold", "calibrate", *_GOAL),
-        **_pick(args, "shareable", "overwrite"),
+        **_pick(args, "teacher", "unlabelled", "shareable", "overwrite"),
         **arguments.reading_from(args),
     )
     if trained:

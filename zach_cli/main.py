@@ -42,7 +42,7 @@ def _add_goal(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
 def _inspect(parser: argparse.ArgumentParser) -> None:
     _add_data(parser)
     parser.add_argument("--out", metavar="DIR", help="gets inspection.html and inspection.json")
-    parser.add_argument("--image-size", type=arguments.positive, metavar="N", help="as for train")
+    parser.add_argument("--image-size", type=arguments.size, metavar="N|HxW", help="as for train")
 
 
 def _train(parser: argparse.ArgumentParser) -> None:
@@ -51,12 +51,12 @@ def _train(parser: argparse.ArgumentParser) -> None:
     add("--out", required=True, metavar="DIR", help="gets model.keras and report.html")
     add("--overwrite", action="store_true", help="replace a finished run in DIR")
     add("--seed", type=arguments.seed, default=0, metavar="N")
-    add("--model", metavar="NAME", help="a name or package.module:function (default: the recipe's)")
+    add("--model", metavar="NAME", help="a name, package.module:function, or auto for the best")
     add("--init", metavar="MODEL", help="fine-tune this earlier .keras file")
     add("--weights", metavar="FILE", help="a pretrained model's local weights, or 'random'")
-    add(
-        "--image-size", type=arguments.positive, metavar="N", help="default: 56 px for larger files"
-    )
+    add("--teacher", metavar="auto|MODEL", help="learn a larger model's answers too")
+    add("--unlabelled", metavar="DIR", help="more images, without labels, to learn from")
+    add("--image-size", type=arguments.size, metavar="N|HxW", help="default: from the images")
     add = parser.add_argument_group("evaluation").add_argument
     add("--folds", type=arguments.positive, metavar="K", help="cross-validate, then train on all")
     add("--test-share", type=float, default=0.2, metavar="SHARE", help="to hold out (default: 0.2)")

@@ -6,16 +6,16 @@ from .errors import InputError
 from .layers import AdaptiveResidual, ClassNames, ZeroTokenEncoder
 from .models import create_model, list_models, set_reference_weights, zach_vit, zach_vit_plus
 from .models.trained import class_names_of, load_model, network_of, package
-from .training.estimator import ImageClassifier
-from .training.fit import fit
 from .training.prepare import prepare
 from .training.recipes import RECIPES, Recipe
 from .training.runtime import Runtime
 from .version import __version__
 from .workflows.calibrate import calibrate
+from .workflows.estimator import ImageClassifier
 from .workflows.evaluate import evaluate
 from .workflows.explain import explain
 from .workflows.export import export as export_model
+from .workflows.fit import fit
 from .workflows.inspect import inspect
 from .workflows.predict import predict
 from .workflows.probe import probe

@@ -65,7 +65,9 @@ STUDIES["tuned"] = Study(
     {
         "Full recipe": ({}, {}),
         "No patch whitening": ({"whitening": False}, {}),
-        "No encoder": ({"transformer_units": []}, {}),
+        "With the encoder": ({"transformer_units": [96]}, {}),
+        "Mean pooling alone": ({"pooling": "mean"}, {}),
+        "No exposure or tint": ({}, {"exposure": 0.0, "tint": 0.0}),
         "AdamW for Muon": ({}, {"optimizer": "adamw"}),
         "No mirrors, rotation or zoom": ({}, {"symmetry": "none"}),
         "No shifts": ({}, {"shift": 0.0}),

@@ -93,7 +93,10 @@ def _recall(labels: np.ndarray, evidence: np.ndarray) -> Score:
 def _draw(case: Case, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Labels, patients and noise. Patients differ in their numbers of images."""
     classes = len(case.images)
-    labels = np.repeat(np.arange(classes), case.images)
+    counts = np.array(case.images)
+    if case.kind == "Images":  # As in a clinic, the mix of classes is drawn too.
+        counts = np.maximum(random.multinomial(counts.sum(), counts / counts.sum()), 2)
+    labels = np.repeat(np.arange(classes), counts)
     groups = np.arange(len(labels))
     for label, count in enumerate(case.images if case.patients else ()):
         own = np.arange(label, case.patients, classes)

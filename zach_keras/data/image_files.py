@@ -11,7 +11,7 @@ import pandas as pd
 from ..errors import arg, counted, listed
 from .dataset import SPLITS, Dataset, Split, content_checksum
 from .decoding.files import decode_files
-from .decoding.rule import Decoding, Shape
+from .decoding.rule import Size
 from .sources.folder import list_folder
 from .sources.labels import classes_for, refuse_joined_findings
 from .sources.listing import Listing, Reading
@@ -26,7 +26,7 @@ def _column(values: Sequence[object]) -> np.ndarray:
 
 def load_files(
     source: Path | pd.DataFrame,
-    size: int | Shape | Decoding | None,
+    size: Size,
     reading: Reading,
     known: Sequence[str] = (),
 ) -> Dataset:

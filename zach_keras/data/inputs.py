@@ -31,6 +31,7 @@ class Inputs:
     names: list[str]
     notes: list[str]
     files: Sequence[FileFacts] | None = None
+    patients: Sequence[str] = ()
 
 
 def load_inputs(source: Any, rule: Decoding, reading: Reading) -> Inputs:
@@ -44,7 +45,7 @@ def load_inputs(source: Any, rule: Decoding, reading: Reading) -> Inputs:
 
 
 def _from_files(sources: Sequence[Any], rule: Decoding, reading: Reading) -> Inputs:
-    paths, notes = [], []
+    paths, notes, stated = [], [], dict[str, str]()
     for source in sources:
         source = source if isinstance(source, pd.DataFrame) else Path(source).expanduser()
         if isinstance(source, Path) and source.is_dir():
@@ -59,12 +60,14 @@ def _from_files(sources: Sequence[Any], rule: Decoding, reading: Reading) -> Inp
                 [f"Read with {understood(listing.inferred)}", *listing.notes],
             )
         paths += [str(Path(item.path)) for item in items]
+        stated |= {str(Path(item.path)): item.patient for item in items}
         notes += more
     if not paths:
         raise InputError(f"There are no images in {', '.join(map(str, sources)) or 'that list'}.")
     decoded = decode_files(paths, rule, skip_bad=reading.skip_bad, verbose=reading.verbose)
     names = [paths[row] for row in decoded.kept]
-    return Inputs(decoded.images, names, notes + decoded.notes, decoded.files)
+    patients = [stated.get(n) or f.patient for n, f in zip(names, decoded.files, strict=True)]
+    return Inputs(decoded.images, names, notes + decoded.notes, decoded.files, patients)
 
 
 def _from_array(source: Any, rule: Decoding) -> Inputs:

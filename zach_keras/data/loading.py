@@ -16,7 +16,7 @@ from sklearn.model_selection import train_test_split
 from ..errors import InputError, arg
 from ..files import PathLike
 from .dataset import Dataset, Split, content_checksum
-from .decoding.rule import Decoding, Shape
+from .decoding.rule import Area, Decoding, Shape, Size, as_size
 from .image_files import load_files
 from .sources import cells, medmnist, natural
 from .sources.arrays import load_arrays
@@ -26,7 +26,7 @@ from .sources.listing import TABLE_OPTIONS, Reading, is_none
 
 def load_dataset(
     source: Any,
-    size: int | Shape | Decoding | None = None,
+    size: Any = None,
     data_dir: PathLike | None = None,
     *,
     known_classes: Sequence[str] = (),
@@ -39,8 +39,8 @@ def load_dataset(
             MedMNIST name; "digits"; "cifar10", "cifar100", "flowers102" or "food101"; or one or
             several `medmnist` dataset objects. A name wins over a folder called the same: write
             `./digits` for the folder.
-        size: The side of the images. For a MedMNIST name it picks the file; other data is resized.
-            A model's `Decoding` gives the images that this model expects.
+        size: The side of the images, or (height, width). For a MedMNIST name it picks the file;
+            other data is resized. A model's `Decoding` gives the images that it expects.
         data_dir: Where downloads are kept. Default for MedMNIST: `~/.medmnist`.
         known_classes: A model's classes, which settle an unclear layout or spelling.
         **file_options: The fields of `Reading`, such as `label_column` and `group_by`.
@@ -50,8 +50,7 @@ def load_dataset(
         >>> data.num_classes, data.image_shape
         (8, (8, 8, 1))
     """
-    if isinstance(size, int) and size < 1:
-        raise InputError(f"The image size must be at least 1, not {size}.")
+    size = as_size(size)
     reading = Reading.of(file_options)
     if isinstance(source, os.PathLike) or (
         isinstance(source, str) and source.lower() not in _names()
@@ -67,15 +66,16 @@ def load_dataset(
         dataset = _unless_official(dataset)
     if isinstance(size, Decoding):
         return resized(dataset, size)
-    if size:
-        shape = size.shape if isinstance(size, Shape) else (size, size, dataset.image_shape[2])
+    if isinstance(size, int | Shape):
+        sides = (size, size) if isinstance(size, int) else size.shape
+        shape = (*sides, dataset.image_shape[2])[:3]
         return resized(dataset, Decoding.from_dict(dataset.decoding, shape))
     return dataset
 
 
 def _from_arrays(
     source: Any,
-    size: int | Shape | Decoding | None,
+    size: Size,
     data_dir: PathLike | None,
     known: Sequence[str],
 ) -> Dataset:
@@ -130,7 +130,8 @@ def _names() -> list[str]:
     return ["digits", *medmnist.catalogue(), *medmnist.VOLUME_SETS, *natural.SOURCES]
 
 
-def _named(name: str, size: int | Shape | Decoding | None, data_dir: PathLike | None) -> Dataset:
+def _named(name: str, size: Size, data_dir: PathLike | None) -> Dataset:
+    size = None if isinstance(size, Area) else size
     if name == "digits":
         return _digits()
     if name in medmnist.VOLUME_SETS:

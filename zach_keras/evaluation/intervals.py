@@ -79,7 +79,7 @@ def estimate(score: Score | CalibrationError, groups: np.ndarray | None = None) 
     size = score.gain * sample.images
     if sample.variance > 1e-20:
         size = min(size, value * (1 - value) / sample.variance)
-    size /= sample.inflation(size * min(value, 1 - value))
+    size /= sample.inflation(size * min(value, 1 - value) / score.gain)
     hits, misses = value * size, (1 - value) * size
     low = betaincinv(hits, misses + 1, _TAIL) if hits > 1e-9 else 0.0
     high = betaincinv(hits + 1, misses, 1 - _TAIL) if misses > 1e-9 else 1.0

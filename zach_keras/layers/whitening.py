@@ -22,20 +22,30 @@ class PatchWhitening(keras.layers.Layer):
         strides: Step between patches. The last row and column are repeated to fill the last patch.
         epsilon: Added to each component's variance, as a share of the pixels' variance, so that
             noise is not amplified without limit.
+        components: Keep only this many, the strongest.
     """
 
     def __init__(
-        self, size: int = 2, strides: int = 1, epsilon: float = 0.02, **kwargs: Any
+        self,
+        size: int = 2,
+        strides: int = 1,
+        epsilon: float = 0.02,
+        components: int | None = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**{"dtype": "float32", **kwargs})
         self.size = size
         self.strides = strides
         self.epsilon = epsilon
+        self.components = components
+
+    def _outputs(self, channels: int) -> int:
+        return min(width := self.size**2 * channels, self.components or width)
 
     def build(self, input_shape: tuple) -> None:
         width = self.size**2 * input_shape[-1]
         self.kernel = self.add_weight(
-            shape=(width, width),
+            shape=(width, self._outputs(input_shape[-1])),
             initializer=keras.initializers.Identity(1 / 64),
             trainable=False,
             name="kernel",
@@ -51,7 +61,7 @@ class PatchWhitening(keras.layers.Layer):
     def adapted(self) -> bool:
         """Whether the weights have left their starting values, by `adapt` or by loading."""
         kernel = ops.convert_to_numpy(self.kernel)
-        return not np.array_equal(kernel, np.eye(len(kernel)) / 64)
+        return not np.array_equal(kernel, np.eye(*kernel.shape) / 64)
 
     def adapt(self, images: np.ndarray) -> None:
         """Fit the layer to raw training images (count, height, width, channels)."""
@@ -65,25 +75,27 @@ class PatchWhitening(keras.layers.Layer):
             windows = np.lib.stride_tricks.sliding_window_view(
                 image - mean, (self.size, self.size), axis=(0, 1)
             )
-            patches = windows.transpose(0, 1, 3, 4, 2).reshape(-1, width)
+            step = max(1, self.size // 2)
+            patches = windows[::step, ::step].transpose(0, 1, 3, 4, 2).reshape(-1, width)
             covariance += patches.T @ patches / (len(patches) * len(images))
         variances, components = np.linalg.eigh(covariance)
         floor = self.epsilon * max(variances.mean(), 1.0)
-        self.kernel.assign(components / np.sqrt(np.maximum(variances, 0) + floor))
+        kernel = components / np.sqrt(np.maximum(variances, 0) + floor)
+        self.kernel.assign(kernel[:, -self.kernel.shape[1] :])
         self.mean.assign(mean)
 
     def call(self, inputs: Tensor) -> Tensor:
         x = inputs - self.mean
-        for _ in range(self.size - 1):
-            x = ops.concatenate([x, x[:, -1:]], axis=1)
-            x = ops.concatenate([x, x[:, :, -1:]], axis=2)
+        for axis, last in ((1, np.s_[:, -1:]), (2, np.s_[:, :, -1:])):
+            if (short := self.size - 1 - (inputs.shape[axis] - 1) % self.strides) > 0:
+                x = ops.concatenate([x, *[x[last]] * short], axis=axis)
         kernel = ops.reshape(self.kernel, (self.size, self.size, inputs.shape[-1], -1))
         return ops.conv(x, kernel, self.strides, data_format="channels_last")
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         batch, height, width, channels = input_shape
         step = self.strides
-        return (batch, ceil_div(height, step), ceil_div(width, step), self.size**2 * channels)
+        return (batch, ceil_div(height, step), ceil_div(width, step), self._outputs(channels))
 
     def get_config(self) -> dict[str, Any]:
         return {
@@ -91,4 +103,5 @@ class PatchWhitening(keras.layers.Layer):
             "size": self.size,
             "strides": self.strides,
             "epsilon": self.epsilon,
+            "components": self.components,
         }

@@ -20,7 +20,7 @@ from ..files import PathLike, checksum
 from ..layers import SelfAttention
 from .copying import copy_of
 from .parts import walk
-from .trained import load_model, network_of
+from .trained import details_of, load_model, network_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -162,6 +162,15 @@ def model_spec(name: str | keras.Model | ModelSpec) -> ModelSpec:
     )
 
 
+def options_in(weights: object, spec: ModelSpec) -> dict[str, Any]:
+    """Those that a `.keras` file of this model was built with, whatever the defaults are now."""
+    if not str(weights).endswith(".keras") or not Path(str(weights)).is_file():
+        return {}
+    details = details_of(load_model(str(weights)))
+    same = details.get("model") == spec.name
+    return first_defaults(spec.name) | details["options"] if same else {}
+
+
 def create_model(
     name: str | ModelSpec,
     input_shape: Sequence[int] = (224, 224, 3),
@@ -184,6 +193,7 @@ def create_model(
     """
     spec = model_spec(name)
     spec.changed_options(options)
+    options = options_in(weights, spec) | options
     try:
         model = spec.factory(input_shape=tuple(input_shape), num_classes=num_classes, **options)
     except InputError:

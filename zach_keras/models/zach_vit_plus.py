@@ -1,4 +1,4 @@
-"""ZACH-ViT's encoder behind a convolutional stem: the model of the tuned recipe."""
+"""The model of the tuned recipe: a convolutional stem, and order-free pooling of its tokens."""
 
 from collections.abc import Sequence
 
@@ -13,6 +13,8 @@ WORKING_SIDE = 40
 
 TOKEN_SIDE = 8
 """The stem stops pooling once the mean side is at most this."""
+
+_COMPONENTS = 24
 
 
 def _side(x: Tensor) -> float:
@@ -30,13 +32,15 @@ def zach_vit_plus(
     input_shape: Sequence[int] = (28, 28, 3),
     num_classes: int = 9,
     stem_units: Sequence[int] = (32, 64, 64, 96),
-    transformer_units: Sequence[int] = (96,),
+    transformer_units: Sequence[int] = (),
     num_heads: int = 4,
     classifier_activation: str | None = "softmax",
     *,
     halvings: int | None = None,
     whitening: bool = True,
     positional_embedding: bool = False,
+    pooling: str = "both",
+    largest_patch: int = 4,
 ) -> keras.Model:
     """Build the model. It takes raw pixels, 0-255.
 
@@ -47,12 +51,14 @@ def zach_vit_plus(
         num_classes: Number of outputs.
         stem_units: Widths of the 3 x 3 convolutions. The first and the third are followed by
             pooling, while the grid is larger than `TOKEN_SIDE`.
-        transformer_units: The width of each encoder block. `()` leaves the encoder out.
+        transformer_units: The width of each block of ZACH-ViT's encoder, before the pooling.
         num_heads: Attention heads.
         classifier_activation: "softmax", "sigmoid", or None for logits.
         halvings: How often the image is halved before the stem. Default: see `WORKING_SIDE`.
-        whitening: If False, only colours are whitened, not 2 x 2 patches.
+        whitening: If False, only colours are whitened, not patches.
         positional_embedding: Add learned positions, for data in which layout gives the class.
+        pooling: "mean", or "both" for the maximum too, which sees a finding of a few pixels.
+        largest_patch: 2 or 4. Whitening patches of 4 px halves an image twice at little cost.
 
     Example:
         >>> zk.zach_vit_plus((56, 56, 3), 8).count_params() < 300_000
@@ -63,9 +69,15 @@ def zach_vit_plus(
         halvings = next(n for n in range(32) if _side(images) / 2**n <= WORKING_SIDE)
     if halvings < 0:
         raise ValueError(f"halvings must be at least 0, not {halvings}.")
+    if pooling not in ("mean", "both") or largest_patch not in (2, 4):
+        raise ValueError('pooling must be "mean" or "both", and largest_patch 2 or 4.')
     size = 2 if whitening and min(input_shape[:2]) > 1 else 1
-    x = PatchWhitening(size, min(size, 1 + halvings), name="whitening")(images)
-    for _ in range(halvings - (size - 1)):
+    size = 4 if size > 1 and halvings > 1 and min(largest_patch, *input_shape[:2]) == 4 else size
+    components = _COMPONENTS if size == 4 else None
+    x = PatchWhitening(size, min(size, 2**halvings), components=components, name="whitening")(
+        images
+    )
+    for _ in range(halvings - size // 2):
         x = _convolve(x, stem_units[0], strides=2)
     for index, width in enumerate(stem_units):
         x = _convolve(x, width, pool=index in (0, 2) and _side(x) > TOKEN_SIDE)
@@ -74,7 +86,16 @@ def zach_vit_plus(
         x = PositionalEmbedding(1.0, name="positions")(x)
     if transformer_units:
         x = ZeroTokenEncoder(transformer_units, num_heads, dropout=0.0, name="encoder")(x)
-    x = keras.layers.GlobalAveragePooling1D(name="pooling")(x)
+    if positional_embedding and not transformer_units and pooling == "both":
+        # Without an encoder, something else must read each token together with its place.
+        x = keras.layers.Dense(x.shape[-1], "relu")(x)
+    if pooling == "both":
+        peaks = keras.layers.Rescaling(0.5)(keras.layers.GlobalMaxPooling1D()(x))
+        x = keras.layers.Concatenate(name="pooling")(
+            [keras.layers.GlobalAveragePooling1D()(x), peaks]
+        )
+    else:
+        x = keras.layers.GlobalAveragePooling1D(name="pooling")(x)
     return keras.Model(
         images, classify(x, num_classes, classifier_activation), name="zach_vit_plus"
     )

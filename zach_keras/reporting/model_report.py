@@ -182,7 +182,7 @@ class Report(Assessment):
         columns = {
             "path": self.split.names(),
             "label": self.task.texts(labels),
-            "suggested": self.task.texts(self._task(None).decide(others)),
+            "suggested": self.task.texts(self.task.most_probable(others)),
             "label_probability": (values * own).sum(axis=1),
             "suggested_probability": others.max(axis=1),
             **self._origins(),

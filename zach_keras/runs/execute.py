@@ -22,7 +22,7 @@ from ..models.registry import is_import_path
 from ..models.trained import class_names_of, network_of, save_model, views_of
 from ..progress import Report
 from ..training.checkpoint import write_history
-from ..training.fit import FitResult, fit
+from ..training.fit import FitResult, fit_network
 from .folder import RunFolder
 from .grid import open_data
 from .record import make_record, write_record
@@ -56,7 +56,7 @@ def execute(run: Run, folder: RunFolder, report: Report | None = None, write: bo
     train = train if rows is None else train.take(rows).in_memory()
     if write:
         remove_partials(path)
-    fitted = fit(
+    fitted = fit_network(
         train,
         ClassNames(dataset.class_names, details={"decoding": dataset.decoding}),
         run.model,
@@ -91,7 +91,7 @@ def _compiled(run: Run, fitted: FitResult) -> Predictor:
     )
     if (key := repr(build)) not in _predictors:
         _predictors.clear()
-        _predictors[key] = fitted.predictor()
+        _predictors[key] = fitted.compiled()
     _predictors[key].model.set_weights(fitted.model.get_weights())
     return _predictors[key]
 

@@ -36,9 +36,14 @@ class Multiclass(Task):
     def strata(self, labels: np.ndarray) -> np.ndarray:
         return labels
 
-    def targets(self, labels: np.ndarray, smoothing: float = 0.0) -> np.ndarray:
-        marks = (labels[:, None] == np.arange(self.width)).astype("float32")
-        return marks * (1 - smoothing) + smoothing / self.width
+    def targets(self, labels: np.ndarray) -> np.ndarray:
+        return (labels[:, None] == np.arange(self.width)).astype("float32")
+
+    def smoothed(self, targets: np.ndarray, share: float) -> np.ndarray:
+        return targets * (1 - share) + share / self.width
+
+    def most_probable(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities.argmax(axis=1)
 
     @staticmethod
     def losses(targets: Tensor, outputs: Tensor, source: str) -> Tensor:
@@ -69,13 +74,13 @@ class Multiclass(Task):
             return mean(one[metric] for one in self.class_scores(labels, probabilities, decisions))
 
         second = against_the_rest(labels == 1, decisions == 1, probabilities[:, 1])
-        most_probable = probabilities.argmax(axis=1) == labels
+        right = self.most_probable(probabilities) == labels
         return {
             "macro_f1": dataclasses.replace(averaged("f1"), gain=1.0),
             "accuracy": share(decisions == labels, np.ones(len(labels))),
             "balanced_accuracy": averaged("sensitivity"),
             "roc_auc": second["roc_auc"] if self.width == 2 else averaged("roc_auc"),
-            "ece": CalibrationError(probabilities.max(axis=1).astype("float64"), most_probable),
+            "ece": CalibrationError(probabilities.max(axis=1).astype("float64"), right),
         }
 
     def doubt(self, labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:

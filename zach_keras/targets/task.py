@@ -43,7 +43,14 @@ class Task(abc.ABC):
         """A whole number for each image, to balance batches and splits by."""
 
     @abc.abstractmethod
-    def targets(self, labels: np.ndarray, smoothing: float = 0.0) -> np.ndarray: ...
+    def targets(self, labels: np.ndarray) -> np.ndarray: ...
+
+    @abc.abstractmethod
+    def smoothed(self, targets: np.ndarray, share: float) -> np.ndarray: ...
+
+    @abc.abstractmethod
+    def most_probable(self, probabilities: np.ndarray) -> np.ndarray:
+        """Labels, whatever the stored rule."""
 
     @staticmethod
     @abc.abstractmethod

@@ -1,9 +1,15 @@
 """Random changes to a batch of raw images. Each is a function of its seed alone."""
 
 import dataclasses
+import functools
 import math
+from collections.abc import Callable
+from typing import Any
 
-from ..common import Tensor, tf
+import numpy as np
+from scipy.special import betaincinv
+
+from ..common import Tensor, tf, traced
 from ..data.decoding.resize import LUMA
 
 _CROP_ATTEMPTS = 10
@@ -21,6 +27,8 @@ class Augmentation:
         warp_share: The share of images that are rotated and zoomed.
         crop_area: The smallest share of the area that a random resized crop keeps.
         jitter: Brightness, contrast and saturation are each scaled by up to this much.
+        exposure: The largest changes, as shares, of an image's mean, of its contrast, and of each
+            channel's strength.
     """
 
     views: tuple[int, ...] = (0,)
@@ -30,9 +38,10 @@ class Augmentation:
     warp_share: float = 0.5
     crop_area: float = 1.0
     jitter: float = 0.0
+    exposure: tuple[float, float, float] = (0.0, 0.0, 0.0)
 
     def __call__(self, images: Tensor, seed: Tensor) -> Tensor:
-        """Augment float32 images (batch, height, width, channels), given a pair of integers."""
+        """Augment images (batch, height, width, channels) into float32, given two integers."""
         count, size = tf.shape(images)[0], tuple(images.shape[1:3])
         seeds = tf.unstack(tf.random.experimental.stateless_split(seed, 7))
 
@@ -41,69 +50,88 @@ class Augmentation:
 
         if self.crop_area < 1:
             boxes = crop_boxes(uniform(_CROP_ATTEMPTS, 4), size, self.crop_area)
-            images = resized_crop(images, boxes)
+            images = resized_crop(tf.cast(images, "float32"), boxes)
+        shifts, angles, scales = tf.zeros((count, 2)), tf.zeros([count]), tf.ones([count])
         if self.shift or self.rotation or self.zoom:
             reach = tf.constant([round(self.shift * side) for side in size], "float32")
             shifts = tf.floor(uniform(2) * (2 * reach + 1)) - reach
             chosen, turn, grow = tf.unstack(uniform(3), axis=1)
             chosen = tf.cast(chosen < self.warp_share, "float32")
             angles = chosen * (2 * turn - 1) * math.radians(self.rotation)
-            images = move(images, shifts, angles, 1 + chosen * (2 * grow - 1) * self.zoom)
+            scales = 1 + chosen * (2 * grow - 1) * self.zoom
+        views = tf.zeros([count], "int32")
         if len(self.views) > 1:
             views = tf.gather(self.views, tf.cast(uniform() * len(self.views), "int32"))
-            images = mirror(images, views)
+        images = _compiled(move)(images, shifts, angles, scales, views)
         if self.jitter:
             factors = 1 + self.jitter * (2 * uniform(3) - 1)
             images = colour_jitter(images, factors, tf.argsort(uniform(3), axis=1))
+        if any(self.exposure):
+            limits = [*self.exposure[:2], *[self.exposure[2]] * images.shape[-1]]
+            images = _compiled(expose)(images, (2 * uniform(len(limits)) - 1) * limits)
         return images
 
 
-def blend(images: Tensor, targets: Tensor, seed: Tensor) -> tuple[Tensor, Tensor]:
-    """Mixup: average each image and its target with its neighbour's, by a uniform weight."""
+@functools.cache
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """XLA makes one pass over the pixels where plain operations would make a dozen."""
+    return traced(function, jit_compile=True)
+
+
+def expose(images: Tensor, changes: Tensor) -> Tensor:
+    """Change each image's mean, its contrast (by the logarithm) and each of its channels."""
+    rows = tf.reshape(images, (-1, math.prod(images.shape[1:])))
+    mean, contrast = tf.reduce_mean(rows, axis=1), tf.exp(changes[:, 1])
+    level = _each(mean * (1 + changes[:, 0] - contrast))
+    return (images * _each(contrast) + level) * (1 + changes[:, None, None, 2:])
+
+
+def blend(
+    images: Tensor, targets: Tensor, seed: Tensor, alpha: float = 1.0
+) -> tuple[Tensor, Tensor]:
+    """Mixup: average each image and its target with its neighbour's, by a Beta(alpha) weight."""
     own = tf.random.stateless_uniform(tf.shape(images)[:1], seed)
-    return (
-        _each(own) * images + _each(1 - own) * tf.roll(images, 1, axis=0),
-        own[:, None] * targets + (1 - own[:, None]) * tf.roll(targets, 1, axis=0),
-    )
+    if alpha != 1:
+        levels = betaincinv(alpha, alpha, np.linspace(0, 1, 1025)).astype("float32")
+        own = tf.gather(levels, tf.cast(own * 1024 + 0.5, "int32"))
+    return _compiled(_mixed)(images, own), _mixed(targets, own)
+
+
+def _mixed(values: Tensor, own: Tensor) -> Tensor:
+    own = tf.reshape(own, (-1, *[1] * (len(values.shape) - 1)))
+    return own * values + (1 - own) * tf.concat([values[-1:], values[:-1]], axis=0)
 
 
 def _each(values: Tensor) -> Tensor:
     return values[:, None, None, None]
 
 
-def mirror(images: Tensor, views: Tensor) -> Tensor:
-    """Show each image in its view: bits 1, 2 and 4 mirror left-right, up-down and diagonally."""
-    images = tf.where(_each(views % 2 == 1), images[:, :, ::-1], images)
-    images = tf.where(_each(views // 2 % 2 == 1), images[:, ::-1], images)
-    if images.shape[1] != images.shape[2]:
-        return images
-    return tf.where(_each(views >= 4), tf.transpose(images, (0, 2, 1, 3)), images)
+def move(images: Tensor, shifts: Tensor, angles: Tensor, scales: Tensor, views: Tensor) -> Tensor:
+    """Rotate and scale about the centre, shift by (rows, columns), and then mirror.
 
-
-def _affine(images: Tensor, rows: list[Tensor], interpolation: str, fill: str) -> Tensor:
-    zero = tf.zeros_like(rows[0])
-    moved = tf.raw_ops.ImageProjectiveTransformV3(
-        images=images,
-        transforms=tf.stack([*rows, zero, zero], axis=1),
-        output_shape=images.shape[1:3],
-        fill_value=0.0,
-        interpolation=interpolation,
-        fill_mode=fill,
-    )
-    return tf.ensure_shape(moved, images.shape)
-
-
-def move(images: Tensor, shifts: Tensor, angles: Tensor, scales: Tensor) -> Tensor:
-    """Rotate and scale about the centre, then shift by (rows, columns).
-
+    A view's bits 1, 2 and 4 mirror left-right, up-down and diagonally. Edges are reflected.
     Pixels are taken from their nearest neighbour. Interpolation would blur the training images
     alone, and a whitening stem sees that difference.
     """
-    middle_y, middle_x = ((side - 1) / 2 for side in images.shape[1:3])
-    cos, sin = tf.cos(angles) / scales, tf.sin(angles) / scales
-    y, x = middle_y + shifts[:, 0], middle_x + shifts[:, 1]
-    rows = [cos, -sin, middle_x - cos * x + sin * y, sin, cos, middle_y - sin * x - cos * y]
-    return _affine(images, rows, "NEAREST", "REFLECT")
+    height, width, channels = images.shape[1:]
+    down = tf.range(height, dtype="float32")[:, None] - (height - 1) / 2
+    across = tf.range(width, dtype="float32") - (width - 1) / 2
+    views, shifts = views[:, None, None], shifts[:, None, None]
+    y, x = tf.where(views >= 4, across, down), tf.where(views >= 4, down, across)
+    y = y * tf.cast(1 - 2 * (views // 2 % 2), "float32") - shifts[..., 0]
+    x = x * tf.cast(1 - 2 * (views % 2), "float32") - shifts[..., 1]
+    cos, sin = ((turn(angles) / scales)[:, None, None] for turn in (tf.cos, tf.sin))
+
+    def inside(place: Tensor, length: int) -> Tensor:
+        place = tf.floor(place + length / 2)
+        place -= 2 * length * tf.floor(place / (2 * length))
+        return tf.cast(
+            tf.clip_by_value(tf.minimum(place, 2 * length - 1 - place), 0, length - 1), "int32"
+        )
+
+    first = tf.range(tf.shape(images)[0])[:, None, None] * height
+    places = (first + inside(sin * x + cos * y, height)) * width + inside(cos * x - sin * y, width)
+    return tf.cast(tf.gather(tf.reshape(images, (-1, channels)), places), "float32")
 
 
 def crop_boxes(draws: Tensor, size: tuple[int, ...], least_area: float) -> Tensor:
@@ -129,8 +157,17 @@ def resized_crop(images: Tensor, boxes: Tensor) -> Tensor:
     """Stretch each box (top, left, height, width) bilinearly over its whole image."""
     top, left, height, width = tf.unstack(boxes, axis=1)
     down, across = height / images.shape[1], width / images.shape[2]
-    rows = [across, 0 * top, left + (across - 1) / 2, 0 * top, down, top + (down - 1) / 2]
-    return _affine(images, rows, "BILINEAR", "NEAREST")
+    zero = 0 * top
+    rows = [across, zero, left + (across - 1) / 2, zero, down, top + (down - 1) / 2, zero, zero]
+    stretched = tf.raw_ops.ImageProjectiveTransformV3(
+        images=images,
+        transforms=tf.stack(rows, axis=1),
+        output_shape=images.shape[1:3],
+        fill_value=0.0,
+        interpolation="BILINEAR",
+        fill_mode="NEAREST",
+    )
+    return tf.ensure_shape(stretched, images.shape)
 
 
 def colour_jitter(images: Tensor, factors: Tensor, order: Tensor) -> Tensor:

@@ -45,6 +45,10 @@ class EarlierModel:
         """A factory and its options. Unless some are given, it copies the stored network."""
         details, network = self.names.details, network_of(self.model)
         name = details.get("model", requested or network.name)
+        if name == "auto":
+            raise InputError(
+                f"A model from {arg('model', 'auto')} cannot be fine-tuned. Train it anew."
+            )
         if requested not in (None, name):
             raise InputError(f"The earlier model is a {name}. Leave out {arg('model')}.")
         # A file must not decide what code is imported.

@@ -20,12 +20,12 @@ from ..inference.predictor import Predictor
 from ..layers import ClassNames
 from ..models.copying import fingerprint, precision_policy
 from ..models.parts import frozen_parts, seeded
-from ..models.registry import ModelSpec, create_model, load_weights, model_spec
+from ..models.registry import ModelSpec, create_model, load_weights, model_spec, options_in
 from ..models.trained import package
 from ..progress import Report
 from ..targets import task_of
 from .checkpoint import Checkpoint, Epoch, History
-from .labelled import labelled, shape_for
+from .labelled import area_for, labelled, shape_for
 from .logistic import fit_logistic
 from .loop import run_epochs
 from .plan import PlanSummary
@@ -35,7 +35,7 @@ from .runtime import Runtime
 from .statistics import channel_statistics
 from .step import Stepper
 
-WATCHED_IMAGES = 500
+WATCHED_IMAGES = 300
 
 
 class RuntimeUsed(TypedDict):
@@ -58,6 +58,7 @@ class FitResult:
         weights: What the weights started from.
         seconds: Time spent on training, over all attempts.
         notes: What was inferred about the data, or left out of it.
+        shortcut: Gives the model's probabilities with less work than the model takes.
     """
 
     model: keras.Model
@@ -67,12 +68,16 @@ class FitResult:
     weights: str
     seconds: float
     notes: tuple[str, ...] = ()
+    shortcut: Callable[[Images], np.ndarray] | None = None
 
-    def predictor(self) -> Predictor:
+    def predictor(self) -> Callable[[Images], np.ndarray]:
+        return self.shortcut or self.compiled()
+
+    def compiled(self) -> Predictor:
         return Predictor(self.model, self.runtime["xla"], self.runtime.get("micro_batch"))
 
 
-def fit(
+def fit_network(
     split: Any,
     class_names: Sequence[str] | ClassNames | None = None,
     model: str | keras.Model | ModelSpec | None = None,
@@ -86,41 +91,30 @@ def fit(
     report: Report | None = None,
     watch: Split | None = None,
     features: Callable[[keras.Model, Images], np.ndarray] | None = None,
+    taught: tuple[Images, np.ndarray] | None = None,
 ) -> FitResult:
-    """Train a model, and write nothing. It learns from `split` alone.
+    """Train one network.
 
     Args:
-        split: The training images: a `Split`, `(images, labels)`, or other data's train split.
-        class_names: The name of each label, or a `ClassNames` layer.
-        model: A name in the registry, or a Keras model, of which a copy is trained. Default: the
-            recipe's.
-        recipe: A name in `RECIPES`, or a `Recipe`.
-        seed: Fixes the initial weights, the order, the augmentation and dropout.
-        options: Arguments for the model's factory.
-        weights: None, "pretrained", a path, or a function that sets a network's weights and
-            describes them.
-        runtime: Where and how to compute.
+        split, class_names, model, recipe, seed, options, weights, runtime: As for the public `fit`.
+            `weights` may also be a function that sets a network's weights and describes them.
         checkpoint: A file to write after each epoch, and to resume this very run from.
         report: Told of each step.
         watch: Images to score now and then for the learning curves. They change nothing.
         features: Runs a frozen backbone over images; give one that remembers its results.
-
-    Example:
-        >>> fitted = zk.fit((images, labels), ["red", "green", "blue"], "logreg")
-        >>> zk.predict(fitted.model, images[-1]).labels
-        ['blue']
+        taught: More images to train on, with a teacher's probabilities in place of labels.
     """
     started = time.perf_counter()
     recipe, runtime = get_recipe(recipe), runtime or Runtime()
     devices = runtime.devices()
     spec = model_spec(recipe.default_model if model is None else model)
-    data = labelled(split, class_names, shape_for(model))
+    data = labelled(split, class_names, shape_for(model) or area_for(spec))
     task, labels = task_of(data.names), data.split.labels
     check_seed(seed)
     task.check_labels(labels)
     images = for_random_access(data.split.images)
     data = dataclasses.replace(data, split=dataclasses.replace(data.split, images=images))
-    options = dict(options or {})
+    options = options_in(weights, spec) | dict(options or {})
     if recipe.standardise and spec.accepts("mean") and spec.accepts("std"):
         options = {**channel_statistics(images), **options}
     with precision_policy("float32"), seeded(seed):
@@ -146,11 +140,14 @@ def fit(
             data.notes,
         )
 
-    setup = Setup(network, data, recipe, seed)
+    setup = Setup(network, data, recipe, seed, taught)
     plan, batches, trained = setup.plan, setup.batches, network
     head_only = parts is not None and plan.augmentation is None and not plan.mixup
     if parts and head_only:
-        trained, batches = parts[1], dataclasses.replace(batches, images=features(parts[0], images))
+        trained, batches = (
+            parts[1],
+            dataclasses.replace(batches, images=features(parts[0], batches.images)),
+        )
     build = json.dumps([images.shape[1:], task.width, options])
     make = _kept_stepper if spec.fixed else make_stepper
     stepper = make(spec, build, setup.compilation, runtime, head_only)
@@ -158,7 +155,10 @@ def fit(
     state = Checkpoint(None, "")
     if checkpoint:
         run = fingerprint(network), content_checksum(data.split), plan, seed, runtime.policy()
-        state = Checkpoint(Path(checkpoint), hashlib.sha256(repr(run).encode()).hexdigest())
+        lessons = batches.targets.round(2).tobytes()
+        state = Checkpoint(
+            Path(checkpoint), hashlib.sha256(repr(run).encode() + lessons).hexdigest()
+        )
     seconds = time.perf_counter() - started
     monitor = _monitor(stepper, watch, task.targets) if watch and not head_only else None
     history = run_epochs(stepper, batches, plan, devices, state, report, monitor)

@@ -8,10 +8,11 @@ import keras
 import numpy as np
 
 from ..data.dataset import Split, check_labels
-from ..data.decoding.rule import Shape, conform
+from ..data.decoding.rule import Area, Shape, conform
 from ..data.loading import load_dataset
 from ..errors import InputError
 from ..layers import ClassNames
+from ..models.registry import ModelSpec
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -37,7 +38,11 @@ def shape_for(model: object) -> Shape | None:
     return None if shape is None or None in shape[1:] else Shape(shape[1:])
 
 
-def labelled(data: Any, class_names: Any = None, size: Shape | None = None) -> Labelled:
+def area_for(spec: ModelSpec) -> Area | None:
+    return Area(spec.side) if spec.side else None
+
+
+def labelled(data: Any, class_names: Any = None, size: Shape | Area | None = None) -> Labelled:
     """Read the train split of anything that `load_dataset` takes, or images and then labels."""
     if isinstance(data, np.ndarray):
         data, class_names = (data, class_names), None
@@ -46,7 +51,8 @@ def labelled(data: Any, class_names: Any = None, size: Shape | None = None) -> L
         names = ClassNames(class_names)
     if isinstance(data, Split) and names:
         check_labels(data.labels, names.names)
-        split = dataclasses.replace(data, images=conform(data.images, size.shape)) if size else data
+        images = conform(data.images, size.shape) if isinstance(size, Shape) else data.images
+        split = dataclasses.replace(data, images=images)
         return Labelled(split, names, tuple(range(len(names.names))))
     dataset = load_dataset(data, size)
     dataset.require_single_label()

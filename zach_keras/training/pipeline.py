@@ -44,7 +44,7 @@ class Order:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Batches:
-    """Float32 images and targets, as a function of the step."""
+    """Float32 images and targets, as a function of the step. `mixup` is its Beta's alpha."""
 
     images: Images
     targets: np.ndarray
@@ -52,7 +52,7 @@ class Batches:
     order: Order
     seed: int
     augmentation: Augmentation | None = None
-    mixup: bool = False
+    mixup: float = 0.0
 
     def between(self, first: int, stop: int) -> tf.data.Dataset:
         """The batches of a range of steps."""
@@ -91,17 +91,16 @@ class Batches:
         def read(step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             epoch, batch = divmod(int(step), order.steps)
             rows = epoch_rows(epoch)[batch * order.batch_size :][: order.batch_size]
-            return self.images[rows].astype("float32"), self.targets[rows]
+            return self.images[rows], self.targets[rows]
 
         def make(step: Tensor) -> tuple[Tensor, Tensor]:
-            x, y = tf.numpy_function(read, [step], ["float32", "float32"], stateful=False)
+            x, y = tf.numpy_function(read, [step], [self.images.dtype, "float32"], stateful=False)
             x = tf.ensure_shape(x, (None, *self.images.shape[1:]))
             y = tf.ensure_shape(y, (None, *self.targets.shape[1:]))
             key = tf.stack([tf.constant(self.seed, "int64"), step])
-            if self.augmentation is not None:
-                x = self.augmentation(x, key)
+            x = self.augmentation(x, key) if self.augmentation else tf.cast(x, "float32")
             if self.mixup:
-                x, y = blend(x, y, tf.random.experimental.stateless_fold_in(key, 7))
+                x, y = blend(x, y, tf.random.experimental.stateless_fold_in(key, 7), self.mixup)
             return x, y
 
         # There is nothing to tune, and an iterator is not freed until the tuner's thread next

@@ -13,20 +13,20 @@ import numpy as np
 from ..common import ceil_div
 from ..data.stores import Images
 from .augment import Augmentation
+from .exposure import safe_exposure
 from .pipeline import Order
 from .recipes import Recipe
 from .symmetry import SYMMETRIES, choose_symmetry
 
-STEPS_PER_ROOT_IMAGE = 60
 LEAST_EPOCHS = 10
 LEAST_BALANCED_EPOCH = 256
 """A balanced epoch shows at least this many images, however few there are."""
 
 MIXUP_PASSES = 120
-"""Mixup's rule: two classes, and training shows the average image at least this many times.
+"""Mixup's rule: training shows the average image at least this many times."""
 
-With more classes, a blend of two can look like a third.
-"""
+MILD_MIXUP = 0.4
+"""Beta's alpha for more than two classes, where an even blend of two can look like a third."""
 
 
 class PlanSummary(TypedDict):
@@ -40,6 +40,7 @@ class PlanSummary(TypedDict):
     steps: NotRequired[int]
     symmetry: NotRequired[str]
     mixup: NotRequired[bool]
+    exposure: NotRequired[list[float]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +52,7 @@ class TrainingPlan:
     epochs: int
     symmetry: str
     augmentation: Augmentation | None
-    mixup: bool = False
+    mixup: float = 0.0
 
     @property
     def steps_per_epoch(self) -> int:
@@ -69,7 +70,8 @@ class TrainingPlan:
             "epochs": self.epochs,
             "steps": self.steps,
             "symmetry": self.symmetry,
-            "mixup": self.mixup,
+            "mixup": bool(self.mixup),
+            "exposure": list(self.augmentation.exposure) if self.augmentation else [0.0] * 3,
         }
 
 
@@ -91,7 +93,7 @@ def make_plan(recipe: Recipe, images: Images, labels: np.ndarray) -> TrainingPla
     if recipe.balanced:
         length = ceil_div(max(length, LEAST_BALANCED_EPOCH), batch) * batch
     order = Order(batch, length, recipe.balanced)
-    by_rule = round(STEPS_PER_ROOT_IMAGE * math.sqrt(len(labels)) / order.steps)
+    by_rule = round(recipe.steps_per_root_image * math.sqrt(len(labels)) / order.steps)
     symmetry = choose_symmetry(images, labels, recipe.symmetry)
     augmentation = Augmentation(
         views=SYMMETRIES[symmetry],
@@ -100,14 +102,16 @@ def make_plan(recipe: Recipe, images: Images, labels: np.ndarray) -> TrainingPla
         zoom=0.0 if symmetry == "none" else recipe.zoom,
         crop_area=recipe.crop_area or (0.75 if max(images.shape[1:3]) <= 64 else 0.08),
         jitter=recipe.jitter,
+        exposure=safe_exposure(images, labels, recipe.exposure, recipe.tint),
     )
     epochs = recipe.epochs or max(LEAST_EPOCHS, by_rule)
-    blends = len(np.unique(labels)) == 2 and epochs * length >= MIXUP_PASSES * len(labels)
+    repeats = recipe.mixup == "auto" and epochs * length >= MIXUP_PASSES * len(labels)
+    alpha = 1.0 if len(np.unique(labels)) == 2 else MILD_MIXUP
     return TrainingPlan(
         recipe,
         order,
         epochs,
         symmetry,
         None if augmentation == Augmentation() else augmentation,
-        recipe.mixup == "on" or (recipe.mixup == "auto" and blends),
+        alpha if recipe.mixup == "on" or repeats else 0.0,
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import itertools
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +17,7 @@ from ..common import ceil_div, gpus, tf
 from ..data.dataset import Split
 from ..data.decoding.rule import levels_of
 from ..data.pixel_arrays import scale_note
-from ..data.stores import for_random_access
+from ..data.stores import Images, batches, for_random_access, on_disk
 from ..errors import InputError
 from ..inference.unfamiliar import Familiar
 from ..layers import Calibration, ClassNames, PatchWhitening
@@ -84,7 +85,14 @@ class Setup:
         notes: What was inferred about the data, or left out of it.
     """
 
-    def __init__(self, network: keras.Model, data: Labelled, recipe: Recipe, seed: int) -> None:
+    def __init__(
+        self,
+        network: keras.Model,
+        data: Labelled,
+        recipe: Recipe,
+        seed: int,
+        taught: tuple[Images, np.ndarray] | None = None,
+    ) -> None:
         check_seed(seed)
         task, labels = task_of(data.names), data.split.labels
         task.check_labels(labels)
@@ -95,9 +103,15 @@ class Setup:
             if isinstance(layer, PatchWhitening) and not layer.adapted:
                 layer.adapt(images[:: ceil_div(len(images), WHITENING_IMAGES)])
         self.network, self.names, self.notes = network, data.names, data.notes
+        self._split = dataclasses.replace(data.split, images=images)
+        targets = task.targets(labels)
+        if taught:
+            images = on_disk(itertools.chain(*map(batches, (images, taught[0]))), images.shape[1:])
+            targets = np.vstack([targets, taught[1]])
+            strata = np.r_[strata, task.strata(task.most_probable(taught[1]))]
+        targets = task.smoothed(targets, recipe.label_smoothing)
         self.plan = plan = make_plan(recipe, images, strata)
-        self.epochs, self._split = plan.epochs, dataclasses.replace(data.split, images=images)
-        targets = task.targets(labels, recipe.label_smoothing)
+        self.epochs = plan.epochs
         self.batches = Batches(
             images, targets, strata, plan.order, seed, plan.augmentation, plan.mixup
         )

@@ -22,8 +22,8 @@ class Recipe:
         pretrained_learning_rate: If set, pretrained models take this rate, with AdamW.
         weight_decay: On kernels alone.
         batch_size: Images in a step, over all devices.
-        epochs: None follows the rule: 60 times the square root of the image count in steps, and
-            at least ten epochs.
+        epochs: None follows the rule: `steps_per_root_image` times the square root of the image
+            count in steps, and at least ten epochs.
         schedule: "constant", or "cosine" after a linear warm-up.
         warmup: The share of training spent on the warm-up.
         start_rate: The rate at which the warm-up starts.
@@ -37,6 +37,9 @@ class Recipe:
         zoom: See `Augmentation`.
         crop_area: See `Augmentation`. None is 0.75 up to 64 px and 0.08 above.
         jitter: See `Augmentation`.
+        exposure: The largest change of an image's brightness and of its contrast, as a share. A
+            rule lowers it if either tells the class.
+        tint: Likewise, of each colour's strength.
         standardise: Give the training images' mean and deviation to models that take them.
         centre_crop: The share of each side that the trained model looks at.
         average_views: The trained model averages over the mirrors that it was trained on.
@@ -79,6 +82,9 @@ class Recipe:
     mixup: str = "off"
     fresh_statistics: bool = False
     temperature: bool = False
+    exposure: float = 0.0
+    tint: float = 0.0
+    steps_per_root_image: float = 60
     revision: int = 1
 
     def __post_init__(self) -> None:
@@ -140,6 +146,8 @@ RECIPES = {
         mixup="auto",
         fresh_statistics=True,
         temperature=True,
+        exposure=0.25,
+        tint=0.05,
         revision=2,
     ),
     "mdmlp": Recipe(

@@ -14,16 +14,15 @@ from ..data.sources.listing import Reading
 from ..inference.predictor import Predictor
 from ..models.trained import class_names_of, decoding_of
 from ..targets import task_of
+from ..training.recipes import Recipe, get_recipe
 from .fit import fit
-from .recipes import Recipe, get_recipe
 
 
 class ImageClassifier(ClassifierMixin, BaseEstimator):
     """A scikit-learn classifier whose `X` is an array of images.
 
     Args:
-        model: A name in the registry, or a Keras model, of which a copy is trained. Default: the
-            recipe's.
+        model: As for `fit`: a name, "auto", or a Keras model, of which a copy is trained.
         recipe: A name in `RECIPES`, or a `Recipe`.
         epochs: Overrides the recipe.
         seed: Fixes the training.

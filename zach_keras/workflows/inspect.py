@@ -2,14 +2,18 @@
 
 from typing import Any
 
+from ..data.decoding.rule import as_size
 from ..data.summary import Inspection
 from ..files import PathLike, ensure_writable, write_json
+from ..models.registry import model_spec
 from ..reporting.inspection_page import write_inspection
+from ..training.labelled import area_for
+from ..training.recipes import RECIPES
 from .loading import load_for_training
 
 
 def inspect(
-    data: Any, out: PathLike | None = None, *, image_size: int | None = None, **load_options: Any
+    data: Any, out: PathLike | None = None, *, image_size: Any = None, **load_options: Any
 ) -> Inspection:
     """Read data as `train` would, and describe it: classes, splits, patients, copies and notes.
 
@@ -24,7 +28,8 @@ def inspect(
         {'0': 8, '1': 8, '2': 8}
     """
     folder = None if out is None else ensure_writable(out)
-    inspection = Inspection(load_for_training(data, image_size, **load_options))
+    size = as_size(image_size) or area_for(model_spec(RECIPES["tuned"].default_model))
+    inspection = Inspection(load_for_training(data, size, **load_options))
     if folder:
         write_inspection(folder / "inspection.html", inspection)
         write_json(folder / "inspection.json", inspection.as_dict())

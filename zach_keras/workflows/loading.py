@@ -20,8 +20,8 @@ from ..inference.unfamiliar import Familiar
 from ..models.trained import class_names_of, decoding_of, details_of, levels_of_model
 
 
-def load_for_training(data: Any, side: int | None, **options: Any) -> Dataset:
-    if side and isinstance(data, str) and data.lower() in medmnist.catalogue():
+def load_for_training(data: Any, side: Any, **options: Any) -> Dataset:
+    if isinstance(side, int) and isinstance(data, str) and data.lower() in medmnist.catalogue():
         data = load_dataset(data, medmnist.nearest_size(side), options.get("data_dir"))
     dataset = load_dataset(data, side, **options)
     dataset.require_single_label()

@@ -10,9 +10,10 @@ from ..errors import InputError
 from ..files import PathLike
 from ..inference.predictions import Predictions
 from ..inference.predictor import Predictor
-from ..layers import MeanOverViews
+from ..layers import MeanOverViews, Views
 from ..models.head import classifier_of, features_before
-from ..models.trained import class_names_of, load_model, network_of, views_of
+from ..models.parts import walk
+from ..models.trained import class_names_of, load_model, network_of
 from ..progress import progress
 from ..targets import task_of
 from .loading import inputs_for, unfamiliar
@@ -33,8 +34,9 @@ def embedding_model(model: keras.Model) -> keras.Model:
     if (classifier := classifier_of(network_of(model))) is None:
         raise InputError("This model does not end in a Dense layer, so it has no embedding.")
     features = features_before(model, classifier)
+    copies = (len(layer.views) for layer in walk(features) if isinstance(layer, Views))
     x = keras.layers.Flatten(dtype="float32")(features.output)
-    return keras.Model(features.input, MeanOverViews(len(views_of(model)))(x))
+    return keras.Model(features.input, MeanOverViews(next(copies, 1))(x))
 
 
 def predict(

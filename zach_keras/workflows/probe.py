@@ -26,7 +26,7 @@ from ..models.registry import ModelSpec
 from ..progress import console, progress
 from ..targets import task_of
 from ..targets.scores import Score
-from ..training.fit import fit
+from ..training.fit import fit_network
 from ..training.recipes import RECIPES
 from ..training.runtime import Runtime
 from ..training.symmetry import choose_symmetry
@@ -123,10 +123,13 @@ def probe(
         shift=0.0,
         rotation=0.0,
         zoom=0.0,
+        exposure=0.0,
+        tint=0.0,
+        mixup="off" if len(names) > 2 else "auto",
     )
     task, spec = task_of(ClassNames(names)), ModelSpec("probe", probe_model)
     candidate = functools.partial(
-        fit, class_names=names, model=spec, recipe=recipe, seed=seed, runtime=runtime
+        fit_network, class_names=names, model=spec, recipe=recipe, seed=seed, runtime=runtime
     )
     place = {path: row for row, path in enumerate(protocol.tested.names())}
 

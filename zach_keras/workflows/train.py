@@ -12,11 +12,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from ..data.dataset import Dataset, Split
-from ..data.decoding.rule import conform
-from ..data.loading import load_dataset
+from ..data.dataset import Dataset, Split, content_checksum
+from ..data.decoding.rule import Decoding, Shape, as_size, conform
 from ..data.sampling import rows_by_class
-from ..data.summary import Inspection
+from ..data.summary import Inspection, abridged
 from ..errors import InputError, arg
 from ..evaluation.assessment import Assessment, plain, subgroups_of
 from ..evaluation.cross_validation import cross_validate
@@ -26,7 +25,7 @@ from ..inference.calibration import Goal
 from ..layers import ClassNames
 from ..models.copying import fingerprint
 from ..models.parts import seeded
-from ..models.registry import create_model, model_spec
+from ..models.registry import create_model, options_in
 from ..models.trained import decoding_of, save_model
 from ..progress import console, progress
 from ..reporting.model_card import write_model_card
@@ -37,14 +36,15 @@ from ..runs.spec import digest, factory_checksum
 from ..runs.train_folder import FILES, Output
 from ..training.checkpoint import write_history
 from ..training.finetune import EarlierModel, slowed
-from ..training.fit import FitResult, fit
-from ..training.labelled import shape_for
+from ..training.fit import FitResult, fit_network
 from ..training.prepare import check_seed
 from ..training.recipes import Recipe, get_recipe
 from ..training.runtime import Runtime
 from .evaluate import report_on
+from .fit import Method, is_auto
 from .loading import load_for_model, load_for_training, pixel_notes
 from .operating_point import OperatingPoint
+from .teaching import load_unlabelled
 
 FLOOR_IMAGES = 2000
 FLOOR_SIDE = 32
@@ -72,7 +72,7 @@ def train(
     epochs: int | None = None,
     learning_rate: float | None = None,
     seed: int = 0,
-    image_size: int | None = None,
+    image_size: int | tuple[int, int] | str | None = None,
     folds: int | None = None,
     test_share: float = 0.2,
     positive_class: str | None = None,
@@ -84,6 +84,8 @@ def train(
     subgroup: str | Iterable[str] | None = None,
     init: PathLike | keras.Model | None = None,
     weights: PathLike | None = None,
+    teacher: PathLike | keras.Model | None = None,
+    unlabelled: Any = None,
     options: Mapping[str, Any] | None = None,
     runtime: Runtime | None = None,
     shareable: bool = False,
@@ -99,13 +101,13 @@ def train(
     Args:
         data: Anything that `load_dataset` takes.
         out: The folder to write.
-        model: A name in the registry, or a Keras model, of which copies are trained. Default: the
-            recipe's.
+        model: A name in the registry, "auto", or a Keras model, of which copies are trained.
+            Default: the recipe's.
         recipe: A name in `RECIPES`, or a `Recipe`.
         epochs: Overrides the recipe.
         learning_rate: Overrides the recipe.
         seed: Fixes the split and the training.
-        image_size: The side that images are resized to.
+        image_size: The side that images are resized to, or (height, width). Default: by the model.
         folds: Cross-validate, then train on all the images. For data without splits.
         test_share: The share to hold out, for data without splits.
         positive_class: The class that a threshold, a sensitivity or a prevalence is for.
@@ -118,6 +120,8 @@ def train(
         subgroup: One or several columns of a table to give scores by.
         init: An earlier model to fine-tune. It sets the model, the image size and the threshold.
         weights: "pretrained", "random" or a file. Models that have pretrained weights use them.
+        teacher: See `fit`.
+        unlabelled: See `fit`. Copies of tested images, and tested patients, are left out.
         options: Arguments of the model's factory.
         runtime: Where and how to compute.
         shareable: Leave images and paths out of the report.
@@ -135,6 +139,8 @@ def train(
     goal = Goal(sensitivity, specificity, prevalence, calibrate)
     if threshold is not None and goal.rate:
         raise InputError(f"Give {arg('threshold')} or {arg(goal.given[0])}, not both.")
+    if init and (is_auto(model) or is_auto(teacher)):
+        raise InputError(f"{arg('init')} does not go with auto. Give a trained {arg('teacher')}.")
     if init and weights:
         raise InputError(f"Give {arg('init')} or {arg('weights')}, not both.")
     runtime = runtime or Runtime()
@@ -145,12 +151,16 @@ def train(
         epochs=epochs, learning_rate=learning_rate
     )
     if earlier:
-        spec, options = earlier.rebuilt(model, options or {})
-    else:
-        spec = model_spec(recipe.default_model if model is None else model)
-        options = spec.changed_options(options or {})
+        model, options = earlier.rebuilt(model, options or {})
+    taught = teacher is not None or unlabelled is not None
+    method = Method(model, recipe, None if weights == "random" else weights, teacher, taught)
+    spec = method.spec
+    if not earlier:
+        options = options_in(weights, spec) | spec.changed_options(options or {})
+        if spec.load_pretrained and not weights:
+            method = dataclasses.replace(method, weights="pretrained")
 
-    dataset = _load(data, image_size, earlier, model, verbose=verbose, **load_options)
+    dataset = _load(data, as_size(image_size), earlier, method, verbose=verbose, **load_options)
     inspection = Inspection(dataset)
     if verbose:
         console.print(str(inspection))
@@ -173,17 +183,27 @@ def train(
     point = OperatingPoint(goal, protocol)
     if goal.asked or (recipe.temperature and threshold is None):
         point = OperatingPoint.plan(goal, names, dataset, protocol, seed)
+    pool = None
+    if unlabelled is not None:
+        rule = Decoding.from_dict(dataset.decoding, dataset.image_shape)
+        pool, more = load_unlabelled(
+            unlabelled, rule, protocol.tested, verbose=verbose, **load_options
+        )
+        protocol.notes.extend(more)
+    if teacher is not None and not is_auto(teacher):
+        protocol.notes.append(
+            "If the teacher was trained on any tested image, the scores flatter the model."
+        )
     for note in protocol.notes if verbose else ():
-        console.print(note)
+        console.print(abridged(note))
 
-    weights = weights or ("pretrained" if spec.load_pretrained and not earlier else "random")
-    source = earlier.description if earlier else str(weights)
-    settings = {
+    source = earlier.description if earlier else str(method.weights or "random")
+    settings: dict[str, Any] = {
         "data_checksum": dataset.checksum,
         "image_shape": dataset.image_shape,
-        "model": spec.name,
+        "model": method.name,
         "factory_checksum": factory_checksum(spec),
-        "options": spec.defaults() | options,
+        "options": spec.defaults() | dict(options or {}),
         "recipe": dataclasses.asdict(recipe),
         "weights": f"sha256:{checksum(source, 'sha256')}" if Path(source).is_file() else source,
         "seed": seed,
@@ -193,28 +213,25 @@ def train(
         "precision": runtime.policy(),
         "xla": runtime.compiles(spec.xla_on_cpu),
     }
+    if taught:
+        settings["teacher"] = (
+            teacher if is_auto(teacher) else teacher and fingerprint(method.teacher)
+        )
+        settings["unlabelled"] = pool and content_checksum(pool)
     if not spec.fixed and not earlier:  # Its name does not say what it builds.
         with seeded(seed):
-            built = create_model(spec, dataset.image_shape, dataset.num_classes, **options)
+            built = create_model(spec, dataset.image_shape, dataset.num_classes, **options or {})
         settings["factory_checksum"] = digest(
             {"file": factory_checksum(spec), "built": fingerprint(built)}
         )
-    initial: Any = None if weights == "random" else weights
     if earlier:
         initial = functools.partial(earlier.load_into, class_names=names.names)
-    candidate = functools.partial(
-        fit,
-        class_names=names.replace(details={"decoding": dataset.decoding, "run": digest(settings)}),
-        model=model if isinstance(model, keras.Model) else spec,
-        recipe=recipe,
-        seed=seed,
-        options=options,
-        weights=initial,
-        runtime=runtime,
-    )
+        method = dataclasses.replace(method, weights=initial)
+    stored = names.replace(details={"decoding": dataset.decoding, "run": digest(settings)})
+    candidate = method.candidate(stored, pool, options, seed=seed, runtime=runtime)
 
     with output.staging(digest(settings)) if output else contextlib.nullcontext() as stage:
-        with progress(f"Training {spec.name}", verbose) as report:
+        with progress(f"Training {method.name}", verbose) as report:
             found = cross_validate(
                 candidate, protocol, stage and stage / "checkpoint", report, chief
             )
@@ -228,14 +245,14 @@ def train(
             return None
         decided = point.decide(found, inner)
         fitted = dataclasses.replace(found.last, model=decided.model)
-        for note in decided.notes if verbose else ():
+        for note in (*fitted.notes, *decided.notes) if verbose else ():
             console.print(note)
         assessment = report_on(
             decided.model,
             protocol.tested,
             decided.probabilities,
             protocol.method,
-            [*inspection.notes, *protocol.notes, *decided.notes],
+            [*inspection.notes, *protocol.notes, *fitted.notes, *decided.notes],
             predictions=decided.predictions,
             thresholds=decided.thresholds,
             folds=found.folds if folds else None,
@@ -249,7 +266,11 @@ def train(
             trained, floor, found.histories, protocol.watched, described, inspection
         )
         assessment = dataclasses.replace(assessment, training=training)
-        seen = [trained, *([dataset.val] if dataset.val and point.split is dataset.val else [])]
+        seen = [
+            trained,
+            *([pool] if pool else []),
+            *([dataset.val] if dataset.val and point.split is dataset.val else []),
+        ]
         fingerprints.write(stage, digest(settings), seen)
         _write_files(stage, fitted, assessment, record, shareable)
     return TrainRun(decided.model, assessment, floor, Path(out))
@@ -267,22 +288,23 @@ def _as_json(arguments: Mapping[str, Any]) -> dict[str, Any]:
     del flat["load_options"]
     if not isinstance(flat["data"], str | os.PathLike):
         flat["data"] = convert(flat["data"])
-    for name in ("data", "init", "weights", "image_root", "out"):
+    for name in ("data", "init", "weights", "teacher", "unlabelled", "image_root", "out"):
         if isinstance(path := flat.get(name), str | os.PathLike) and os.path.exists(path):
             flat[name] = os.path.abspath(path)
     return json.loads(json.dumps(flat, default=convert, skipkeys=True))
 
 
 def _load(
-    data: Any, side: int | None, earlier: EarlierModel | None, model: Any, **options: Any
+    data: Any, size: Any, earlier: EarlierModel | None, method: Method, **options: Any
 ) -> Dataset:
-    if (rule := decoding_of(earlier.model) if earlier else shape_for(model)) is None:
-        return load_for_training(data, side, **options)
-    if side and rule.shape[:2] != (side, side):
-        raise InputError(f"The model takes {rule.shape}. Leave out {arg('image_size')}.")
+    own = decoding_of(earlier.model) if earlier else method.size()
+    if size and isinstance(own, Shape | Decoding):
+        if own.shape[:2] != ((size, size) if isinstance(size, int) else size.shape):
+            raise InputError(f"The model takes {own.shape}. Leave out {arg('image_size')}.")
+        size = None
     if earlier:
         return load_for_model(earlier.model, data, **options)
-    return load_dataset(data, rule, **options)
+    return load_for_training(data, size or own, **options)
 
 
 def _floor(protocol: EvaluationProtocol, names: ClassNames) -> Assessment:
@@ -296,7 +318,9 @@ def _floor(protocol: EvaluationProtocol, names: ClassNames) -> Assessment:
             split = split.take(rows_by_class(split.labels, each, np.random.RandomState(0)))
         return Split(conform(split.images, shape), split.labels)
 
-    candidate = functools.partial(fit, class_names=names, model="logreg", runtime=Runtime("single"))
+    candidate = functools.partial(
+        fit_network, class_names=names, model="logreg", runtime=Runtime("single")
+    )
     found = cross_validate(candidate, protocol.with_images(small))
     return report_on(found.last.model, protocol.tested, found.probabilities, protocol.method, ())
 

@@ -16,16 +16,20 @@ from ...common import ceil_div, cpu_cores
 from ...errors import InputError, arg, counted, listed
 from ...files import PathLike
 from ...progress import progress
-from ..stores import DiskImages
+from ..dataset import Split
+from ..stores import DiskImages, Images
 from . import formats, intensity
 from .pixels import BadImage, Pixels
 from .resize import to_bytes, with_channels
-from .rule import REVISION, Decoding, Shape, flat_note, is_flat
+from .rule import REVISION, Area, Decoding, Shape, Size, flat_note, is_flat
 
 KEPT_SIDE = 64
 """Images that all have one size keep it, if no side is longer than this."""
 
 DEFAULT_SIDE = 56
+
+NEARLY_SQUARE = 1.4
+"""Images of a lower aspect become squares, which alone can be given quarter turns."""
 
 _SAMPLED_HEADERS = 200
 _CHUNK = 64
@@ -77,11 +81,19 @@ def _size(path: PathLike) -> tuple[int, int] | None:
         return None
 
 
-def _default_size(sizes: Sequence[tuple[int, int]]) -> tuple[int, int]:
-    if len(set(sizes)) == 1 and max(sizes[0]) <= KEPT_SIDE:
-        return sizes[0]
-    side = min(DEFAULT_SIDE, round(float(np.median(np.sqrt(np.prod(sizes, axis=1))))))
-    return side, side
+def _shape(asked: int | Shape | Area | None, sizes: Sequence[tuple[int, int]]) -> tuple[int, ...]:
+    """For a new model, given the sizes of some files. None is enlarged unless that is asked."""
+    if isinstance(asked, int | Shape):
+        return (asked, asked, 3) if isinstance(asked, int) else (*asked.shape[:2], 3)
+    most = asked.side if asked else DEFAULT_SIDE
+    if len(set(sizes)) == 1 and max(sizes[0]) <= max(KEPT_SIDE, most):
+        return *sizes[0], 3
+    side = min(most, round(float(np.median(np.sqrt(np.prod(sizes, axis=1))))))
+    aspect = float(np.exp(np.median(np.log([width / height for height, width in sizes]))))
+    if asked is None or 1 / NEARLY_SQUARE < aspect < NEARLY_SQUARE:
+        return side, side, 3
+    height, width = (max(4, 4 * round(side * aspect**power / 4)) for power in (-0.5, 0.5))
+    return height, width, 3
 
 
 def _few_values(pixels: Pixels) -> bool:
@@ -130,7 +142,7 @@ def _is_colour(values: np.ndarray) -> bool:
 
 def decode_files(
     paths: Sequence[PathLike],
-    size: int | Shape | Decoding | None = None,
+    size: Size = None,
     *,
     training: Sequence[bool] | None = None,
     intensity_rule: str = "auto",
@@ -141,7 +153,7 @@ def decode_files(
 
     Args:
         paths: The files.
-        size: A side, a `Shape`, a model's `Decoding`, or None to choose from the images.
+        size: A side, a `Shape`, an `Area`, a model's `Decoding`, or None to choose from the images.
         training: Which files may decide the size, the channels and the window. Default: all.
         intensity_rule: For deep images; one of `intensity.RULES`.
         skip_bad: Leave out files that cannot be used. Otherwise they are all listed in an error.
@@ -153,12 +165,7 @@ def decode_files(
     deciding = list(itertools.compress(paths, decides))
     sampled = np.random.RandomState(0).permutation(len(deciding))[:_SAMPLED_HEADERS]
     sizes = list(filter(None, (_size(deciding[row]) for row in sampled))) or [(1, 1)]
-    if isinstance(size, Decoding):
-        rule = size
-    elif isinstance(size, Shape):
-        rule = Decoding(size.shape, revision=REVISION)
-    else:
-        rule = Decoding((*((size, size) if size else _default_size(sizes)), 3), revision=REVISION)
+    rule = size if isinstance(size, Decoding) else Decoding(_shape(size, sizes), revision=REVISION)
     threaded = np.prod(sizes, axis=1).mean() >= _THREADED_PIXELS
     threads = min(cpu_cores(), _MOST_THREADS) if threaded else 1
     files: dict[int, FileFacts] = {}
@@ -182,7 +189,7 @@ def decode_files(
             raise InputError(listed(heading, bad, None if files else 20))
         if not isinstance(size, Decoding):
             spans = [facts.span for row, facts in files.items() if decides[row]]
-            colour = size.shape[2] == 3 if isinstance(size, Shape) else colour
+            colour = size.shape[2] == 3 if isinstance(size, Shape) and size.shape[2:] else colour
             rule = _settled(rule, colour, spans, intensity_rule)
         images, flat = _finished(scratch, ceil_div(len(paths), _CHUNK), rule)
     kept = list(files.values())
@@ -266,3 +273,10 @@ def original(facts: FileFacts, rule: Decoding, longest: int) -> np.ndarray | Non
         ).images[0]
     except InputError:  # It has been moved since.
         return None
+
+
+def read_again(split: Split, rule: Decoding) -> Images:
+    """A split's images as another model takes them: from their files, if they have any."""
+    if split.files is None:
+        return rule.conform(split.images)
+    return decode_files([facts.path for facts in split.files], rule).images

@@ -23,9 +23,16 @@ _FAR_MEAN = 32
 
 @dataclasses.dataclass(frozen=True)
 class Shape:
-    """The input that a new model needs, as (height, width, channels). The files decide the rest."""
+    """A new model's (height, width), and its channels if they are fixed. Files decide the rest."""
 
     shape: tuple[int, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Area:
+    """Files shrink to about `side` x `side` pixels in all, and keep their shape. Arrays stay."""
+
+    side: int
 
 
 class Levels(TypedDict):
@@ -134,3 +141,16 @@ def range_note(images: Images, names: Sequence[object], trained: Levels | None) 
         f"answer is not to be trusted: {counted(int(far.sum()), 'image')}."
     )
     return [listed(heading, list(itertools.compress(names, far)), 10)] if far.any() else []
+
+
+Size = int | Shape | Area | Decoding | None
+
+
+def as_size(given: Any) -> Size:
+    """From a side, (height, width), or text such as "64x192"."""
+    if given is None or isinstance(given, Shape | Area | Decoding):
+        return given
+    sides = list(given) if isinstance(given, tuple | list) else str(given).lower().split("x")
+    if len(sides) not in (1, 2) or not all(str(s).strip().isdecimal() and int(s) for s in sides):
+        raise InputError(f"The image size must be at least 1, as N or HEIGHTxWIDTH, not {given}.")
+    return int(sides[0]) if len(sides) == 1 else Shape(tuple(map(int, sides)))

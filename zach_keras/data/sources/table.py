@@ -114,6 +114,9 @@ def list_table(source: Path | pd.DataFrame, reading: Reading, labelled: bool = T
     }
     unlabelled = _label(table, path, listing, faults) if labelled else set()
     blank = {row: table.header[path] for row, cell in enumerate(ids) if not cell}
+    for column in [] if labelled else _patient_columns(table)[:1]:
+        for item, cell in zip(listing.items, table.cells[column], strict=True):
+            item.patient = cell
     if labelled:
         blank |= dict.fromkeys(unlabelled, listing.inferred.get("label column", "label"))
     skipped = {row: f"has a blank {what}: {ids[row]}" for row, what in blank.items()}

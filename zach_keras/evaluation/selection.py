@@ -1,0 +1,161 @@
+"""`model="auto"`: the small model, a probe on DINOv2, or their blend, by cross-validation."""
+
+import dataclasses
+import functools
+import math
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+from scipy.special import softmax
+
+from ..data.dataset import Split
+from ..data.decoding.resize import to_bytes
+from ..data.stores import Images, batches, for_random_access, on_disk
+from ..errors import InputError
+from ..files import PathLike
+from ..inference.features import FeatureCache
+from ..inference.predictor import Predictor
+from ..layers import ClassNames
+from ..models.blend import blend
+from ..models.parts import frozen_parts
+from ..models.registry import create_model
+from ..models.trained import class_names_of, network_of, package
+from ..progress import Report
+from ..targets import task_of
+from ..targets.scores import Score
+from ..training.fit import FitResult, fit_network
+from ..training.prepare import described
+from ..training.recipes import Recipe
+from .cross_validation import cross_validate
+from .intervals import difference, estimate
+from .protocols import drawn
+
+AUTO = "auto"
+SIDE = 224
+PROBE = "dinov2-layers"
+BLEND = "blend"
+
+FOLDS = 3
+TRIAL_SHARE = 0.5
+"""In a fold, the small model trains for this share of the rule's steps."""
+
+_HALVED_ABOVE = 160
+
+
+def check_weights(weights: PathLike | None) -> None:
+    """Say now what the probe lacks, and how to get it."""
+    create_model(PROBE, (SIDE, SIDE, 3), 2, weights or "pretrained", blocks=[1])
+
+
+def _halved(images: Images) -> Images:
+    """As `blend` halves them, for the small model."""
+    height, width = (side // 2 for side in images.shape[1:3])
+    if math.prod(images.shape[1:3]) <= _HALVED_ABOVE**2:
+        return images
+    parts = (part[:, : 2 * height, : 2 * width].astype("float32") for part in batches(images, 64))
+    halves = (np.mean([x[:, i::2, j::2] for i, j in np.ndindex(2, 2)], axis=0) for x in parts)
+    return on_disk(map(to_bytes, halves), (height, width, images.shape[3]))
+
+
+def _mean_of_logs(*probabilities: np.ndarray) -> np.ndarray:
+    return softmax(np.log(np.maximum(probabilities, 1e-30)).mean(axis=0), axis=1)
+
+
+def choose(scores: Mapping[str, Score], groups: np.ndarray | None) -> str:
+    """The blend, unless the paired 95% interval puts another above it."""
+    clear = [name for name in scores if difference(scores[name], scores[BLEND], groups).low > 0]
+    return max(clear, key=lambda name: scores[name].value, default=BLEND)
+
+
+def fit_auto(
+    split: Split,
+    names: ClassNames,
+    recipe: Recipe,
+    *,
+    seed: int = 0,
+    options: Mapping[str, Any] | None = None,
+    weights: PathLike | None = None,
+    checkpoint: Path | None = None,
+    report: Report | None = None,
+    watch: Split | None = None,
+    features: FeatureCache | None = None,
+    **shared: Any,
+) -> FitResult:
+    """Choose inside `split`, and train on all of it. `weights` are a local copy of the probe's."""
+    started, task, features = time.perf_counter(), task_of(names), features or FeatureCache()
+    split = dataclasses.replace(split, images=for_random_access(split.images))
+    train: Callable[..., FitResult] = functools.partial(
+        fit_network, class_names=names, seed=seed, **shared
+    )
+
+    def stage(start: float, end: float) -> Report | None:
+        return report and (lambda done, total: report(start + (end - start) * done / total, 1))
+
+    def small(
+        part: Split, recipe: Recipe = recipe, watch: Split | None = None, **more: Any
+    ) -> FitResult:
+        part = Split(_halved(part.images), part.labels)
+        watch = watch and Split(_halved(watch.images), watch.labels)
+        fitted = train(part, recipe=recipe, options=options, watch=watch, **more)
+        exact = Predictor(blend([fitted.model], split.images.shape[1:]))
+        return dataclasses.replace(fitted, shortcut=exact)
+
+    def probe(part: Split, **_: Any) -> FitResult:
+        fitted = train(
+            part, model=PROBE, recipe=recipe, weights=weights or "pretrained", features=features
+        )
+        backbone, head = cast(tuple, frozen_parts(network_of(fitted.model)))
+        return dataclasses.replace(
+            fitted, shortcut=lambda x: Predictor(head)(features(backbone, x))
+        )
+
+    fits = {PROBE: probe(split)}
+    fits[recipe.default_model] = own = small(
+        split, watch=watch, checkpoint=checkpoint, report=stage(0.2, 0.55)
+    )
+    try:
+        protocol = drawn(split, names.names, seed, FOLDS).with_images(lambda part: part)
+    except InputError:
+        chosen, note = BLEND, "There are too few images to compare models, so they were blended."
+    else:
+        brief = recipe.replace(steps_per_root_image=TRIAL_SHARE * recipe.steps_per_root_image)
+        trials = checkpoint and checkpoint.with_name(f"{checkpoint.stem}-trial")
+        candidates: dict[str, Callable[..., FitResult]] = {
+            PROBE: probe,
+            recipe.default_model: functools.partial(small, recipe=brief),
+        }
+        found = {
+            name: cross_validate(candidate, protocol, trials, stage(0.55, 1)).probabilities
+            for name, candidate in candidates.items()
+        }
+        found[BLEND] = _mean_of_logs(*found.values())
+        scores = {
+            name: cast(
+                Score, task.scores(split.labels, p, task.most_probable(p))["balanced_accuracy"]
+            )
+            for name, p in found.items()
+        }
+        chosen = choose(scores, split.groups)
+        lines = [f"{name} {estimate(score, split.groups)}" for name, score in scores.items()]
+        note = (
+            f"Chosen: {chosen}. Balanced accuracy in {FOLDS} short folds of the training images: "
+            f"{'; '.join(lines)}. The blend is kept unless another is clearly better."
+        )
+    members = list(fits.values()) if chosen == BLEND else [fits[chosen]]
+    details = {
+        "model": AUTO,
+        "options": class_names_of(own.model).details["options"],
+        "chosen": chosen,
+    }
+    network = blend([member.model for member in members], split.images.shape[1:])
+    return dataclasses.replace(
+        own,
+        model=package(network, described(names.replace(details=details), split, recipe)),
+        weights="; ".join(member.weights for member in members),
+        seconds=time.perf_counter() - started,
+        notes=(note,),
+        shortcut=lambda images: _mean_of_logs(*(member.predictor()(images) for member in members)),
+    )
