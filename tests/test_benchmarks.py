@@ -169,7 +169,16 @@ def test_shards_cover_a_grid_once(capfd):
         "zach_cli",
         *(
             f"benchmarks.{n}"
-            for n in ("fewshot", "ablation", "scratch", "speed", "report", "coverage", "loading")
+            for n in (
+                "fewshot",
+                "ablation",
+                "scratch",
+                "speed",
+                "report",
+                "coverage",
+                "loading",
+                "native",
+            )
         ),
     ],
 )

@@ -5,11 +5,14 @@ import json
 
 import numpy as np
 import pytest
-from helpers import TINY, run, striped
+from helpers import TINY, read_csv, run, striped, write_folder
 from inputs import fill, said, texture, write
 from PIL import Image
+from sklearn.metrics import balanced_accuracy_score
 
 import zach_keras as zk
+from benchmarks import native
+from benchmarks.measures import native as measures
 from zach_keras.evaluation import selection
 from zach_keras.models import linear, registry
 from zach_keras.targets.scores import share
@@ -47,7 +50,7 @@ def light_probe(monkeypatch):
         return linear.logreg(input_shape, num_classes)
 
     spec = registry.ModelSpec(
-        selection.PROBE, factory, logistic_c=1.0, load_pretrained=lambda *_: "pixels"
+        selection.PROBE, factory, logistic_c=1.0, load_pretrained=lambda *_: "pixels", side=8
     )
     monkeypatch.setitem(registry._MODELS, selection.PROBE, spec)
 
@@ -104,3 +107,19 @@ def test_tested_images_and_patients_are_kept_from_the_unlabelled(teacher, light_
         "3 unlabelled images were",
     ):
         assert words in said(trained.assessment)
+
+
+def test_the_native_benchmark_scores_and_keeps_its_runs(light_probe, tmp_path, monkeypatch, capfd):
+    monkeypatch.setattr(measures, "TUNED", QUICK.replace(epochs=1))
+    monkeypatch.setattr(measures, "_MODELS", {"default": "zach-vit-plus", "probe": selection.PROBE})
+    monkeypatch.setitem(zk.RECIPES, "tuned", QUICK.replace(epochs=1))
+    for seed, split in enumerate(("train", "val", "test")):
+        write_folder(tmp_path / "set" / split, *striped(4, seed=seed))
+    flags = ["--ways", "probe", "teacher", "--shots", "4", "2", "--seeds", "3", "5"]
+    command = [str(tmp_path / "set"), *flags, "--out", str(tmp_path / "out")]
+    assert native.main(command) == 0 and "done" in capfd.readouterr().err
+    assert native.main(command) == 0 and "done" not in capfd.readouterr().err
+    runs = [json.loads(path.read_text()) for path in tmp_path.glob("out/runs/*teacher*")]
+    expected = np.mean([balanced_accuracy_score(r["labels"], r["predictions"]) for r in runs])
+    assert read_csv(tmp_path / "out/scores.csv")[1]["set"] == f"{expected:.3f}"
+    assert (tmp_path / "out/shots.png").exists()

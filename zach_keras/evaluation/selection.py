@@ -1,5 +1,6 @@
 """`model="auto"`: the small model, a probe on DINOv2, or their blend, by cross-validation."""
 
+import contextlib
 import dataclasses
 import functools
 import math
@@ -20,9 +21,8 @@ from ..inference.features import FeatureCache
 from ..inference.predictor import Predictor
 from ..layers import ClassNames
 from ..models.blend import blend
-from ..models.parts import frozen_parts
 from ..models.registry import create_model
-from ..models.trained import class_names_of, network_of, package
+from ..models.trained import class_names_of, package
 from ..progress import Report
 from ..targets import task_of
 from ..targets.scores import Score
@@ -82,9 +82,16 @@ def fit_auto(
     report: Report | None = None,
     watch: Split | None = None,
     features: FeatureCache | None = None,
+    compare: bool = True,
     **shared: Any,
 ) -> FitResult:
-    """Choose inside `split`, and train on all of it. `weights` are a local copy of the probe's."""
+    """Choose inside `split`, and train on all of it.
+
+    Args:
+        weights: A local copy of the probe's.
+        compare: False always blends.
+        split, names, recipe, seed, options, checkpoint, report, watch, features: As for `fit`.
+    """
     started, task, features = time.perf_counter(), task_of(names), features or FeatureCache()
     split = dataclasses.replace(split, images=for_random_access(split.images))
     train: Callable[..., FitResult] = functools.partial(
@@ -104,23 +111,17 @@ def fit_auto(
         return dataclasses.replace(fitted, shortcut=exact)
 
     def probe(part: Split, **_: Any) -> FitResult:
-        fitted = train(
-            part, model=PROBE, recipe=recipe, weights=weights or "pretrained", features=features
-        )
-        backbone, head = cast(tuple, frozen_parts(network_of(fitted.model)))
-        return dataclasses.replace(
-            fitted, shortcut=lambda x: Predictor(head)(features(backbone, x))
-        )
+        source = weights or "pretrained"
+        return train(part, model=PROBE, recipe=recipe, weights=source, features=features)
 
     fits = {PROBE: probe(split)}
     fits[recipe.default_model] = own = small(
         split, watch=watch, checkpoint=checkpoint, report=stage(0.2, 0.55)
     )
-    try:
+    chosen, note, protocol = BLEND, "The models were blended without a comparison.", None
+    with contextlib.suppress(InputError):  # There are too few images for folds.
         protocol = drawn(split, names.names, seed, FOLDS).with_images(lambda part: part)
-    except InputError:
-        chosen, note = BLEND, "There are too few images to compare models, so they were blended."
-    else:
+    if compare and protocol:
         brief = recipe.replace(steps_per_root_image=TRIAL_SHARE * recipe.steps_per_root_image)
         trials = checkpoint and checkpoint.with_name(f"{checkpoint.stem}-trial")
         candidates: dict[str, Callable[..., FitResult]] = {

@@ -138,6 +138,7 @@ def fit_network(
             origin,
             time.perf_counter() - started,
             data.notes,
+            lambda some: Predictor(parts[1])(features(parts[0], some)),
         )
 
     setup = Setup(network, data, recipe, seed, taught)

@@ -119,8 +119,7 @@ def fit_taught(
 
     predict: Callable[..., np.ndarray]
     if isinstance(teacher, keras.Model):
-        rule, predict, model, origin = (
-            decoding_of(teacher),
+        predict, model, origin = (
             Predictor(teacher),
             teacher,
             "a given model",
@@ -140,7 +139,7 @@ def fit_taught(
     known = class_names_of(model).names
     if set(known) != set(names.names):
         raise InputError(f"The teacher's classes are not the data's. It has: {', '.join(known)}.")
-    lessons = predict(read_again(asked, rule))[:, list(map(known.index, names.names))]
+    lessons = predict(read_again(asked, decoding_of(model)))[:, list(map(known.index, names.names))]
     taught = asked.images, lessons.astype("float32")
     fitted = student(split, checkpoint=checkpoint, report=stage(0.6, 1), watch=watch, taught=taught)
     weights, seconds = f"{fitted.weights}; taught by {origin}", time.perf_counter() - started

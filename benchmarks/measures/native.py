@@ -1,0 +1,126 @@
+"""One data set, trained on in each way. Every way gets the same images for a seed."""
+
+import dataclasses
+import functools
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import zach_keras as zk
+from zach_keras.data.decoding.rule import Area, Decoding
+from zach_keras.data.sampling import few_shot_rows
+from zach_keras.data.splitting import hold_out
+from zach_keras.evaluation import selection
+from zach_keras.evaluation.cost import seconds_a_batch
+from zach_keras.files import write_json
+from zach_keras.inference.features import FeatureCache
+from zach_keras.models import model_spec
+from zach_keras.progress import console
+from zach_keras.runs.spec import digest
+from zach_keras.training.fit import FitResult, fit_network
+from zach_keras.workflows.teaching import fit_taught, load_unlabelled
+
+TUNED = zk.RECIPES["tuned"]
+FINE_TUNING = TUNED.replace(epochs=15, learning_rate=1e-3, mixup="off", average_views=False)
+"""For ResNet-18: AdamW on all of its weights, with the tuned recipe's augmentation."""
+
+_MODELS = {"default": TUNED.default_model, "probe": "dinov2-small", "resnet18": "resnet18"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """`seconds` includes a teacher's. Later seeds reuse DINOv2's features, and so take less."""
+
+    data: str
+    way: str
+    shots: int
+    seed: int
+    params: int
+    seconds: float
+    latency_ms: float
+    chosen: str
+    labels: list[int]
+    patients: list[int]
+    predictions: list[int]
+
+
+class Study:
+    def __init__(self, source: Path, split: str, out: Path) -> None:
+        self.name, self.split, self.out = source.resolve().stem, split, out
+        self.source = source / "labels.csv" if (source / "labels.csv").is_file() else source
+        self.features = {way: FeatureCache() for way in ("auto", "probe")}
+        self.at = functools.cache(lambda side: zk.load_dataset(self.source, Area(side)))
+        self.fit = functools.lru_cache(maxsize=3)(self._fit)
+
+    def _dataset(self, way: str) -> zk.Dataset:
+        large = way in ("auto", "blend", "probe")
+        return self.at(
+            selection.SIDE if large else model_spec(_MODELS.get(way, _MODELS["default"])).side
+        )
+
+    def _scored_and_unlabelled(self, dataset: zk.Dataset) -> tuple[zk.Split, zk.Split]:
+        """When developing, half of the validation split is kept aside to be scored."""
+        val = dataset.split("val")
+        if self.split == "test":
+            return dataset.split("test"), val
+        rest, aside = hold_out(val, dataset.class_names, seed=0, share=0.5)
+        return val.take(aside), val.take(rest)
+
+    def _fit(self, way: str, shots: int, seed: int) -> FitResult:
+        dataset = self._dataset(way)
+        train = dataset.split("train").take(few_shot_rows(dataset, shots, seed))
+        names = zk.ClassNames(dataset.class_names, details={"decoding": dataset.decoding})
+        shared: dict[str, Any] = {
+            "seed": seed,
+            "features": self.features["probe" if way == "probe" else "auto"],
+        }
+        if way in _MODELS:
+            recipe = FINE_TUNING if way == "resnet18" else TUNED
+            weights = None if way == "default" else "pretrained"
+            return fit_network(train, names, _MODELS[way], recipe, weights=weights, **shared)
+        if way == "auto":
+            return selection.fit_auto(train, names, TUNED, **shared)
+        if way == "blend":
+            auto = self.fit("auto", shots, seed)
+            is_blend = zk.class_names_of(auto.model).details["chosen"] == selection.BLEND
+            return (
+                auto
+                if is_blend
+                else selection.fit_auto(train, names, TUNED, compare=False, **shared)
+            )
+        scored, spare = self._scored_and_unlabelled(dataset)
+        rule = Decoding.from_dict(dataset.decoding, dataset.image_shape)
+        pool, _ = load_unlabelled([f.path for f in np.asarray(spare.files)], rule, scored)
+        teacher = self.fit("auto" if way == "teacher" else "default", shots, seed)
+        student = functools.partial(fit_network, class_names=names, seed=seed)
+        taught = fit_taught(train, names, student, lambda *_, **__: teacher, False, pool)
+        return dataclasses.replace(taught, seconds=taught.seconds + teacher.seconds)
+
+    def outcome(self, way: str, shots: int, seed: int) -> Outcome:
+        dataset, spec = self._dataset(way), model_spec(_MODELS.get(way, _MODELS["default"]))
+        recipes = map(dataclasses.asdict, (TUNED, FINE_TUNING))
+        settings = {"data": dataset.checksum, "recipes": [*recipes], "options": spec.defaults()}
+        name = f"{self.name}-{way}-{shots}-{self.split}-{digest(settings)}-{seed}.json"
+        if (path := self.out / "runs" / name).exists():
+            return Outcome(**json.loads(path.read_bytes()))
+        fitted, scored = self.fit(way, shots, seed), self._scored_and_unlabelled(dataset)[0]
+        names = zk.class_names_of(fitted.model)
+        units = np.arange(len(scored)) if scored.groups is None else scored.groups
+        outcome = Outcome(
+            self.name,
+            way,
+            shots,
+            seed,
+            fitted.model.count_params(),
+            round(fitted.seconds, 1),
+            round(1000 * seconds_a_batch(fitted.model, 1, xla=False), 1),
+            names.details.get("chosen", ""),
+            scored.labels.tolist(),
+            np.unique(units, return_inverse=True)[1].tolist(),
+            names.decide(fitted.predictor()(scored.images)).tolist(),
+        )
+        write_json(path, dataclasses.asdict(outcome))
+        console.print(f"{self.name} {way} {shots} shots seed {seed}: done")
+        return outcome

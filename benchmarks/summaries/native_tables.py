@@ -1,0 +1,116 @@
+"""The tables and the figure of `benchmarks.native`."""
+
+import collections
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from zach_keras.evaluation.intervals import Estimate, difference, estimate, over_seeds
+from zach_keras.reporting import style
+from zach_keras.reporting.tables import Table
+from zach_keras.targets.scores import Score, mean, share
+
+from ..measures.native import Outcome
+
+TITLES = {
+    "default": "The default",
+    "auto": "--model auto",
+    "blend": "Always blending",
+    "teacher": "--teacher auto --unlabelled",
+    "self-taught": "--unlabelled alone",
+    "probe": "DINOv2-small, linear probe",
+    "resnet18": "ResNet-18, fine-tuned",
+}
+
+
+def _score(outcomes: Sequence[Outcome]) -> Score:
+    """The mean balanced accuracy of one seed's outcomes, whose images are laid end to end."""
+    sets = np.repeat(range(len(outcomes)), [len(outcome.labels) for outcome in outcomes])
+    labels = np.concatenate([outcome.labels for outcome in outcomes])
+    right = labels == np.concatenate([outcome.predictions for outcome in outcomes])
+    classes = (
+        [(sets == n) & (labels == c) for c in set(one.labels)] for n, one in enumerate(outcomes)
+    )
+    return mean(mean(share(right & own, own) for own in some) for some in classes)
+
+
+def _by_seed(outcomes: Sequence[Outcome]) -> list[Score]:
+    seeds = dict.fromkeys(outcome.seed for outcome in outcomes)
+    return [_score([outcome for outcome in outcomes if outcome.seed == seed]) for seed in seeds]
+
+
+def _interval(ours: Sequence[Outcome], theirs: Sequence[Outcome] = ()) -> Estimate:
+    first = [outcome for outcome in ours if outcome.seed == ours[0].seed]
+    patients = np.array([f"{o.data} {patient}" for o in first for patient in o.patients])
+    scores, others = _by_seed(ours), _by_seed(theirs)
+    if len(scores) > 1:
+        return over_seeds(scores, others, patients)
+    return difference(scores[0], others[0], patients) if others else estimate(scores[0], patients)
+
+
+def _by_way(outcomes: Sequence[Outcome], shots: int) -> dict[str, list[Outcome]]:
+    found = collections.defaultdict(list)
+    for outcome in outcomes:
+        if outcome.shots == shots:
+            found[outcome.way].append(outcome)
+    return found
+
+
+def tables(outcomes: Sequence[Outcome], split: str) -> dict[str, Table]:
+    shots, sets = max(o.shots for o in outcomes), list(dict.fromkeys(o.data for o in outcomes))
+    ways, scores, costs = _by_way(outcomes, shots), [], []
+    for way, some in ways.items():
+        each = (mean(_by_seed([o for o in some if o.data == name])).value for name in sets)
+        lead = (
+            ""
+            if way == "default" or "default" not in ways
+            else str(_interval(some, ways["default"]))
+        )
+        scores.append(
+            [TITLES[way], *(f"{value:.3f}" for value in each), str(_interval(some)), lead]
+        )
+        first = [outcome for outcome in some if outcome.seed == some[0].seed]
+        choices = collections.Counter(filter(None, (o.chosen for o in some if way == "auto")))
+        costs.append(
+            [
+                TITLES[way],
+                f"{max(outcome.params for outcome in some) / 1e6:.2f}M",
+                *(f"{outcome.seconds:.0f}" for outcome in first),
+                f"{np.median([outcome.latency_ms for outcome in some]):.0f}",
+                ", ".join(f"{name} ({count})" for name, count in choices.items()),
+            ]
+        )
+    seeds = len({outcome.seed for outcome in outcomes})
+    over = (
+        f"images, patients and {seeds} seeds"
+        if seeds > 1
+        else "images and patients: one seed was run"
+    )
+    title = f"Balanced accuracy at {shots} images a class, {split} split"
+    header = ["Way", "Parameters", *(f"{name}, s" for name in sets), "Latency, ms", "Chosen"]
+    return {
+        "scores": Table(
+            title,
+            ["Way", *sets, "Mean", "Against the default"],
+            scores,
+            f"95% intervals over {over}.",
+        ).without_empty_columns(),
+        "costs": Table(
+            "Costs", header, costs, "Training times are the first seed's."
+        ).without_empty_columns(),
+    }
+
+
+@style.house_style()
+def shots_figure(outcomes: Sequence[Outcome]) -> Figure:
+    sets, every = list(dict.fromkeys(o.data for o in outcomes)), sorted({o.shots for o in outcomes})
+    figure, panels = style.panels(len(sets), width=2.5, height=2.3, extra=1.8)
+    for axes, name in zip(panels, sets, strict=True):
+        own = [outcome for outcome in outcomes if outcome.data == name]
+        for index, way in enumerate(_by_way(own, every[0])):
+            values = [mean(_by_seed(_by_way(own, shots)[way])).value for shots in every]
+            axes.plot(every, values, label=TITLES[way], **style.point_style(index))
+        axes.set(title=name, xlabel="Images a class", ylabel="Balanced accuracy", xticks=every)
+    style.shared_legend(figure)
+    return figure
