@@ -18,7 +18,7 @@ import zach_keras as zk
 from zach_keras.models.copying import precision_policy
 from zach_keras.models.head import classifier_of, outputs_of
 from zach_keras.runs.grid import Grid
-from zach_keras.training import plan, symmetry
+from zach_keras.training import exposure, plan, symmetry
 from zach_keras.training.finetune import EarlierModel, slowed
 from zach_keras.training.step import Stepper
 
@@ -245,7 +245,9 @@ def test_new_defaults_rename_runs_and_spare_old_models(stripes_npz, monkeypatch)
 
 
 def test_a_change_to_the_rules_comes_with_a_new_revision():
-    constants = {k: v for m in (plan, symmetry) for k, v in vars(m).items() if k.isupper()}
+    constants = {
+        k: v for m in (exposure, plan, symmetry) for k, v in vars(m).items() if k.isupper()
+    }
     found = hashlib.sha256(json.dumps(constants, sort_keys=True).encode()).hexdigest()[:8]
     assert (TUNED.revision, found) == (2, "a27a6ecf")
 

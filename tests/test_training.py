@@ -211,8 +211,8 @@ def test_what_tells_the_class_is_not_jittered(random):
     level, contrast, _ = make_plan(
         TUNED, noise + 60 * labels[:, None, None, None], labels
     ).augmentation.exposure
-    assert level < 0.05 and contrast == TUNED.exposure
-    assert make_plan(TUNED, IMAGES, LABELS).augmentation.exposure[2] < 0.02
+    assert (level, contrast) == (0, TUNED.exposure)
+    assert make_plan(TUNED, IMAGES, LABELS).augmentation.exposure[2] == 0
 
 
 def test_whitening_decorrelates_patches(random):

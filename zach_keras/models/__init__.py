@@ -70,7 +70,7 @@ for _spec in (
         "dinov2-layers",
         vit.dinov2_layers,
         ("frozen",),
-        logistic_c=0.01,
+        logistic_c=0.005,
         load_pretrained=_DINO,
         side=224,
     ),

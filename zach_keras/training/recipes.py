@@ -38,7 +38,7 @@ class Recipe:
         crop_area: See `Augmentation`. None is 0.75 up to 64 px and 0.08 above.
         jitter: See `Augmentation`.
         exposure: The largest change of an image's brightness and of its contrast, as a share. A
-            rule lowers it if either tells the class.
+            rule spares either if it tells the class.
         tint: Likewise, of each colour's strength.
         standardise: Give the training images' mean and deviation to models that take them.
         centre_crop: The share of each side that the trained model looks at.
@@ -127,9 +127,9 @@ RECIPES = {
         name="tuned",
         default_model="zach-vit-plus",
         optimizer="muon",
-        learning_rate=4e-3,
+        learning_rate=8e-3,
         pretrained_learning_rate=1e-4,
-        weight_decay=0.1,
+        weight_decay=0.2,
         batch_size=32,
         epochs=None,
         schedule="cosine",
