@@ -10,10 +10,9 @@ import zach_keras as zk
 from benchmarks.grids import papers
 from mdmlp_keras import mdmlp
 from zach_keras.evaluation.cost import multiply_accumulates
+from zach_keras.inference.features import FeatureCache
 from zach_keras.inference.predictor import Predictor
-from zach_keras.models.parts import classify, prepare
-from zach_keras.runs.execute import count_parameters
-from zach_keras.runs.features import FeatureCache
+from zach_keras.models.parts import classify, scaled_pixels, trainable_parameters
 
 IMAGES, LABELS = striped(1, classes=2)
 
@@ -63,7 +62,7 @@ def test_fit_in_mixed_precision_save_load_xla_and_serve(name, tmp_path):
 
 def normalising(resize=None):
     images = keras.Input(IMAGES.shape[1:])
-    x = keras.layers.BatchNormalization()(prepare(images, resize))
+    x = keras.layers.BatchNormalization()(scaled_pixels(images, resize))
     return keras.Model(images, classify(keras.layers.GlobalAveragePooling2D()(x), 2))
 
 
@@ -87,7 +86,7 @@ def test_a_model_that_resizes_trains_only_when_told_to(case, tmp_path):
 
 @pytest.mark.parametrize("name", zk.list_models("scratch"))
 def test_sizes_of_zach_vit_table_1(name):
-    size = count_parameters(zk.create_model(name, (28, 28, 1), 2))["trainable_params"]
+    size = trainable_parameters(zk.create_model(name, (28, 28, 1), 2))
     assert size / 1e6 == pytest.approx(papers.TABLE_1[name], rel=0.05)
 
 
@@ -98,7 +97,7 @@ def test_sizes_of_zach_vit_table_1(name):
 def test_sizes_of_mdmlp_tables_1_and_2(name, side, classes):
     model = zk.create_model(name, (side, side, 3), classes)
     parameters, operations = papers.MDMLP_SIZES[name][side]
-    assert count_parameters(model)["trainable_params"] / 1e6 == pytest.approx(
+    assert trainable_parameters(model) / 1e6 == pytest.approx(
         parameters, rel=0.051 if name == "as-mlp" else 0.05
     )  # See docs/mdmlp.md.
     if name in ("mdmlp", "resnet20"):

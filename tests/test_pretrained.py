@@ -1,5 +1,7 @@
 """The checks against publishers' libraries need torch, timm and transformers: `pytest -m slow`."""
 
+import re
+
 import keras
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from PIL import Image
 import zach_keras as zk
 from benchmarks.grids import papers
 from zach_keras.layers.bicubic import BicubicResize
+from zach_keras.models.head import features_before
 from zach_keras.models.parts import IMAGENET_MEAN, IMAGENET_STD
 from zach_keras.models.pretrained.applications import APPLICATIONS
 from zach_keras.models.pretrained.checkpoints import fetch
@@ -61,8 +64,8 @@ def test_missing_weights_are_an_error_that_says_what_to_do(monkeypatch):
     monkeypatch.setattr(pytest.importorskip("huggingface_hub"), "hf_hub_download", offline)
     monkeypatch.setattr(keras.applications, "ResNet50", offline)
     for name in ("deit-small", "resnet50"):
-        with pytest.raises(zk.InputError, match="--weights FILE"):
-            zk.models.registry.load_weights(name, None, "pretrained")
+        with pytest.raises(zk.InputError, match="give its path as `weights`"):
+            zk.models.registry.load_weights(zk.models.model_spec(name), None, "pretrained")
 
 
 def test_bicubic_equals_pillow_away_from_the_edges(random):
@@ -87,6 +90,42 @@ def test_dinov2_equals_transformers(photo):
     tokens = theirs(for_torch(photo)).last_hidden_state.detach().numpy()
     ours = zk.create_model("dinov2-small", (224, 224, 3), 2, "pretrained").get_layer("backbone")
     np.testing.assert_allclose(ours(photo), np.c_[tokens[:, 0], tokens[:, 1:].mean(1)], atol=1e-3)
+
+
+@pytest.mark.slow
+def test_dinov2_layers_equal_transformers(photo):
+    theirs = pytest.importorskip("transformers").AutoModel.from_pretrained("facebook/dinov2-small")
+    states = theirs(for_torch(photo), output_hidden_states=True).hidden_states
+    tokens = [theirs.layernorm(states[block]).detach().numpy() for block in (4, 6, 8)]
+    expected = np.hstack([np.c_[x[:, 0], x[:, 1:].mean(1), x[:, 1:].max(1)] for x in tokens])
+    ours = zk.create_model("dinov2-layers", (224, 224, 3), 2, "pretrained").get_layer("backbone")
+    np.testing.assert_allclose(ours(photo), expected, atol=2e-3)
+
+
+@pytest.mark.slow
+def test_resnet18_equals_transformers_on_timms_weights(photo):
+    transformers, load = (
+        pytest.importorskip("transformers"),
+        pytest.importorskip("safetensors.torch"),
+    )
+    sizes = {"hidden_sizes": [64, 128, 256, 512], "depths": [2] * 4, "layer_type": "basic"}
+    theirs = transformers.ResNetModel(transformers.ResNetConfig(**sizes)).eval()
+    names = {
+        r"^conv1": "embedder.embedder.convolution",
+        r"^bn1": "embedder.embedder.normalization",
+        r"^layer(\d)": lambda found: f"encoder.stages.{int(found[1]) - 1}.layers",
+        r"conv(\d)": lambda found: f"layer.{int(found[1]) - 1}.convolution",
+        r"bn(\d)": lambda found: f"layer.{int(found[1]) - 1}.normalization",
+        r"downsample\.0": "shortcut.convolution",
+        r"downsample\.1": "shortcut.normalization",
+    }
+    state = load.load_file(fetch("timm/resnet18.a1_in1k"))
+    for pattern, new in names.items():
+        state = {re.sub(pattern, new, k): v for k, v in state.items() if not k.startswith("fc")}
+    theirs.load_state_dict(state)
+    model = zk.create_model("resnet18", (224, 224, 3), 2, "pretrained", resize=None)
+    expected = theirs(for_torch(photo)).pooler_output.detach().flatten(1)
+    np.testing.assert_allclose(features_before(model, model.layers[-1])(photo), expected, atol=1e-3)
 
 
 TIMM_NAMES = {
