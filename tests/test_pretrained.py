@@ -12,10 +12,9 @@ import zach_keras as zk
 from benchmarks.grids import papers
 from zach_keras.layers.bicubic import BicubicResize
 from zach_keras.models.head import features_before
-from zach_keras.models.parts import IMAGENET_MEAN, IMAGENET_STD
+from zach_keras.models.parts import IMAGENET_MEAN, IMAGENET_STD, trainable_parameters
 from zach_keras.models.pretrained.applications import APPLICATIONS
 from zach_keras.models.pretrained.checkpoints import fetch
-from zach_keras.runs.execute import count_parameters
 from zach_keras.workflows.predict import embedding_model
 
 
@@ -35,7 +34,7 @@ def features(name, photo, weights="pretrained"):
 
 @pytest.mark.parametrize("name", zk.list_models("pretrained"))
 def test_sizes_of_table_1(name):
-    size = count_parameters(zk.create_model(name, (28, 28, 1), 2))["trainable_params"]
+    size = trainable_parameters(zk.create_model(name, (28, 28, 1), 2))
     assert size / 1e6 == pytest.approx(papers.TABLE_1[name], rel=0.02)
 
 

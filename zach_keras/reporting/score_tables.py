@@ -13,12 +13,14 @@ _FEW_TEST_IMAGES = 10
 
 
 def overall_table(assessment: Assessment, floor: Assessment | None = None) -> Table:
-    columns = {"Model": assessment}
+    columns, groups = {"Model": assessment}, assessment.split.groups
     note = "In brackets: 95% intervals"
-    note += "." if assessment.split.groups is None else ", which treat patients as whole groups."
+    note += "." if groups is None else ", which treat patients as whole groups."
     if patients := assessment.by_patient:
         columns = {"By image": assessment, "By patient": patients}
         note += f" By patient: {patients.method}."
+    elif groups is not None and len(set(groups)) < len(groups):
+        note += " There are no scores by patient, since some patients have several labels."
     if floor:
         columns["Logistic regression floor"] = floor
     rows = [

@@ -1,0 +1,35 @@
+"""Measure what the manual claims of `model.fit`, of unfamiliar images, and of the label review."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from zach_cli import arguments
+from zach_cli.process import run_command
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("python -m benchmarks.checks", description=__doc__)
+    add = parser.add_argument
+    add("what", choices=["fit", "unfamiliar", "review"])
+    add("data", nargs="+", metavar="DATA", help="with train and test splits")
+    add("--seeds", type=arguments.seed, nargs="+", default=[3, 5, 7], metavar="N")
+    return parser
+
+
+def measure(args: argparse.Namespace) -> None:
+    from .measures import checks
+
+    if args.what == "unfamiliar":
+        checks.unfamiliar(args.data).show()
+    for source in args.data if args.what != "unfamiliar" else ():
+        getattr(checks, args.what)(source, args.seeds).show()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = parser().parse_args(argv)
+    return run_command(lambda: measure(args))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

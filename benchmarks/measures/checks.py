@@ -1,0 +1,86 @@
+"""The work of `benchmarks.checks`."""
+
+import dataclasses
+import functools
+import time
+from collections.abc import Sequence
+
+import keras
+import numpy as np
+
+import zach_keras as zk
+from zach_keras.data.decoding.rule import conform
+from zach_keras.data.sampling import few_shot_rows
+from zach_keras.evaluation.cross_validation import cross_validate
+from zach_keras.evaluation.metrics import score
+from zach_keras.evaluation.protocols import drawn
+from zach_keras.inference.predictor import Predictor
+from zach_keras.inference.unfamiliar import Familiar
+from zach_keras.models.parts import seeded
+from zach_keras.reporting.tables import Table
+from zach_keras.targets import task_of
+
+SHOTS = 50
+CHANGED, REVIEWED, FOLDS = 0.1, 0.15, 3
+
+
+def _our_loop(train: zk.Split, names: Sequence[str], seed: int) -> keras.Model:
+    return zk.fit(train, names, seed=seed).model
+
+
+def _model_fit(train: zk.Split, names: Sequence[str], seed: int) -> keras.Model:
+    with seeded(seed):
+        model = zk.zach_vit_plus(train.images.shape[1:], len(names))
+    setup = zk.prepare(model, train, seed=seed, class_names=names)
+    model.fit(setup.dataset, epochs=setup.epochs, shuffle=False, verbose=0)
+    return setup.finish()
+
+
+def fit(source: str, seeds: Sequence[int]) -> Table:
+    dataset, rows = zk.load_dataset(source), []
+    test = dataset.split("test").in_memory()
+    for seed in seeds:
+        train = dataset.split("train").take(few_shot_rows(dataset, SHOTS, seed)).in_memory()
+        rows.append([str(seed)])
+        for way in (_our_loop, _model_fit):
+            start = time.perf_counter(), time.process_time()
+            model = way(train, dataset.class_names, seed)
+            times = np.subtract((time.perf_counter(), time.process_time()), start)
+            found = score(test.labels, Predictor(model)(test.images))["macro_f1"]
+            rows[-1] += [f"{found:.3f}", *(f"{seconds:.0f}" for seconds in times)]
+    header = ["Seed", "Our loop", "s", "CPU s", "model.fit", "s", "CPU s"]
+    return Table(f"Macro-F1 on {source}, in alternating turns", header, rows)
+
+
+def unfamiliar(sources: Sequence[str]) -> Table:
+    """No network is trained: the statistics do not depend on one."""
+    datasets, rows = [zk.inspect(source).dataset for source in sources], []
+    for source, dataset in zip(sources, datasets, strict=True):
+        train, shape = dataset.split("train"), dataset.image_shape
+        if (familiar := Familiar.fit(train.images, train.groups)) is None:
+            raise zk.InputError(f"{source} has too few training images.")
+        shown = [conform(other.split("test").images, shape) for other in datasets]
+        shown.append(
+            np.broadcast_to(np.arange(256, dtype="uint8")[:, None, None, None], (256, *shape))
+        )
+        rows.append([source, *(f"{familiar.unfamiliar(images).mean():.1%}" for images in shown)])
+    header = ["Trained on", *map(str, range(1, len(sources) + 1)), "Blank frames"]
+    return Table("Test images flagged, of each data set in order", header, rows)
+
+
+def review(source: str, seeds: Sequence[int]) -> Table:
+    dataset, rows = zk.inspect(source).dataset, []
+    train, task = dataset.split("train"), task_of(zk.ClassNames(dataset.class_names))
+    for seed in seeds:
+        random, labels = np.random.RandomState(seed), train.labels.copy()
+        changed = random.permutation(len(train))[: round(CHANGED * len(train))]
+        labels[changed] = (
+            labels[changed] + random.randint(1, task.width, len(changed))
+        ) % task.width
+        protocol = drawn(dataclasses.replace(train, labels=labels), task.names.names, seed, FOLDS)
+        candidate = functools.partial(zk.fit, class_names=task.names, seed=seed)
+        found = cross_validate(candidate, protocol.with_images(lambda split: split)).probabilities
+        top = np.argsort(-task.doubt(labels, found))[: round(REVIEWED * len(train))]
+        rows.append([str(seed), str(len(changed)), f"{np.isin(changed, top).mean():.0%}"])
+    header = ["Seed", "Labels changed", f"In the top {REVIEWED:.0%}"]
+    return Table(f"The review of {source}, in {FOLDS} folds", header, rows)
