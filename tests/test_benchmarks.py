@@ -178,6 +178,7 @@ def test_shards_cover_a_grid_once(capfd):
                 "coverage",
                 "loading",
                 "native",
+                "checks",
             )
         ),
     ],

@@ -124,3 +124,12 @@ def test_a_new_prevalence_moves_the_probabilities_and_no_decision():
     assert before.labels == after.labels
     assert before.probabilities[:, 0].mean() == pytest.approx(0.5, abs=0.01)
     assert np.average(after.probabilities[:, 0], weights=np.tile([0.02, 0.98], 100)) < 0.04
+
+
+def test_fine_tuning_keeps_a_threshold_together_with_its_scale(tmp_path):
+    data = {"train": shades(60, 0), "val": shades(60, 1), "test": shades(60, 2)}
+    goal = {"positive_class": "ill", "sensitivity": 0.9, "prevalence": 0.02}
+    first = zk.train(data, tmp_path / "a", model=TINY, epochs=2, **goal).assessment
+    again = zk.train(data, tmp_path / "b", init=tmp_path / "a", epochs=1, learning_rate=1e-9)
+    np.testing.assert_allclose(again.assessment.probabilities, first.probabilities, atol=1e-4)
+    assert again.assessment.threshold == first.threshold

@@ -78,3 +78,9 @@ def test_a_stored_train_folder_predicts_files_as_it_did(name):
         np.testing.assert_allclose(found.probabilities, stored["probabilities"], atol=1e-5)
         assert found.labels == stored["labels"].tolist()
     assert list(found.class_names) == json.loads((folder / "run.json").read_text())["class_names"]
+
+
+def test_a_first_format_file_is_still_a_source_of_weights(tmp_path):
+    folder = ROOT / "tests/formats/1/train"
+    run = zk.train(f"{folder}-images", tmp_path, weights=folder / "model.keras", epochs=1)
+    assert run.model.count_params() == zk.load_model(folder).count_params()

@@ -197,9 +197,30 @@ def adjust(
             "There is no threshold, so the most probable class is chosen, and a rare one seldom "
             f"will be. {arg('sensitivity')} chooses one."
         )
-    record = {**dataclasses.asdict(goal), "calibrate": goal.asked, "chosen_on": where}
+    record: dict[str, Any] = {
+        **dataclasses.asdict(goal),
+        "calibrate": goal.asked,
+        "chosen_on": where,
+    }
+    before = names.details.get("rule", {})
+    record["scale"] = scale * before.get("scale", 1.0)
+    record["offsets"] = (offsets + scale * np.array(before.get("offsets", 0.0))).tolist()
     names = names.replace(threshold=threshold, details={"rule": record})
     return Adjustment(scale, tuple(offsets.tolist()), names, tuple(notes))
+
+
+def stored_adjustment(earlier: ClassNames, names: ClassNames) -> Adjustment | None:
+    """All the calibration that an earlier model's threshold was set on, for a fine-tuned model."""
+    if not (rule := earlier.details.get("rule")) or names.threshold is None:
+        return None
+    known = dict(zip(earlier.names, rule["offsets"], strict=True))
+    offsets = [known.get(name, 0.0) for name in names.names]
+    rule = {**rule, "offsets": offsets, "chosen_on": "the earlier model's images"}
+    note = (
+        "Warning: the threshold and the calibration are the earlier model's, and its weights have "
+        f"changed. {arg('sensitivity')} or {arg('specificity')} chooses them anew."
+    )
+    return Adjustment(rule["scale"], tuple(offsets), names.replace(details={"rule": rule}), (note,))
 
 
 def rule_in_words(names: ClassNames) -> list[str]:

@@ -9,7 +9,7 @@ from ..data.dataset import Dataset, Split
 from ..errors import InputError
 from ..evaluation.cross_validation import OutOfFold
 from ..evaluation.protocols import EvaluationProtocol, drawn
-from ..inference.calibration import Goal, adjust
+from ..inference.calibration import Adjustment, Goal, adjust
 from ..layers import ClassNames
 from ..models.trained import class_names_of
 from ..targets import task_of
@@ -36,6 +36,7 @@ class OperatingPoint:
         split: The images to choose on.
         where: Those, in words.
         inner: The folds that predict them, if they are the training images of a single fit.
+        kept: An earlier model's, to apply if none is chosen.
     """
 
     goal: Goal
@@ -43,6 +44,7 @@ class OperatingPoint:
     split: Split | None = None
     where: str = ""
     inner: EvaluationProtocol | None = None
+    kept: Adjustment | None = None
 
     @classmethod
     def plan(
@@ -76,12 +78,17 @@ class OperatingPoint:
     def decide(self, found: OutOfFold, inner: OutOfFold | None) -> Decided:
         model, values = found.last.model, found.probabilities
         names = class_names_of(model)
-        if self.split is None:
+        if self.kept:
+            chosen = dataclasses.replace(
+                self.kept, names=names.replace(details=self.kept.names.details)
+            )
+        elif self.split is None:
             return Decided(model, values, task_of(names).decide(values))
-        if self.split is self.protocol.tested:
+        elif self.split is self.protocol.tested:
             return self._by_fold(found)
-        held = inner.probabilities if inner else found.last.predictor()(self.split.images)
-        chosen = adjust(self.goal, names, self.split, held, self.where)
+        else:
+            held = inner.probabilities if inner else found.last.predictor()(self.split.images)
+            chosen = adjust(self.goal, names, self.split, held, self.where)
         values = chosen(values)
         decisions = task_of(chosen.names).decide(values)
         return Decided(chosen.applied(model), values, decisions, notes=chosen.notes)

@@ -3,40 +3,33 @@
 import contextlib
 import dataclasses
 import functools
-import json
-import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import keras
-import numpy as np
 
 from ..data.dataset import Dataset, Split, content_checksum
-from ..data.decoding.rule import Decoding, Shape, as_size, conform
-from ..data.sampling import rows_by_class
+from ..data.decoding.rule import Decoding, Shape, as_size
 from ..data.summary import Inspection, abridged
 from ..errors import InputError, arg
-from ..evaluation.assessment import Assessment, plain, subgroups_of
+from ..evaluation.assessment import Assessment, subgroups_of
 from ..evaluation.cross_validation import cross_validate
-from ..evaluation.protocols import EvaluationProtocol, make_protocol
+from ..evaluation.protocols import make_protocol
 from ..files import PathLike, checksum
-from ..inference.calibration import Goal
+from ..inference.calibration import Goal, stored_adjustment
 from ..layers import ClassNames
 from ..models.copying import fingerprint
 from ..models.parts import seeded
 from ..models.registry import create_model, options_in
-from ..models.trained import decoding_of, save_model
+from ..models.trained import decoding_of, load_model
 from ..progress import console, progress
-from ..reporting.model_card import write_model_card
-from ..reporting.model_report import Report, Training
+from ..reporting.model_report import Report
 from ..runs import fingerprints
-from ..runs.record import RunRecord, make_record, write_record
+from ..runs.record import make_record
 from ..runs.spec import digest, factory_checksum
-from ..runs.train_folder import FILES, Output
-from ..training.checkpoint import write_history
+from ..runs.train_folder import Output
 from ..training.finetune import EarlierModel, slowed
-from ..training.fit import FitResult, fit_network
 from ..training.prepare import check_seed
 from ..training.recipes import Recipe, get_recipe
 from ..training.runtime import Runtime
@@ -45,9 +38,7 @@ from .fit import Method, is_auto
 from .loading import load_for_model, load_for_training, pixel_notes
 from .operating_point import OperatingPoint
 from .teaching import load_unlabelled
-
-FLOOR_IMAGES = 2000
-FLOOR_SIDE = 32
+from .train_output import as_json, write_run
 
 
 @dataclasses.dataclass(frozen=True)
@@ -134,7 +125,7 @@ def train(
         >>> print(run.assessment.scores["accuracy"])
         1.000 (0.541 to 1.000)
     """
-    arguments = _as_json({k: v for k, v in locals().items() if k not in ("verbose", "overwrite")})
+    arguments = as_json({k: v for k, v in locals().items() if k not in ("verbose", "overwrite")})
     check_seed(seed)
     goal = Goal(sensitivity, specificity, prevalence, calibrate)
     if threshold is not None and goal.rate:
@@ -154,35 +145,29 @@ def train(
         model, options = earlier.rebuilt(model, options or {})
     taught = teacher is not None or unlabelled is not None
     method = Method(model, recipe, None if weights == "random" else weights, teacher, taught)
-    spec = method.spec
+    size = as_size(image_size)
     if not earlier:
-        options = options_in(weights, spec) | spec.changed_options(options or {})
-        if spec.load_pretrained and not weights:
+        if stored := options_in(weights, method.spec):  # Its layers may depend on its size.
+            size = size or Shape(load_model(str(weights)).input_shape[1:])
+        options = stored | method.spec.changed_options(options or {})
+        if method.spec.load_pretrained and not weights:
             method = dataclasses.replace(method, weights="pretrained")
 
-    dataset = _load(data, as_size(image_size), earlier, method, verbose=verbose, **load_options)
+    dataset = _load(data, size, earlier, method, verbose=verbose, **load_options)
     inspection = Inspection(dataset)
     if verbose:
         console.print(str(inspection))
     protocol = make_protocol(dataset, seed, folds, test_share, inspection.found_copies)
     subgroups = subgroups_of(protocol.tested, subgroup)
-    if earlier:
-        protocol.notes.extend(pixel_notes(earlier.model, dataset.split("train")))
-        kept_class, kept_threshold = earlier.decision(dataset.class_names)
-        if positive_class in (None, kept_class):
-            positive_class, threshold = (
-                kept_class,
-                kept_threshold if threshold is None else threshold,
-            )
-    if threshold is not None and positive_class is None:
-        raise InputError(f"A threshold applies to one class. Name it with {arg('positive_class')}.")
-    names = ClassNames(
-        dataset.class_names, None if positive_class is None else str(positive_class), threshold
-    )
+    names = _decision(dataset, positive_class, threshold, earlier)
     goal.check(names)
     point = OperatingPoint(goal, protocol)
-    if goal.asked or (recipe.temperature and threshold is None):
+    if goal.asked or (recipe.temperature and names.threshold is None):
         point = OperatingPoint.plan(goal, names, dataset, protocol, seed)
+    elif earlier and threshold is None:
+        point = OperatingPoint(goal, protocol, kept=stored_adjustment(earlier.names, names))
+    if earlier:
+        protocol.notes.extend(pixel_notes(earlier.model, dataset.split("train")))
     pool = None
     if unlabelled is not None:
         rule = Decoding.from_dict(dataset.decoding, dataset.image_shape)
@@ -197,38 +182,13 @@ def train(
     for note in protocol.notes if verbose else ():
         console.print(abridged(note))
 
-    source = earlier.description if earlier else str(method.weights or "random")
-    settings: dict[str, Any] = {
-        "data_checksum": dataset.checksum,
-        "image_shape": dataset.image_shape,
-        "model": method.name,
-        "factory_checksum": factory_checksum(spec),
-        "options": spec.defaults() | dict(options or {}),
-        "recipe": dataclasses.asdict(recipe),
-        "weights": f"sha256:{checksum(source, 'sha256')}" if Path(source).is_file() else source,
-        "seed": seed,
-        "folds": folds,
-        "test_share": test_share,
-        "strategy": runtime.strategy_name(),
-        "precision": runtime.policy(),
-        "xla": runtime.compiles(spec.xla_on_cpu),
-    }
-    if taught:
-        settings["teacher"] = (
-            teacher if is_auto(teacher) else teacher and fingerprint(method.teacher)
-        )
-        settings["unlabelled"] = pool and content_checksum(pool)
-    if not spec.fixed and not earlier:  # Its name does not say what it builds.
-        with seeded(seed):
-            built = create_model(spec, dataset.image_shape, dataset.num_classes, **options or {})
-        settings["factory_checksum"] = digest(
-            {"file": factory_checksum(spec), "built": fingerprint(built)}
-        )
+    settings = _settings(dataset, method, options or {}, earlier, pool, runtime, seed)
+    settings |= {"folds": folds, "test_share": test_share}
     if earlier:
         initial = functools.partial(earlier.load_into, class_names=names.names)
         method = dataclasses.replace(method, weights=initial)
-    stored = names.replace(details={"decoding": dataset.decoding, "run": digest(settings)})
-    candidate = method.candidate(stored, pool, options, seed=seed, runtime=runtime)
+    names = names.replace(details={"decoding": dataset.decoding, "run": digest(settings)})
+    candidate = method.candidate(names, pool, options, seed=seed, runtime=runtime)
 
     with output.staging(digest(settings)) if output else contextlib.nullcontext() as stage:
         with progress(f"Training {method.name}", verbose) as report:
@@ -259,39 +219,14 @@ def train(
             subgroups=subgroups,
         )
         record = make_record("train", dataset, recipe, seed, settings, fitted, assessment)
-        record["arguments"], record["data"] = arguments, inspection.as_dict()
-        floor, trained = _floor(protocol, names), protocol.folds[-1].train
-        described = _describe(record, trained)
-        training = Training(
-            trained, floor, found.histories, protocol.watched, described, inspection
-        )
-        assessment = dataclasses.replace(assessment, training=training)
-        seen = [
-            trained,
-            *([pool] if pool else []),
-            *([dataset.val] if dataset.val and point.split is dataset.val else []),
-        ]
+        record["arguments"] = arguments
+        val = dataset.val if point.split is dataset.val else None
+        seen = [split for split in (protocol.folds[-1].train, pool, val) if split]
         fingerprints.write(stage, digest(settings), seen)
-        _write_files(stage, fitted, assessment, record, shareable)
-    return TrainRun(decided.model, assessment, floor, Path(out))
-
-
-def _as_json(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """A call as it can be repeated. What JSON cannot hold, such as an array, is only named."""
-
-    def convert(value: Any) -> Any:
-        if isinstance(value, Recipe | Runtime):
-            return dataclasses.asdict(value)
-        return os.fspath(value) if isinstance(value, os.PathLike) else f"<{type(value).__name__}>"
-
-    flat = {**arguments, **arguments["load_options"]}
-    del flat["load_options"]
-    if not isinstance(flat["data"], str | os.PathLike):
-        flat["data"] = convert(flat["data"])
-    for name in ("data", "init", "weights", "teacher", "unlabelled", "image_root", "out"):
-        if isinstance(path := flat.get(name), str | os.PathLike) and os.path.exists(path):
-            flat[name] = os.path.abspath(path)
-    return json.loads(json.dumps(flat, default=convert, skipkeys=True))
+        assessment = write_run(
+            stage, record, assessment, fitted, found, protocol, inspection, shareable
+        )
+    return TrainRun(decided.model, assessment, cast(Assessment, assessment.floor), Path(out))
 
 
 def _load(
@@ -307,56 +242,47 @@ def _load(
     return load_for_training(data, size or own, **options)
 
 
-def _floor(protocol: EvaluationProtocol, names: ClassNames) -> Assessment:
-    """Logistic regression under the same splits, from small, balanced samples."""
-    *size, channels = protocol.tested.images.shape[1:]
-    shape = (*(min(side, FLOOR_SIDE) for side in size), channels)
-    each = max(1, FLOOR_IMAGES // len(names.names))
-
-    def small(split: Split) -> Split:
-        if split is not protocol.tested:
-            split = split.take(rows_by_class(split.labels, each, np.random.RandomState(0)))
-        return Split(conform(split.images, shape), split.labels)
-
-    candidate = functools.partial(
-        fit_network, class_names=names, model="logreg", runtime=Runtime("single")
-    )
-    found = cross_validate(candidate, protocol.with_images(small))
-    return report_on(found.last.model, protocol.tested, found.probabilities, protocol.method, ())
+def _decision(
+    dataset: Dataset, positive: str | None, threshold: float | None, earlier: EarlierModel | None
+) -> ClassNames:
+    """What was asked for, or else the earlier model's rule."""
+    kept_class, kept_threshold = earlier.decision(dataset.class_names) if earlier else (None, None)
+    if (positive := kept_class if positive is None else str(positive)) == kept_class:
+        threshold = kept_threshold if threshold is None else threshold
+    if threshold is not None and positive is None:
+        raise InputError(f"A threshold applies to one class. Name it with {arg('positive_class')}.")
+    return ClassNames(dataset.class_names, positive, threshold)
 
 
-def _describe(record: RunRecord, trained: Split) -> dict[str, str]:
-    def listing(values: Mapping[str, Any]) -> str:
-        return ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in values.items())
-
-    shape = " x ".join(map(str, record["settings"]["image_shape"]))
-    balanced = " Each class was shown equally often." if record["full_recipe"]["balanced"] else ""
+def _settings(
+    dataset: Dataset,
+    method: Method,
+    options: Mapping[str, Any],
+    earlier: EarlierModel | None,
+    pool: Split | None,
+    runtime: Runtime,
+    seed: int,
+) -> dict[str, Any]:
+    """All that the trained weights depend on, apart from how the data is split."""
+    spec, code = method.spec, factory_checksum(method.spec)
+    if not spec.fixed and not earlier:  # Its name does not say what it builds.
+        with seeded(seed):
+            built = create_model(spec, dataset.image_shape, dataset.num_classes, **options)
+        code = digest({"file": code, "built": fingerprint(built)})
+    source = earlier.description if earlier else str(method.weights or "random")
+    teacher = method.teacher
     return {
-        "Model": f"{record['model']}, {record['params']:,} parameters",
-        "Started from": record["weights"],
-        "Images": f"{len(trained)}, at {shape}.{balanced}",
-        "Recipe": f"{record['recipe']}: {listing(record['plan'])}, seed {record['seed']}",
-        "Floor": f"up to {FLOOR_IMAGES} of the training images, at up to {FLOOR_SIDE} px",
-        "Run": f"{listing(record['runtime'])}, {record['train_seconds']:.0f} s",
-        "Versions": listing(record["versions"]),
-        "Data checksum": record["settings"]["data_checksum"],
+        "data_checksum": dataset.checksum,
+        "image_shape": dataset.image_shape,
+        "model": method.name,
+        "factory_checksum": code,
+        "options": spec.defaults() | dict(options),
+        "recipe": dataclasses.asdict(method.recipe),
+        "weights": f"sha256:{checksum(source, 'sha256')}" if Path(source).is_file() else source,
+        "teacher": fingerprint(teacher) if isinstance(teacher, keras.Model) else teacher,
+        "unlabelled": pool and content_checksum(pool),
+        "seed": seed,
+        "strategy": runtime.strategy_name(),
+        "precision": runtime.policy(),
+        "xla": runtime.compiles(spec.xla_on_cpu),
     }
-
-
-def _write_files(
-    stage: Path, fitted: FitResult, report: Report, record: RunRecord, shareable: bool
-) -> None:
-    save_model(fitted.model, stage / "model.keras")
-    write_history(stage / "history.csv", fitted.history)
-    report.write_report(stage / "report.html", shareable)
-    report.write_predictions(stage / "predictions.csv", overwrite=True)
-    if report.folds is not None:
-        report.write_review(stage / "review.csv")
-    write_model_card(stage / "model-card.md", report)
-    record["rule"], record["floor"] = (
-        list(report.rule),
-        plain(report.floor.scores if report.floor else {}),
-    )
-    record["model_bytes"] = (stage / "model.keras").stat().st_size
-    record["files"] = [name for name in FILES if (stage / name).exists()]
-    write_record(stage / "run.json", record)
