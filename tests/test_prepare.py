@@ -47,6 +47,7 @@ OWN = {
     "logits": (lambda: network(layers.Dense(3)), "logits"),
     "nested": (lambda: network(keras.Sequential([keras.Input((4,)), layers.Dense(3)])), "logits"),
     "one sigmoid": (lambda: network(layers.Dense(1, "sigmoid")), "sigmoid"),
+    "lambda": (lambda: network(layers.Lambda(lambda x: x / 2), layers.Dense(3)), "logits"),
     "subclassed": (Subclassed, "logits"),
 }
 

@@ -88,6 +88,13 @@ def test_evaluate_knows_what_was_trained_on_and_keeps_the_runs_files(clinic, tmp
     assert [len(read_csv(path)) for path in tmp_path.glob("*predictions.csv")] == [3]
 
 
+def test_a_shareable_evaluation_holds_no_path_or_patient(clinic, tmp_path):
+    zk.evaluate(clinic / "run", clinic / "list.csv").write_report(tmp_path / "a.html", True)
+    text = parse(tmp_path / "a.html")[1]
+    assert "90 of these 90 images" in text
+    assert not any(part in text for part in (str(clinic), ".png", "secret"))
+
+
 def test_predict_flags_unfamiliar_images(clinic, tmp_path, capfd):
     write(tmp_path, "new/1.png", texture(500, 96)[:48] // 2)
     write(tmp_path, "new/2.png", np.zeros((48, 96), "uint8"))

@@ -80,7 +80,16 @@ def test_a_stored_train_folder_predicts_files_as_it_did(name):
     assert list(found.class_names) == json.loads((folder / "run.json").read_text())["class_names"]
 
 
+def test_a_first_format_model_can_be_calibrated():
+    model = zk.load_model(ROOT / "tests/formats/1/train")
+    names = zk.class_names_of(model).names
+    images, labels = striped(9, 12, len(names))
+    local = zk.calibrate(model, (images, labels), sensitivity=0.9, positive_class=names[0])
+    assert zk.evaluate(local, (images, labels)).class_scores[names[0]]["sensitivity"].value == 1
+
+
 def test_a_first_format_file_is_still_a_source_of_weights(tmp_path):
     folder = ROOT / "tests/formats/1/train"
-    run = zk.train(f"{folder}-images", tmp_path, weights=folder / "model.keras", epochs=1)
+    names = zk.class_names_of(zk.load_model(folder)).names
+    run = zk.train(striped(5, 20, len(names)), tmp_path, weights=folder / "model.keras", epochs=1)
     assert run.model.count_params() == zk.load_model(folder).count_params()

@@ -21,6 +21,7 @@ from zach_keras.reporting.inspection_page import classes_table
 from zach_keras.reporting.model_figures import probe_figure
 from zach_keras.reporting.model_report import Report
 from zach_keras.runs.record import without_nan
+from zach_keras.workflows import doctor as checks
 
 from . import arguments
 
@@ -207,3 +208,11 @@ def export(args: Namespace) -> None:
     print(done.rule)
     if done.client:
         print(f"To try it: python {done.client} IMAGE...")
+
+
+def doctor(args: Namespace) -> int:
+    failed = False
+    for line in checks.doctor():
+        print(line, flush=True)
+        failed |= checks.FAILED in line
+    return int(failed)

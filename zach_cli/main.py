@@ -137,6 +137,7 @@ COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
     "explain": ("draw heat maps over images", _explain),
     "probe": ("measure how much layout matters in a data set", _probe),
     "export": ("write a SavedModel, LiteRT or ONNX file, and check it", _export),
+    "doctor": ("print versions and devices, and check that training works", lambda parser: None),
 }
 
 
@@ -161,9 +162,9 @@ def parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
 
-    def work() -> None:
+    def work() -> int | None:
         from . import commands
 
-        getattr(commands, args.command)(args)
+        return getattr(commands, args.command)(args)
 
     return run_command(work)

@@ -44,6 +44,7 @@ def run_command(work: Callable[[], int | None]) -> int:
     """Load the library, do the work, and return the exit status."""
     # TensorFlow turns oneDNN on for some CPUs only; it speeds up convolutions on the others too.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Or it takes a GPU's whole memory.
     os.environ["KERAS_BACKEND"] = "tensorflow"
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,9 +1,11 @@
 """The few names that every package needs."""
 
+import contextlib
 import functools
 import importlib
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .errors import InputError
@@ -46,6 +48,32 @@ def ceil_div(top: int, bottom: int) -> int:
     return (top + bottom - 1) // bottom
 
 
+_CGROUP = Path("/sys/fs/cgroup")
+_OWN_CGROUP = Path("/proc/self/cgroup")
+
+
+def _limits(*files: str) -> list[list[int]]:
+    """The numbers in those files of this process's control groups, and of the groups above."""
+    lines = _OWN_CGROUP.read_text().splitlines() if _OWN_CGROUP.exists() else []
+    groups = (line.split(":", 2)[1:] for line in lines)
+    found = []
+    for controller, name in groups:
+        for folder in (own := Path(name.lstrip("/")), *own.parents):
+            with contextlib.suppress(OSError, ValueError):  # Absent, or "max".
+                texts = ((_CGROUP / controller / folder / file).read_text() for file in files)
+                found.append(list(map(int, " ".join(texts).split())))
+    return [numbers for numbers in found if numbers[0] > 0]
+
+
 def cpu_cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use, within a container's or Slurm's limit."""
+    own = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quotas = _limits("cpu.max") + _limits("cpu.cfs_quota_us", "cpu.cfs_period_us")
+    return min([own, *(ceil_div(quota, period) for quota, period in quotas)])
+
+
+def memory_bytes() -> int:
+    """The memory that this process and its children may use. It needs `os.sysconf`."""
+    limits = _limits("memory.max") + _limits("memory.limit_in_bytes")
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min([physical, *(limit for (limit,) in limits)])

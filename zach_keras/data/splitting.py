@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
-from ..errors import InputError, arg
+from ..errors import InputError, arg, counted
 from .dataset import Split
 
 Rows = tuple[np.ndarray, np.ndarray]
@@ -23,9 +23,7 @@ def check_classes(split: Split, names: Sequence[str], least: int = 2) -> None:
     unit = "image" if split.groups is None else "group"
     counts = {name: len(set(units[split.labels == index])) for index, name in enumerate(names)}
     if short := {name: count for name, count in counts.items() if count < least}:
-        found = ", ".join(
-            f"{name!r} has {count} {unit}{'s' * (count != 1)}" for name, count in short.items()
-        )
+        found = ", ".join(f"{name!r} has {counted(count, unit)}" for name, count in short.items())
         ungroup = ""
         if split.groups is not None:
             ungroup = f" Groups are patients; {arg('group_by', 'none')} splits by image instead."

@@ -151,9 +151,6 @@ class Inspection:
             return shown + (f" and {len(values) - most:,} more" if len(values) > most else "")
 
         height, width, channels = self.dataset.image_shape
-        inferred = {k: v for k, v in self.dataset.inferred.items() if whole or k != "image root"}
-        if inferred.get("patient key", "").startswith("the pattern") and not whole:
-            inferred["patient key"] = "a pattern on the path"
         by_split = {name: len(patients) for name, patients in self.patients_by_split.items()}
         patients = "unknown, so one patient's images may fall on both sides of a split"
         if self.patients:
@@ -165,7 +162,7 @@ class Inspection:
             "Images": f"{total:,}: {counts(self.splits, 3)}" if split else f"{total:,}, not split",
             "Classes": counts(self.classes, 30),
             "Patients": patients,
-            "Read with": understood(inferred),
+            "Read with": understood(self.dataset.inferred, whole),
             "Files": counts(self.formats, 6),
             "Sizes": counts(self.sizes, 3),
             "Model's input": f"{width} x {height}, {'grey' if channels == 1 else 'colour'}",

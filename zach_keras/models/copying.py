@@ -46,6 +46,14 @@ def copy_of(
     resized = classes not in (None, output_width(model))
 
     def clone(layer: Any) -> Any:
+        try:
+            return rebuilt(layer)
+        except (ValueError, TypeError, NotImplementedError):
+            if layer.weights:
+                raise
+            return layer  # Such as a Lambda. Without weights, it can be shared.
+
+    def rebuilt(layer: Any) -> Any:
         config = layer.get_config()
         if "dtype" in config:
             exact = isinstance(layer, _FLOAT32) or layer in tail

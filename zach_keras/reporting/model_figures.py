@@ -69,7 +69,7 @@ def confusion_figure(assessment: Assessment) -> Figure:
 def roc_figure(assessment: Assessment) -> Figure:
     names, labels = assessment.class_names, assessment.split.labels
     figure, (axes,) = style.panels(
-        1, width=3.4, height=3.4, extra=0 if assessment.positive_class else 1.6
+        1, width=3.4, height=3.4, extra=0 if assessment.positive_class else 1.4
     )
     shown = (
         [names.index(assessment.positive_class)] if assessment.positive_class else range(len(names))

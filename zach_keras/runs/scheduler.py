@@ -19,9 +19,9 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from ..common import cpu_cores, gpus, memory_bytes
 from ..models.registry import model_spec
 from ..progress import Report, console, progress
-from ..training.runtime import cpu_cores, gpus
 from .execute import execute
 from .folder import RunFolder
 from .spec import Run
@@ -58,9 +58,8 @@ def automatic_jobs(runs: Sequence[Run]) -> int:
         return len(gpus())
     if any(_is_large(run) or run.shots is None for run in runs) or not hasattr(os, "sysconf"):
         return 1
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     by_cores = min(cpu_cores(), 2 * cpu_cores() // threads_for(runs[0]))
-    return max(1, min(by_cores, memory // JOB_BYTES))
+    return max(1, min(by_cores, memory_bytes() // JOB_BYTES))
 
 
 class _Worker:

@@ -145,7 +145,14 @@ class Setup:
         """
         rule = {"positive_class": positive_class, "threshold": threshold}
         names = self.names.replace(**{k: v for k, v in rule.items() if v is not None})
-        return self.packaged(copy_of(self.network, "float32", self.batches.images.shape[1:]), names)
+        try:
+            network = copy_of(self.network, "float32", self.batches.images.shape[1:])
+        except InputError as error:  # It has been trained, so it must not be lost over this.
+            if not hasattr(self.network, "inputs"):
+                raise
+            warnings.warn(f"{error} The result shares its weights instead.", stacklevel=2)
+            network = self.network
+        return self.packaged(network, names)
 
     def packaged(self, network: keras.Model, names: ClassNames) -> keras.Model:
         """`finish`, on a float32 network that the caller gives up."""

@@ -6,9 +6,11 @@ import contextlib
 import ctypes
 import dataclasses
 import functools
+import importlib.util
 import json
 import os
 import platform
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -16,8 +18,10 @@ import numpy as np
 
 from ..common import cpu_cores as cpu_cores
 from ..common import gpus, tf
-from ..errors import InputError, arg
+from ..errors import InputError, arg, counted
 from ..models.copying import precision_policy as precision_policy
+
+NVIDIA_GPUS = Path("/proc/driver/nvidia/gpus")
 
 CHOICES = {
     "strategy": ("auto", "single", "mirrored", "multi-worker"),
@@ -67,6 +71,26 @@ class Runtime:
 
     def compiles(self, helps_on_cpu: bool) -> bool:
         return self.xla == "on" or (self.xla == "auto" and (helps_on_cpu or bool(gpus())))
+
+    def summary(self, helps_on_cpu: bool = False) -> list[str]:
+        """A line on device, precision and XLA; and a warning if an NVIDIA GPU lies unused."""
+        details = map(tf.config.experimental.get_device_details, gpus())
+        names = ", ".join(gpu.get("device_name", "GPU") for gpu in details)
+        device = names or f"CPU, {counted(cpu_cores(), 'core')}"
+        xla = "on" if self.compiles(helps_on_cpu) else "off"
+        lines = [f"Device: {device}; {self.policy()}; XLA {xla}."]
+        hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+        if not tf.config.list_physical_devices("GPU") and not hidden and any(NVIDIA_GPUS.glob("*")):
+            installed = importlib.util.find_spec("nvidia") and importlib.util.find_spec(
+                "nvidia.cudnn"
+            )
+            cause = (
+                "CUDA failed to load, often for an old driver. ZACH_KERAS_VERBOSE=1 shows why."
+                if installed
+                else 'CUDA\'s libraries are missing. Install them with: pip install ".[gpu]"'
+            )
+            lines.append(f"Warning: TensorFlow cannot use this machine's NVIDIA GPU. {cause}")
+        return lines
 
     def devices(self) -> Devices:
         """Start the strategy. For multi-worker, call this before any other TensorFlow work."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data.copies import Copies
 from ..data.dataset import Split
-from ..data.sources.listing import understood
+from ..data.sources.listing import reading_note
 from ..evaluation.assessment import subgroups_of
 from ..evaluation.protocols import patient_notes
 from ..files import PathLike
@@ -81,7 +81,7 @@ def evaluate(
     name = split or default_split(dataset)
     part, every = in_model_classes(model, dataset, dataset.split(name))
     new, present = every[len(names.names) :], {every[index] for index in np.unique(part.labels)}
-    notes = [f"Read with {understood(dataset.inferred)}"] if dataset.inferred else []
+    notes = reading_note(dataset.inferred)
     notes += [*dataset.notes, *pixel_notes(model, part), *Copies.find({name: part}).notes(every)]
     notes += patient_notes(part)
     if new:

@@ -156,7 +156,7 @@ def train(
     dataset = _load(data, size, earlier, method, verbose=verbose, **load_options)
     inspection = Inspection(dataset)
     if verbose:
-        console.print(str(inspection))
+        console.print(str(inspection), *runtime.summary(method.spec.xla_on_cpu), sep="\n")
     protocol = make_protocol(dataset, seed, folds, test_share, inspection.found_copies)
     subgroups = subgroups_of(protocol.tested, subgroup)
     names = _decision(dataset, positive_class, threshold, earlier)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ...errors import InputError, arg
+from ...errors import InputError, arg, listed
 from ...files import PathLike
 
 
@@ -110,8 +110,18 @@ class Listing:
     notes: list[str] = dataclasses.field(default_factory=list)
 
 
-def understood(inferred: Mapping[str, str]) -> str:
-    return "; ".join(f"{name}: {value}" for name, value in inferred.items())
+def understood(inferred: Mapping[str, str], whole: bool = True) -> str:
+    """What was inferred, in a line. Unless `whole`, it holds no part of a path."""
+    shown = {name: value for name, value in inferred.items() if whole or name != "image root"}
+    if not whole and shown.get("patient key", "").startswith("the pattern"):
+        shown["patient key"] = "a pattern on the path"
+    return "; ".join(f"{name}: {value}" for name, value in shown.items())
+
+
+def reading_note(inferred: Mapping[str, str]) -> list[str]:
+    """Its first line is fit for a shareable report, and any other says the rest."""
+    short, whole = understood(inferred, whole=False), understood(inferred)
+    return [listed(f"Read with {short}", [] if short == whole else [whole])] if inferred else []
 
 
 def words(text: str) -> list[str]:
