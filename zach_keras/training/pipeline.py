@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from ..common import Tensor, ceil_div, tf
+from ..common import Tensor, ceil_div, tf, traced
 from ..data.stores import Images
 from .augment import Augmentation, blend
 
@@ -54,61 +55,73 @@ class Batches:
     augmentation: Augmentation | None = None
     mixup: float = 0.0
 
-    def between(self, first: int, stop: int) -> tf.data.Dataset:
-        """The batches of a range of steps."""
-        return self._at(tf.data.Dataset.range(first, stop))
-
-    def epoch_by_epoch(self, steps_done: Callable[[], int]) -> tf.data.Dataset:
-        """One epoch on each pass: the next one, or that of a run that has been restored."""
-        length, passes = self.order.steps, 0
-
-        def first_step() -> np.int64:
-            return np.int64(max(passes, steps_done() // length) * length)
-
-        def count(step: np.ndarray) -> np.ndarray:
-            nonlocal passes
-            passes = max(passes, (int(step) + 1) // length)
-            return step
-
-        def steps(_: Tensor) -> tf.data.Dataset:
-            first = tf.reshape(tf.numpy_function(first_step, [], "int64"), ())
-            return tf.data.Dataset.range(first, first + length)
-
-        def counted(step: Tensor) -> Tensor:
-            return tf.reshape(tf.numpy_function(count, [step], "int64"), ())
-
-        plain = tf.autograph.experimental.do_not_convert
-        epoch = tf.data.Dataset.range(1).flat_map(plain(steps)).map(plain(counted))
-        return self._at(epoch.apply(tf.data.experimental.assert_cardinality(length)))
-
-    def _at(self, steps: tf.data.Dataset) -> tf.data.Dataset:
+    def _reader(self) -> Callable[[Any], tuple[np.ndarray, np.ndarray]]:
         order = self.order
 
         @functools.lru_cache(maxsize=2)
         def epoch_rows(epoch: int) -> np.ndarray:
             return order.rows(self.strata, self.seed, epoch)
 
-        def read(step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def read(step: Any) -> tuple[np.ndarray, np.ndarray]:
             epoch, batch = divmod(int(step), order.steps)
             rows = epoch_rows(epoch)[batch * order.batch_size :][: order.batch_size]
             return self.images[rows], self.targets[rows]
 
-        def make(step: Tensor) -> tuple[Tensor, Tensor]:
-            x, y = tf.numpy_function(read, [step], [self.images.dtype, "float32"], stateful=False)
-            x = tf.ensure_shape(x, (None, *self.images.shape[1:]))
-            y = tf.ensure_shape(y, (None, *self.targets.shape[1:]))
-            key = tf.stack([tf.constant(self.seed, "int64"), step])
-            x = self.augmentation(x, key) if self.augmentation else tf.cast(x, "float32")
-            if self.mixup:
-                x, y = blend(x, y, tf.random.experimental.stateless_fold_in(key, 7), self.mixup)
-            return x, y
+        return read
 
-        # There is nothing to tune, and an iterator is not freed until the tuner's thread next
-        # wakes, which can be a minute after training ends.
+    def _changed(self, images: Tensor, targets: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
+        x = tf.ensure_shape(images, (None, *self.images.shape[1:]))
+        y = tf.ensure_shape(targets, (None, *self.targets.shape[1:]))
+        key = tf.stack([tf.constant(self.seed, "int64"), step])
+        x = self.augmentation(x, key) if self.augmentation else tf.cast(x, "float32")
+        if self.mixup:
+            x, y = blend(x, y, tf.random.experimental.stateless_fold_in(key, 7), self.mixup)
+        return x, y
+
+    def between(self, first: int, stop: int) -> tf.data.Dataset:
+        """The batches of a range of steps."""
+        read, types = self._reader(), [self.images.dtype, "float32"]
+
+        def make(step: Tensor) -> tuple[Tensor, Tensor]:
+            x, y = tf.numpy_function(read, [step], types, stateful=False)
+            return self._changed(x, y, step)
+
+        steps = tf.data.Dataset.range(first, stop)
+        return _ahead(steps.map(tf.autograph.experimental.do_not_convert(make)), tf.data.Options())
+
+    def epoch_by_epoch(self, steps_done: Callable[[], int]) -> tf.data.Dataset:
+        """One epoch on each pass: the next one, or that of a run that has been restored.
+
+        Keras makes two iterators an epoch, and each would set up the dataset's whole graph anew.
+        The augmentation therefore lies outside it.
+        """
+        length, passes, read = self.order.steps, 0, self._reader()
+        shapes = [(None, *values.shape[1:]) for values in (self.images, self.targets)]
+        given = map(tf.TensorSpec, [*shapes, ()], [self.images.dtype, "float32", "int64"])
+        changed = traced(self._changed, input_signature=list(given)).get_concrete_function()
+
+        def epoch() -> Iterator[tuple[Tensor, Tensor]]:
+            nonlocal passes
+            first = max(passes, steps_done() // length) * length
+            for step in range(first, first + length):
+                with tf.device("CPU"):
+                    batch = changed(*map(tf.constant, (*read(step), np.int64(step))))
+                passes = max(passes, (step + 1) // length)
+                yield batch
+
         options = tf.data.Options()
-        options.autotune.enabled = False
+        options.threading.private_threadpool_size = 1  # It waits for work in the shared pool.
         options.experimental_distribute.auto_shard_policy = (
             tf.data.experimental.AutoShardPolicy.DATA
         )
-        batches = steps.map(tf.autograph.experimental.do_not_convert(make)).prefetch(2)
-        return batches.with_options(options)
+        batches = tf.data.Dataset.from_generator(
+            epoch, output_signature=tuple(map(tf.TensorSpec, shapes))
+        )
+        return _ahead(batches.apply(tf.data.experimental.assert_cardinality(length)), options)
+
+
+def _ahead(batches: tf.data.Dataset, options: tf.data.Options) -> tf.data.Dataset:
+    # There is nothing to tune, and an iterator is not freed until the tuner's thread next wakes,
+    # which can be a minute after training ends.
+    options.autotune.enabled = False
+    return batches.prefetch(2).with_options(options)
