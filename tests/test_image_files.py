@@ -164,7 +164,7 @@ def test_csv_as_spreadsheets_save_it(content, tmp_path):
     ("text", "message"),
     [
         ("", "It is empty"),
-        ("a,b\nx,y\n", "header row"),
+        ("a,b\nx,y\nz,w\n", "header row"),
         ("path,label\n", "no rows"),
         (CLEAN + "0/000.png,\n", "line 11 has a blank label"),
         (CLEAN + "0/000.png,a,b\n", "more cells"),

@@ -134,7 +134,7 @@ def _store(
     record = make_record(
         "benchmark", dataset, run.recipe, run.seed, run.settings(), fitted, assessment
     )
-    record["split_scores"] = {k: score(splits[k].labels, p) for k, p in probabilities.items()}
+    record["scores"] |= {k: score(splits[k].labels, p) for k, p in probabilities.items()}
     record["model_bytes"] = model_bytes
     record["train_rows"] = None if rows is None else rows.tolist()
     write_record(path / "run.json", record)  # Last: it marks the run as finished.

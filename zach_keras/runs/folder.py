@@ -41,7 +41,7 @@ class Result:
 
     def score(self, metric: str | None = None, split: str = "test") -> float:
         """One score, by default the main one; NaN if it is undefined or was not measured."""
-        value = self["split_scores"].get(split, {}).get(metric or self.metric)
+        value = self["scores"].get(split, {}).get(metric or self.metric)
         return math.nan if value is None else value
 
     @property

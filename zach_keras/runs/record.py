@@ -51,7 +51,6 @@ class RunRecord(Scores):
     versions: dict[str, str]
     hardware: dict[str, Any]
     model_bytes: NotRequired[int]
-    split_scores: NotRequired[dict[str, dict[str, float]]]
     train_rows: NotRequired[list[int] | None]
     arguments: NotRequired[dict[str, Any]]
     data: NotRequired[dict[str, Any]]
@@ -130,7 +129,7 @@ def _from_version_1(old: Mapping[str, Any]) -> dict[str, Any]:
         judged = old["scores"].get(settings["splits"][-1], {})
         scores = {name: {"value": v, "low": None, "high": None} for name, v in judged.items()}
         record |= {"method": "", "images": 0, "class_scores": {}, "confusion_matrix": []}
-        record |= {**old, "kind": "benchmark", "scores": scores, "split_scores": old["scores"]}
+        record |= {**old, "kind": "benchmark", "scores": scores | old["scores"]}
     else:
         record |= {**old, "kind": "train", "dataset": "", "official": False}
         record |= {"model": settings["model"], "seed": settings["seed"]}
