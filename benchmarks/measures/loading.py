@@ -44,7 +44,9 @@ def _fill(folder: Path, count: int, suffix: str, make: Callable[[int], np.ndarra
     paths = [folder / "ab"[number % 2] / f"{number}.{suffix}" for number in range(count)]
     for number, path in enumerate(paths):
         path.parent.mkdir(exist_ok=True)
-        imagecodecs.imwrite(path, make(number))
+        imagecodecs.imwrite(
+            path, make(number), **({"photometric": "rgb"} if suffix == "tif" else {})
+        )
     return paths
 
 

@@ -78,7 +78,7 @@ def estimate(score: Score | CalibrationError, groups: np.ndarray | None = None) 
     value = min(max(value, 0.0), 1.0)
     size = score.gain * sample.images
     if sample.variance > 1e-20:
-        size = min(size, value * (1 - value) / sample.variance)
+        size = min(size, value * (1 - value) / (score.allowance * sample.variance))
     size /= sample.inflation(size * min(value, 1 - value) / score.gain)
     hits, misses = value * size, (1 - value) * size
     low = betaincinv(hits, misses + 1, _TAIL) if hits > 1e-9 else 0.0

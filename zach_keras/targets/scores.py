@@ -24,12 +24,14 @@ class Score:
         influence: Its derivative by the weight of each image.
         exposure: The share of it that rests on each image, whatever was predicted there.
         gain: It is at most as sure as a proportion among this many times its images.
+        allowance: Its variance is taken to be this many times what the influences show.
     """
 
     value: float
     influence: np.ndarray
     exposure: np.ndarray
     gain: float = 1.0
+    allowance: float = 1.0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -105,11 +107,14 @@ def _areas(truth: np.ndarray, values: np.ndarray) -> dict[str, Score]:
         return (terms * hits / (found + false))[::-1].cumsum()[::-1][rank]
 
     count = found[-1]
+    allowance = 1 + 5 / count  # Among few positive images, average precision runs high.
     moved = truth * (precision[rank] - average + from_here_down(np.ones(len(hits))))
     moved -= from_here_down(precision)
     return {
         "roc_auc": Score(
             float(area), (beaten - area) * side, side / 2, graded_gain(4 / (side @ side))
         ),
-        "pr_auc": Score(float(average), moved / count, truth / count, 2 * graded_gain(count)),
+        "pr_auc": Score(
+            float(average), moved / count, truth / count, 2 * graded_gain(count), allowance
+        ),
     }
