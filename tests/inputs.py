@@ -8,7 +8,7 @@ import pytest
 import scipy.ndimage
 from PIL import Image
 
-from zach_keras.data.decoding.formats import read_pixels
+from zach_keras.data.decoding.formats import read_frames
 
 RAMP = np.add.outer(np.linspace(0, 0.3, 24), np.linspace(0, 0.7, 32))
 """From 0 to 1, and unlike any of its mirror images."""
@@ -64,7 +64,7 @@ def write_dicom(path, stored, bits=12, bare=False, **tags):
 
 
 def pixels_of(path):
-    return read_pixels(path, lambda found: found.part(0, found.size[0], 0, found.size[1]))
+    return read_frames(path, lambda p: p.part(0, p.size[0], 0, p.size[1]), several=False)[0]
 
 
 def sizes(dataset):

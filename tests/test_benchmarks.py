@@ -135,7 +135,7 @@ def test_a_newer_format_is_refused(tmp_path):
         (["--shots", "13"], "too few training images"),
         (["--model", "zachvit"], "Did you mean zach-vit"),
         (["--option", "heads=2"], "no option heads"),
-        (["--dataset", "chestmnist"], "multi-label"),
+        (["--dataset", "digits", "--input", "volume"], "volumes are expected"),
     ],
 )
 def test_mistakes_exit_with_2_before_training(flags, message, stripes_npz, tmp_path, capfd):

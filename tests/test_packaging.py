@@ -42,7 +42,8 @@ def test_the_lowest_versions_install_and_train(photos, tmp_path):
     config = configparser.ConfigParser()
     config.read(ROOT / "setup.cfg")
     lowest = [
-        f"{line.replace('>=', '~=')}.0" for line in config["options"]["install_requires"].split()
+        line.replace(">=", "==") if line.count(".") == 2 else f"{line.replace('>=', '~=')}.0"
+        for line in config["options"]["install_requires"].split()
     ]
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     python = tmp_path / "venv/bin/python"

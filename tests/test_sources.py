@@ -30,13 +30,13 @@ def archive(tmp_path, name="data", **arrays):
 
 def test_catalogue_equals_the_official_package(medmnist_module):
     info = medmnist_module("info").INFO
-    assert {*medmnist.catalogue(), *medmnist.VOLUME_SETS} == set(info)
-    assert len(medmnist.catalogue()) == 12
+    assert set(medmnist.catalogue()) == set(info) and len(info) == 18
     for name, entry in medmnist.catalogue().items():
         theirs = info[name]
         assert entry.class_names == tuple(theirs["label"].values())
         assert (entry.licence, entry.channels) == (theirs["license"], theirs["n_channels"])
-        for size in medmnist.SIZES:
+        assert entry.task == theirs["task"]
+        for size in (28, 64) if name.endswith("3d") else medmnist.SIZES:
             suffix = "" if size == 28 else f"_{size}"
             assert (entry.md5[size], entry.url(size)) == (
                 theirs[f"MD5{suffix}"],
@@ -89,10 +89,9 @@ def test_other_layouts_are_read_rightly(arrays, tmp_path):
         ({"train_labels": LABELS[1:]}, "12 train_images but 11"),
         ({"train_labels": LABELS / 2}, "train_labels must hold whole numbers"),
         ({"train_labels": LABELS.astype(object)}, "Python objects"),
-        ({"train_images": np.zeros((12, 8, 8, 8), "uint8")}, "3D"),
+        ({"train_images": np.zeros((12, 8, 8, 4), "uint8")}, "neither 1 nor 3"),
         ({"train_images": IMAGES * np.nan}, "NaN"),
         ({"train_images": IMAGES / 128 - 1}, "train_images has pixels from -"),
-        ({"train_labels": np.ones((12, 3))}, "multi-label"),
     ],
 )
 def test_bad_archives_are_refused_by_name(arrays, message, tmp_path):
@@ -100,13 +99,23 @@ def test_bad_archives_are_refused_by_name(arrays, message, tmp_path):
         few_shot_rows(zk.load_dataset(archive(tmp_path, **arrays)), 1, 0)
 
 
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [("chestmnist", "multi-label"), ("organmnist3d", "3D"), ("pathmnst", "mean pathmnist")],
-)
-def test_the_benchmark_refuses_names_before_any_download(name, message, tmp_path):
-    with pytest.raises(zk.InputError, match=message):
-        open_data(name, None, tmp_path)
+def test_the_benchmark_refuses_a_wrong_name_before_any_download(tmp_path):
+    with pytest.raises(zk.InputError, match="mean pathmnist"):
+        open_data("pathmnst", None, tmp_path)
+
+
+@pytest.mark.parametrize("name", medmnist.catalogue())
+def test_each_name_loads_with_its_own_task(name, tmp_path, monkeypatch):
+    entry, several = medmnist.catalogue()[name], name == "chestmnist"
+    count = len(entry.class_names)
+    shape = (8, 8, 8) if name.endswith("3d") else (8, 8, 3) if entry.channels == 3 else (8, 8)
+    labels = np.eye(count, dtype="uint8") if several else np.arange(count)[:, None]
+    archive(tmp_path, name, train_images=np.ones((count, *shape), "uint8"), train_labels=labels)
+    monkeypatch.setattr(medmnist, "official_file", lambda *_: None)
+    found = zk.load_dataset(name, data_dir=tmp_path)
+    task = {"chestmnist": "multilabel", "retinamnist": "ordinal"}.get(name, "multiclass")
+    assert (found.task, found.class_names, found.official) == (task, entry.class_names, True)
+    assert found.kind.name == ("volume" if name.endswith("3d") else "image")
 
 
 def test_medmnist_objects():

@@ -8,7 +8,7 @@ from helpers import TINY, parse, read_csv, run, striped, write_folder
 from sklearn.metrics import f1_score
 
 import zach_keras as zk
-from zach_keras.evaluation.heat_maps import occlusion_map
+from zach_keras.evaluation.heat_maps import log_odds, occlusion_map
 from zach_keras.inference.predictor import Predictor
 from zach_keras.training.finetune import EarlierModel
 
@@ -129,7 +129,8 @@ def test_the_heat_map_finds_a_planted_object(random):
     ).model
     predict = Predictor(model)
     for row in range(1, 12, 2):
-        peak = np.unravel_index(occlusion_map(predict, images[row], 1).argmax(), (20, 20))
+        heat = occlusion_map(lambda copies: log_odds(predict(copies), 1), images[row])
+        peak = np.unravel_index(heat.argmax(), (20, 20))
         assert np.abs(peak - places[row] - 1.5).max() <= 3
 
 

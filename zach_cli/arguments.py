@@ -15,9 +15,9 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def size(text: str) -> int | tuple[int, int]:
-    height, by, width = text.lower().replace("×", "x").partition("x")
-    return (positive(height), positive(width)) if by else positive(text)
+def size(text: str) -> int | tuple[int, ...]:
+    sides = tuple(map(positive, text.lower().replace("×", "x").split("x", 2)))
+    return sides if sides[1:] else sides[0]
 
 
 def seed(text: str) -> int:
@@ -48,11 +48,21 @@ _FINDING_IMAGES: dict[str, dict[str, Any]] = {
     "sheet": {"metavar": "NAME", "help": "of a workbook"},
     "encoding": {"metavar": "NAME", "help": "of a CSV file, such as cp1251"},
     "skip_bad": {"action": "store_true", "help": "leave out unusable images and blank labels"},
+    "case_by": {
+        "metavar": "WHAT",
+        "help": "joins images into a case: a column, 'folder', or a regular expression on the path",
+    },
+    "input": {"choices": ["image", "case", "volume"], "help": "what one prediction is made for"},
 }
 _FINDING_LABELS: dict[str, dict[str, Any]] = {
     "layout": {"metavar": "PATTERN", "help": "the levels of folders, such as 'patient/class'"},
     "label_column": {"metavar": "NAME", "help": "a table's column of labels"},
-    "label_columns": {"metavar": "A,B,C", "help": "its one-hot columns"},
+    "label_columns": {"metavar": "A,B,C", "help": "its columns, one a class or finding"},
+    "task": {
+        "choices": ["multiclass", "ordinal", "multilabel"],
+        "help": "one class, one grade, or several findings",
+    },
+    "class_order": {"metavar": "A,B,C", "help": "grades from the mildest, unless they are numbers"},
     "split_column": {"metavar": "NAME", "help": "its column of train, val and test, or 'none'"},
     "ignore_label": {"metavar": "X", "action": "append", "help": "leave out; may be repeated"},
     "rename_label": {"metavar": "OLD=NEW", "action": "append", "help": "may be repeated"},

@@ -95,7 +95,10 @@ def predict(args: Namespace) -> None:
     )
     _tell(found.notes)
     found.write_csv(args.out, details=args.details, overwrite=True)
-    counts = ", ".join(f"{n} {name}" for name, n in collections.Counter(found.labels).most_common())
+    counts = ", ".join(
+        f"{n} {name or 'no finding'}"
+        for name, n in collections.Counter(found.labels).most_common(20)
+    )
     print(f"Wrote {args.out}: {counts}.")
     if found.unfamiliar is not None:
         print(f"Unfamiliar images: {found.unfamiliar.sum()} of {len(found.paths)}.")
@@ -155,6 +158,8 @@ def explain(args: Namespace) -> None:
     _tell(notes)
     for item in explanations:
         print(f"{item.path}: {item.label} ({item.probability:.2f}) -> {item.picture}")
+        for rank, (name, probability) in enumerate(item.ranking[:5], 1):
+            print(f"  {rank}. {name} ({probability:.2f} alone)")
 
 
 def probe(args: Namespace) -> None:

@@ -40,12 +40,12 @@ def add_grid_flags(parser: argparse.ArgumentParser, out: str, seeds: Sequence[in
         metavar="N",
         help="image side; MedMNIST: 28, 64, 128, 224",
     )
-    add("--data-dir", metavar="DIR", help="where downloads are kept (MedMNIST: ~/.medmnist)")
     add("--out", default=out, metavar="DIR", help=f"the run folder (default: {out})")
     add("--jobs", type=arguments.positive, metavar="N", help="runs at a time (default: automatic)")
     add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="do part I of N, from 1")
     add("--discard-models", action="store_true", help="keep scores and predictions only")
     add("--dry-run", action="store_true", help="list the runs; read no data and train nothing")
+    arguments.add_reading_flags(parser)
     arguments.add_runtime_flags(parser)
 
 
@@ -65,6 +65,7 @@ def make_grid(args: argparse.Namespace, **fields: Any) -> "Grid":
         args.seeds,
         size=args.size,
         data_dir=args.data_dir,
+        reading={k: v for k, v in arguments.reading_from(args).items() if k != "data_dir"},
         runtime=runtime,
         keep_model=not args.discard_models,
         **fields,

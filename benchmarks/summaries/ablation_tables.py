@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from zach_keras import RECIPES
 from zach_keras.evaluation.comparison import paired_t_test
-from zach_keras.evaluation.metrics import METRICS
+from zach_keras.evaluation.metrics import TITLES
 from zach_keras.reporting import style
 from zach_keras.reporting.tables import Table, mean_std
 from zach_keras.runs.groups import Group
@@ -58,8 +58,8 @@ class Ablation:
                     "" if group is base or np.isnan(p) else f"{p:.3f}",
                 ]
             rows.append([name, *cells, papers.shown(paper.get(name))])
-        header = ["Variant", "Parameters", "Seeds", METRICS[base.first.metric], "Accuracy"]
-        header += [METRICS["ece"], "Difference (95% interval)", "p", "Paper (quoted)"]
+        header = ["Variant", "Parameters", "Seeds", TITLES[base.first.metric], "Accuracy"]
+        header += [TITLES["ece"], "Difference (95% interval)", "p", "Paper (quoted)"]
         note = (
             "Differences are from the first row, paired by seed and image. p: two-tailed paired "
             f"t-test over seeds, Bonferroni-corrected for {len(variants) - 1} comparisons."
@@ -83,7 +83,7 @@ class Ablation:
         for axes, names in ((scores, list(self.groups)), (differences, [""] * len(self.groups))):
             axes.set_yticks(range(len(names)), names)
             axes.set_ylim(len(names) - 0.5, -0.5)
-        scores.set_xlabel(METRICS[self.baseline.first.metric])
+        scores.set_xlabel(TITLES[self.baseline.first.metric])
         differences.set_xlabel("Difference from the baseline, same seed")
         differences.axvline(0, color="0.6", linestyle=":")
         return figure

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from zach_keras.evaluation.metrics import METRICS
+from zach_keras.evaluation.metrics import TITLES
 from zach_keras.reporting import style
 from zach_keras.reporting.tables import Table
 from zach_keras.runs.folder import RunFolder
@@ -44,7 +44,7 @@ def shots_figure(groups: Sequence[Group]) -> Figure | None:
                 )
         shots = sorted({group["settings"]["shots"] for group in members})
         axes.set(xscale="log", xlabel="Images a class", title=title)
-        axes.set_ylabel(f"{METRICS[members[0].first.metric]} (mean ± std)")
+        axes.set_ylabel(f"{TITLES[members[0].first.metric]} (mean ± std)")
         axes.set_xticks(shots, map(str, shots))
         axes.minorticks_off()
     style.shared_legend(figure)

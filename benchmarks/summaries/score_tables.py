@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from zach_keras.evaluation.metrics import METRICS
+from zach_keras.evaluation.metrics import TITLES
 from zach_keras.reporting.tables import Table, mean_std
 from zach_keras.runs.groups import Group
 
@@ -19,7 +19,8 @@ def paper_score(group: Group) -> papers.Score | None:
 
 def data_key(group: Group) -> tuple:
     settings = group["settings"]
-    return group["dataset"], settings["data_checksum"], tuple(settings["image_shape"]), group.split
+    name = group["dataset"] + ("" if group["task"] == "multiclass" else f", {group['task']}")
+    return name, settings["data_checksum"], tuple(settings["image_shape"]), group.split
 
 
 def by_data(groups: Sequence[Group]) -> dict[str, list[Group]]:
@@ -30,7 +31,7 @@ def by_data(groups: Sequence[Group]) -> dict[str, list[Group]]:
     names = [key[0] for key in found]
     titled = {}
     for (name, checksum, shape, split), members in found.items():
-        detail = f" ({shape[0]} px, {checksum[:12]}, {split})" if names.count(name) > 1 else ""
+        detail = f" ({shape[-3]} px, {checksum[:12]}, {split})" if names.count(name) > 1 else ""
         titled[name + detail] = members
     return titled
 
@@ -58,15 +59,15 @@ def labels_of(groups: Sequence[Group], ignore: Sequence[str] = ("shots",)) -> li
 def score_table(title: str, groups: Sequence[Group]) -> Table:
     """One data set's groups."""
     first = groups[0]
-    main = METRICS[first.first.metric]
-    header = ["Model", "Recipe", "Shots", "Seeds", *METRICS.values(), "Train-test gap"]
+    main = TITLES[first.first.metric]
+    header = ["Model", "Recipe", "Shots", "Seeds", *TITLES.values(), "Train-test gap"]
     rows = [
         [
             label,
             group["recipe"],
             str(group["settings"]["shots"] or "all"),
             str(len(group.seeds)),
-            *(mean_std(group.scores(metric)) for metric in METRICS),
+            *(mean_std(group.scores(metric)) for metric in TITLES),
             mean_std([result.gap for result in group.results]),
             str(group.interval()),
             papers.shown(paper_score(group)),

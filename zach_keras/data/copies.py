@@ -2,16 +2,19 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from ..errors import counted, listed
+from ..targets import Task
 from .dataset import Split
+from .decoding.rule import is_flat
+from .kinds import parts_of
 from .similarity import similar_pairs
-from .stores import Images
+from .stores import Images, batches
 
 Member = tuple[str, int]
 """The name of a split, and a row of it."""
@@ -48,12 +51,22 @@ class Copies:
 
     @classmethod
     def find(cls, splits: Mapping[str, Split]) -> "Copies":
-        parts = [split.images for split in splits.values()]
-        exact = np.concatenate(list(map(fingerprints, parts)))
-        numbers = _components(len(exact), exact, pairs=similar_pairs(parts))
-        ends = np.cumsum(list(map(len, parts)))
-        near, same = (dict(zip(splits, np.split(v, ends), strict=False)) for v in (numbers, exact))
-        return cls(splits, near, same)
+        """Two cases count as copies if they share an image; two volumes, only if identical."""
+        parts = [parts_of(split.images) for split in splits.values()]
+        ends = np.cumsum([0, *map(len, splits.values())])
+        owners = np.concatenate([p.owners + start for p, start in zip(parts, ends, strict=False)])
+        exact = np.concatenate([fingerprints(part.images) for part in parts])
+        _, first, inverse = np.unique(exact, return_index=True, return_inverse=True)
+        same = np.c_[owners, owners[first[inverse]]]
+        if len(owners) > ends[-1]:  # Blank frames, which many cases have, show no kinship.
+            blank = [is_flat(batch) for part in parts for batch in batches(part.images)]
+            same = same[~np.concatenate(blank)]
+        similar = owners[similar_pairs([part.images for part in parts])]
+        near, identical = (
+            dict(zip(splits, np.split(_components(ends[-1], pairs=pairs), ends[1:]), strict=False))
+            for pairs in (np.vstack([same, similar]), same)
+        )
+        return cls(splits, near, identical)
 
     def groups(self) -> list[list[Member]]:
         found: dict[int, list[Member]] = {}
@@ -77,19 +90,19 @@ class Copies:
         split, row = self.splits[member[0]], member[1]
         return f"{member[0]} row {row}" if split.paths is None else split.paths[row]
 
-    def label_of(self, member: Member) -> int:
-        return int(self.splits[member[0]].labels[member[1]])
+    def label_of(self, member: Member, task: Task) -> str:
+        return task.texts(self.splits[member[0]].labels[member[1]][None])[0]
 
-    def notes(self, class_names: Sequence[str]) -> list[str]:
+    def notes(self, task: Task) -> list[str]:
         """Report copies across splits, those with different labels, and the rest."""
         across, conflicting, others = [], [], []
         for members in self.groups():
             line = " = ".join(
-                f"{self.name_of(m)} ({m[0]}, {class_names[self.label_of(m)]})" for m in members[:6]
+                f"{self.name_of(m)} ({m[0]}, {self.label_of(m, task)})" for m in members[:6]
             )
             if leaks := len({name for name, _ in members}) > 1:
                 across.append(line)
-            if differs := len(set(map(self.label_of, members))) > 1:
+            if differs := len({self.label_of(member, task) for member in members}) > 1:
                 conflicting.append(line)
             if not leaks and not differs:
                 others.append(line)

@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from ..layers import ClassNames
+from ..targets import UNKNOWN, marks
+from .kinds import InputKind, kind_in
 from .pixel_arrays import Layout, as_array, image_layout, pixel_scale
-from .stores import Images, Store, batches
+from .stores import Images, Store, batches, for_random_access, taken
 
 SPLITS = ("train", "val", "test")
 
@@ -20,8 +23,8 @@ class Split:
 
     Attributes:
         images: uint8 (count, height, width, channels): an array, or a store that reads rows from
-            disk when indexed.
-        labels: Class indices (count,). For a multi-label set, indicators (count, classes).
+            disk when indexed. Cases and volumes have one more axis; see `kinds`.
+        labels: Class indices (count,). For several findings, rows of 1, 0, and -1 for unknown.
         paths: The file of each image, if it has one.
         groups: The patient or other unit that each image belongs to, if known.
         columns: The other cells of each image's row in a table, as text.
@@ -57,9 +60,8 @@ class Split:
     def take(self, rows: Sequence[int] | np.ndarray) -> "Split":
         """These rows as a split. Images on disk stay there."""
         rows = np.asarray(rows, dtype="int64")
-        images = self.images
         return Split(
-            images[rows] if isinstance(images, np.ndarray) else images.view(rows),
+            taken(self.images, rows),
             self.labels[rows],
             None if self.paths is None else self.paths[rows],
             None if self.groups is None else self.groups[rows],
@@ -76,7 +78,18 @@ class Split:
         return self.take(np.sort(np.random.RandomState(0).permutation(len(self))[:count]))
 
     def in_memory(self) -> "Split":
+        """Cases and volumes stay where they are: they can be of any size."""
+        if self.images.ndim > 4:
+            return dataclasses.replace(self, images=for_random_access(self.images))
         return dataclasses.replace(self, images=np.asarray(self.images))
+
+    @property
+    def kind(self) -> InputKind:
+        return kind_in(self.images)
+
+    def counts(self, classes: int) -> np.ndarray:
+        """The number of images of each class, or with each finding."""
+        return (marks(self.labels, classes) == 1).sum(axis=0)
 
 
 def _checked_images(images: Any) -> Images:
@@ -104,7 +117,8 @@ def _checked_labels(labels: Any) -> np.ndarray:
     labels = as_array("The labels", labels)
     labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
     is_whole = labels.dtype.kind in "biu" or (labels.dtype.kind == "f" and not (labels % 1).any())
-    if labels.ndim not in (1, 2) or not is_whole or (labels < 0).any():
+    least = UNKNOWN if labels.ndim == 2 else 0
+    if labels.ndim not in (1, 2) or not is_whole or (labels < least).any():
         raise InputError(
             "A Split's labels are class indices: whole numbers from 0. "
             "For other labels, give (images, labels) in its place."
@@ -132,6 +146,7 @@ class Dataset:
         notes: What a user should know about the data, such as files that were left out.
         decoding: The rule that turned files into 8-bit images; see `Decoding`.
         inferred: How the source was understood, such as its layout or its label column.
+        task: A key of `targets.TASKS`. Rows of findings are always "multilabel".
 
     Example:
         >>> data = zk.Dataset("mine", ("a", "b", "c"), "", train=zk.Split(images, labels))
@@ -150,10 +165,18 @@ class Dataset:
     notes: tuple[str, ...] = ()
     decoding: dict[str, Any] | None = None
     inferred: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    task: str = "multiclass"
 
     def __post_init__(self) -> None:
         for _, split in self.splits():
             check_labels(split.labels, self.class_names)
+            if split.labels.ndim == 2:
+                object.__setattr__(self, "task", "multilabel")
+
+    def names(self, positive: str | None = None) -> ClassNames:
+        """The classes, with the task and the decoding, as a model of this data holds them."""
+        details = {"decoding": self.decoding, "task": self.task}
+        return ClassNames(self.class_names, positive, details=details)
 
     def with_splits(self, change: Callable[[Split], Split | None], **fields: Any) -> "Dataset":
         """A copy with each split changed, and with these other fields."""
@@ -181,16 +204,16 @@ class Dataset:
     def image_shape(self) -> tuple[int, ...]:
         return tuple(next(self.splits())[1].images.shape[1:])
 
+    @property
+    def kind(self) -> InputKind:
+        return next(self.splits())[1].kind
+
     def require_single_label(self) -> None:
-        if any(split.labels.ndim > 1 for _, split in self.splits()):
-            raise multi_label_error(self.name)
-
-
-def multi_label_error(name: str) -> InputError:
-    return InputError(
-        f"{name} is multi-label: an image can have several classes. "
-        "Choose a data set with one class an image."
-    )
+        if self.task == "multilabel":
+            raise InputError(
+                f"{self.name} is multi-label: an image can have several classes. "
+                "Choose a data set with one class an image."
+            )
 
 
 def content_checksum(*splits: Split | None, class_names: Sequence[str] = ()) -> str:

@@ -1,6 +1,7 @@
 """A data set from a folder or a table of image files: listed, then decoded."""
 
 import collections
+import dataclasses
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,12 +10,18 @@ import numpy as np
 import pandas as pd
 
 from ..errors import arg, counted, listed
+from ..layers import ClassNames
+from ..targets import task_of
+from .cases import Cases
 from .dataset import SPLITS, Dataset, Split, content_checksum
 from .decoding.files import decode_files
 from .decoding.rule import Size
+from .kinds import CASE
+from .sources import findings
 from .sources.folder import list_folder
-from .sources.labels import classes_for, refuse_joined_findings
-from .sources.listing import Listing, Reading
+from .sources.gathering import gather
+from .sources.labels import classes_for
+from .sources.listing import Item, Listing, Reading
 from .sources.patients import patients_of
 from .sources.table import list_table
 from .sources.walk import left_out, named_after_another
@@ -35,18 +42,14 @@ def load_files(
         name, listing = source.resolve().name, list_folder(source, reading, known)
     else:
         name = source.stem if isinstance(source, Path) else "table"
-        listing = list_table(source, reading)
-    classes, notes = classes_for(
-        collections.Counter(i.label for i in listing.items), reading, known
-    )
-    listing.notes += notes
-    listed_names = sorted(set(filter(None, classes.values())))
-    if not is_folder and not set(listed_names) <= set(known):
-        refuse_joined_findings(listed_names, source if isinstance(source, Path) else "The table")
-    listing.items = [item for item in listing.items if classes[item.label]]
+        listing = list_table(source, reading, known)
+    kind, case_by = gather(listing, reading, size)
+    table = "" if is_folder else str(source) if isinstance(source, Path) else "The table"
+    labels, names = _labels(listing, reading, known, table)
     decoded = decode_files(
         [item.path for item in listing.items],
         size,
+        kind=kind,
         training=[item.split == "train" for item in listing.items],
         intensity_rule=reading.intensity,
         skip_bad=reading.skip_bad,
@@ -56,32 +59,89 @@ def load_files(
     listing.notes += decoded.notes
     rows = _without_masks(listing, [facts.few_values for facts in decoded.files], is_folder)
     items, files = listing.items, [decoded.files[row] for row in rows]
-    names = sorted({str(classes[item.label]) for item in items})
-    if lost := sorted(set(listed_names) - set(names)):
-        listing.notes.append(f"No usable image is left of: {', '.join(lost)}.")
-    index = {label: names.index(new) for label, new in classes.items() if new in names}
+    if (labels := labels[decoded.kept[rows]]).ndim == 1:
+        present, labels = np.unique(labels, return_inverse=True)
+        if lost := [name for index, name in enumerate(names) if index not in present]:
+            listing.notes.append(f"No usable image is left of: {', '.join(lost)}.")
+        names = tuple(names[index] for index in present)
     headers = dict.fromkeys(header for item in items for header in item.columns)
     whole = Split(
         decoded.images.view(np.array(rows)),
-        np.array([index[item.label] for item in items]),
+        labels,
         _column([item.name for item in items]),
         patients_of(listing, [facts.patient for facts in files], reading),
         {header: _column([item.columns.get(header, "") for item in items]) for header in headers},
         _column(files),
     )
+    if kind is CASE:
+        whole, items = _in_cases(whole, items, names)
     parts = [[row for row, item in enumerate(items) if item.split == side] for side in SPLITS]
     train, val, test = (whole.take(part) if part else None for part in parts)
     return Dataset(
         name,
-        tuple(names),
+        names,
         content_checksum(train, val, test, class_names=names),
         train,
         val,
         test,
         notes=tuple(listing.notes),
-        decoding=decoded.decoding.as_dict(),
+        decoding=dataclasses.replace(decoded.decoding, case_by=case_by).as_dict(),
         inferred=listing.inferred,
     )
+
+
+def _labels(
+    listing: Listing, reading: Reading, known: Sequence[str], table: str
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each item's label, and the classes. Items whose class is ignored are taken out."""
+    cells, found = [item.label for item in listing.items], None
+    if listing.findings:
+        marks = [item.marks for item in listing.items]
+        found = findings.from_columns(marks, listing.findings, reading, known)
+    elif findings.are_several(cells if table else (), reading, known, table):
+        found = findings.from_cells(cells, reading, known)
+    if found:
+        listing.notes += found.notes if reading.task else [findings.INFERRED, *found.notes]
+        return found.rows, found.names
+    classes, notes = classes_for(collections.Counter(cells), reading, known)
+    names = tuple(sorted(set(filter(None, classes.values()))))
+    index = {label: names.index(new) for label, new in classes.items() if new}
+    listing.notes += notes
+    listing.items = [item for item in listing.items if item.label in index]
+    return np.array([index[item.label] for item in listing.items]), names
+
+
+def _in_cases(files: Split, items: list[Item], names: Sequence[str]) -> tuple[Split, list[Item]]:
+    """One row a case, and its first item. A finding is known if any of its images says."""
+    cases, labels = Cases.of(items), files.labels
+    details = {"task": "multilabel" if labels.ndim > 1 else "multiclass"}
+    texts = task_of(ClassNames(names, details=details)).texts(labels)
+
+    def conflict(rows: list[int]) -> bool:
+        return bool(((labels[rows] != labels[rows].max(axis=0)) & (labels[rows] >= 0)).any())
+
+    cases.check_same(items, "label", texts, conflict)
+    cases.check_same(items, "split", [item.split for item in items])
+    groups = None
+    if files.groups is not None:
+        known = ["" if patient.startswith("(") else patient for patient in files.groups]
+        cases.check_same(items, "patient", known)
+        groups = _column(
+            [max(known[n] for n in rows) or files.groups[rows[0]] for rows in cases.rows]
+        )
+
+    def shared(cells: np.ndarray) -> np.ndarray:
+        return _column([cells[r[0]] if len(set(cells[r])) == 1 else "" for r in cases.rows])
+
+    whole = Split(
+        cases.images(files.images),
+        np.array([labels[rows].max(axis=0) for rows in cases.rows]),
+        _column(cases.names),
+        groups,
+        {header: shared(cells) for header, cells in files.columns.items()},
+        _column(cases.files(np.asarray(files.files).tolist())),
+    )
+    return whole, [items[row] for row in cases.firsts]
 
 
 def _without_masks(listing: Listing, few_values: list[bool], is_folder: bool) -> list[int]:

@@ -9,15 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError
+from ..errors import InputError, counted
+from .cases import Cases
 from .dataset import Split
 from .decoding import intensity
 from .decoding.files import FileFacts, decode_files
-from .decoding.resize import resize, with_channels
+from .decoding.resize import resize, resize_volume, with_channels
 from .decoding.rule import Decoding, flat_note, flat_rows
-from .pixel_arrays import as_array, as_images, image_layout
+from .kinds import CASE, IMAGE, VOLUME
+from .pixel_arrays import as_array, as_images, case_lengths, image_layout
 from .sources import cells
-from .sources.listing import Reading, understood
+from .sources.gathering import gather
+from .sources.listing import Item, Listing, Reading, understood
 from .sources.table import list_table
 from .sources.walk import images_below
 from .stores import Images, Store
@@ -45,59 +48,82 @@ def load_inputs(source: Any, rule: Decoding, reading: Reading) -> Inputs:
 
 
 def _from_files(sources: Sequence[Any], rule: Decoding, reading: Reading) -> Inputs:
-    paths, notes, stated = [], [], dict[str, str]()
+    every = Listing()
     for source in sources:
         source = source if isinstance(source, pd.DataFrame) else Path(source).expanduser()
         if isinstance(source, Path) and source.is_dir():
             items, _, more = images_below(str(source))
+            for item in items if len(sources) > 1 and rule.kind is CASE else ():
+                item.name = Path(item.path).as_posix()  # Or two folders' cases could be joined.
         elif isinstance(source, Path) and source.suffix.lower() not in cells.SUFFIXES:
-            paths.append(str(source))
-            continue
+            items, more = [Item(str(source), source.as_posix())], []
         else:
             listing = list_table(source, reading, labelled=False)
             items, more = (
                 listing.items,
                 [f"Read with {understood(listing.inferred)}", *listing.notes],
             )
-        paths += [str(Path(item.path)) for item in items]
-        stated |= {str(Path(item.path)): item.patient for item in items}
-        notes += more
-    if not paths:
+        every.items += items
+        every.notes += more
+    if not every.items:
         raise InputError(f"There are no images in {', '.join(map(str, sources)) or 'that list'}.")
+    gather(every, reading, rule)
+    paths = [str(Path(item.path)) for item in every.items]
     decoded = decode_files(paths, rule, skip_bad=reading.skip_bad, verbose=reading.verbose)
-    names = [paths[row] for row in decoded.kept]
-    patients = [stated.get(n) or f.patient for n, f in zip(names, decoded.files, strict=True)]
-    return Inputs(decoded.images, names, notes + decoded.notes, decoded.files, patients)
+    items, notes = [every.items[row] for row in decoded.kept], every.notes + decoded.notes
+    patients = [i.patient or f.patient for i, f in zip(items, decoded.files, strict=True)]
+    if rule.kind is not CASE:
+        names = [paths[row] for row in decoded.kept]
+        return Inputs(decoded.images, names, notes, decoded.files, patients)
+    cases = Cases.of(items)
+    notes.append(f"{counted(len(cases.names), 'case')}, by {every.inferred['cases']}.")
+    files, patients = cases.files(decoded.files), [patients[row] for row in cases.firsts]
+    return Inputs(cases.images(decoded.images), cases.names, notes, files, patients)
 
 
 def _from_array(source: Any, rule: Decoding) -> Inputs:
     names = None
     if isinstance(source, Split):
         source, names = source.images, source.names()
-    elif isinstance(source, tuple) and len(source) == 2 and np.ndim(source[1]) < np.ndim(source[0]):
+    elif isinstance(source, tuple) and len(source) == 2 and np.ndim(source[1]) < _axes(source[0]):
         source = source[0]  # Of (images, labels).
     if not isinstance(source, Store):
-        source = as_array("The images", source)
-        if source.ndim == 2 or (source.ndim == 3 and source.shape[-1] in (1, 3)):
-            source = source[None]
-        source = windowed(source, rule)
+        source = windowed(source if case_lengths(source) else _as_batch(source, rule), rule)
     converted, notes = as_images({"The image array": source})
     images = rule.conform(*converted.values())
+    if rule.spacing and not isinstance(source, Store):
+        notes.append("An array has no spacing, so it is taken to span the model's field of view.")
     names = names or [f"row {row}" for row in range(len(images))]
     return Inputs(images, names, notes + flat_note([names[row] for row in flat_rows(images)]))
 
 
-def windowed(images: np.ndarray, rule: Decoding) -> np.ndarray:
+def _axes(values: Any) -> int:
+    return 1 + np.ndim(values[0]) if case_lengths(values) else np.ndim(values)
+
+
+def _as_batch(source: Any, rule: Decoding) -> np.ndarray:
+    """One image, case or volume becomes a batch of one."""
+    array, axes = as_array("The images", source), len(rule.shape)
+    single = array.ndim == axes - 1 or (array.ndim == axes and array.shape[-1] in (1, 3))
+    array = array[None] if single else array
+    return array[..., None] if rule.kind is not IMAGE and array.ndim == axes else array
+
+
+def windowed(images: Any, rule: Decoding) -> Any:
     """Deep arrays for a model that was trained on deep files, read as those files were."""
-    if not rule.deep or images.dtype == np.uint8:
+    if rule.deep and case_lengths(images):
+        return [windowed(case, dataclasses.replace(rule, shape=rule.shape[1:])) for case in images]
+    if not rule.deep or not isinstance(images, np.ndarray) or images.dtype == np.uint8:
         return images
     layout = image_layout("The image array", images.shape, images.dtype)
-    images = images.transpose(0, 2, 3, 1) if layout.channels_first else images.reshape(layout.shape)
+    images = np.moveaxis(images, 1, -1) if layout.channels_first else images.reshape(layout.shape)
     if not np.isfinite(images).all():
         raise InputError("The image array holds NaN or infinite pixels. Repair those images.")
 
     def convert(image: np.ndarray) -> np.ndarray:
         window = rule.window or intensity.own_window(*intensity.value_range(image))
-        return intensity.apply_window(resize(image, rule.shape[:2]), window)
+        if rule.kind is VOLUME and image.ndim == 4:
+            return intensity.apply_window(resize_volume(image, rule.shape[:3]), window)
+        return intensity.apply_window(resize(image, rule.sides), window)
 
-    return with_channels(np.stack(list(map(convert, images))), rule.shape[2])
+    return with_channels(np.stack(list(map(convert, images))), rule.shape[-1])

@@ -4,7 +4,7 @@ import dataclasses
 import difflib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,15 @@ from sklearn.model_selection import train_test_split
 
 from ..errors import InputError, arg
 from ..files import PathLike
+from ..targets import marks
 from .dataset import Dataset, Split, content_checksum
 from .decoding.rule import Area, Decoding, Shape, Size, as_size
 from .image_files import load_files
-from .sources import cells, medmnist, natural
+from .kinds import CASE, VOLUME, as_cases
+from .sources import cells, findings, medmnist, natural
 from .sources.arrays import load_arrays
+from .sources.gathering import asked_kind
+from .sources.grades import graded
 from .sources.labels import classes_for
 from .sources.listing import TABLE_OPTIONS, Reading, is_none
 
@@ -59,16 +63,21 @@ def load_dataset(
     if isinstance(source, pd.DataFrame) or (isinstance(source, Path) and not _is_archive(source)):
         dataset = load_files(source, size, reading, known_classes)
     else:
-        dataset = _as_read(
-            _from_arrays(source, size, data_dir, known_classes), reading, known_classes
-        )
+        dataset = _from_arrays(source, size, data_dir, known_classes)
+        dataset = _as_read(_in_kind(dataset, reading, size), reading, known_classes)
+    dataset = _with_task(dataset, reading, known_classes)
     if isinstance(source, Path):
         dataset = _unless_official(dataset)
     if isinstance(size, Decoding):
         return resized(dataset, size)
     if isinstance(size, int | Shape):
-        sides = (size, size) if isinstance(size, int) else size.shape
-        shape = (*sides, dataset.image_shape[2])[:3]
+        own = dataset.image_shape
+        if isinstance(size, Shape):
+            shape = size.shape if size.shape[2:] else (*own[:-3], *size.shape, own[-1])
+        elif dataset.kind is not VOLUME:
+            shape = (*own[:-3], size, size, own[-1])
+        else:  # Files have been given the size already, in their own proportions.
+            shape = own if dataset.decoding else (size, size, size, own[-1])
         return resized(dataset, Decoding.from_dict(dataset.decoding, shape))
     return dataset
 
@@ -91,6 +100,64 @@ def _from_arrays(
     return load_arrays(source, known)
 
 
+def _in_kind(dataset: Dataset, reading: Reading, size: Size) -> Dataset:
+    """Rows of an array with five axes are volumes, unless cases are asked for."""
+    reading.refuse(["case_by"], "arrays")
+    if (kind := asked_kind(reading, size)) is CASE:
+        return dataset.with_splits(lambda s: dataclasses.replace(s, images=as_cases(s.images)))
+    if kind not in (None, dataset.kind):
+        raise InputError(
+            f"{dataset.name} holds {dataset.kind.name}s of shape {dataset.image_shape}, and "
+            f"{kind.name}s are expected."
+        )
+    return dataset
+
+
+def _with_task(dataset: Dataset, reading: Reading, known: Sequence[str]) -> Dataset:
+    if (task := reading.task or dataset.task) == "multilabel":
+        return dataset
+    if dataset.task == "multilabel":
+        raise InputError(
+            f"{dataset.name} is multi-label: an image can have several findings, or none. The "
+            f"{task} task takes one class an image."
+        )
+    if task == "ordinal":
+        return graded(dataset, reading, known)
+    return dataclasses.replace(dataset, task=task)
+
+
+def _relabelled(dataset: Dataset, change: Callable, names: tuple[str, ...], how: str) -> Dataset:
+    return dataset.with_splits(
+        change,
+        name=f"{dataset.name}-relabelled" if dataset.official else dataset.name,
+        class_names=names,
+        checksum=content_checksum(class_names=[dataset.checksum, how]),
+        official=False,
+    )
+
+
+def _as_findings(
+    dataset: Dataset, labels: np.ndarray, reading: Reading, known: Sequence[str]
+) -> Dataset:
+    names = dataset.class_names
+    if labels.ndim > 1 or not re.search("[|;]", "".join(names)):
+        found = findings.renamed(marks(labels, len(names)), names, reading, known)
+    else:
+        found = findings.from_cells([names[label] for label in labels], reading, known)
+    inferred = () if reading.task or dataset.official else (findings.INFERRED,)
+    notes = tuple(dict.fromkeys((*dataset.notes, *inferred, *found.notes)))
+    dataset = dataclasses.replace(dataset, notes=notes)
+    if labels.ndim > 1 and found.names == names:
+        return dataset
+    parts = iter(np.split(found.rows, np.cumsum([len(split) for _, split in dataset.splits()])))
+    return _relabelled(
+        dataset,
+        lambda split: dataclasses.replace(split, labels=next(parts)),
+        found.names,
+        repr([found.names, found.notes]),
+    )
+
+
 def _as_read(dataset: Dataset, reading: Reading, known: Sequence[str]) -> Dataset:
     """Apply the options on patients and labels to data that is not a list of files."""
     reading.refuse((*TABLE_OPTIONS, "layout"), "arrays")
@@ -101,8 +168,9 @@ def _as_read(dataset: Dataset, reading: Reading, known: Sequence[str]) -> Datase
             f"{dataset.name} names no patients. {arg('group_by')} needs a folder or a table."
         )
     labels = np.concatenate([split.labels for _, split in dataset.splits()])
-    if labels.ndim > 1:
-        return dataset
+    piped = (name for name in dataset.class_names if "|" in "".join(dataset.class_names))
+    if labels.ndim > 1 or findings.are_several(piped, reading, known, dataset.name):
+        return _as_findings(dataset, labels, reading, known)
     counts = np.bincount(labels, minlength=dataset.num_classes).tolist()
     classes, notes = classes_for(
         dict(zip(dataset.class_names, counts, strict=True)), reading, known
@@ -117,30 +185,22 @@ def _as_read(dataset: Dataset, reading: Reading, known: Sequence[str]) -> Datase
         split = split.take(np.flatnonzero(index[split.labels] >= 0))
         return dataclasses.replace(split, labels=index[split.labels]) if len(split) else None
 
-    return dataset.with_splits(
-        relabelled,
-        name=f"{dataset.name}-relabelled" if dataset.official else dataset.name,
-        class_names=names,
-        checksum=content_checksum(class_names=[dataset.checksum, repr(classes)]),
-        official=False,
-    )
+    return _relabelled(dataset, relabelled, names, repr(classes))
 
 
 def _names() -> list[str]:
-    return ["digits", *medmnist.catalogue(), *medmnist.VOLUME_SETS, *natural.SOURCES]
+    return ["digits", *medmnist.catalogue(), *natural.SOURCES]
 
 
 def _named(name: str, size: Size, data_dir: PathLike | None) -> Dataset:
     size = None if isinstance(size, Area) else size
     if name == "digits":
         return _digits()
-    if name in medmnist.VOLUME_SETS:
-        raise InputError(f"{name} is a 3D set. Only 2D images are supported.")
-    side = size.shape[0] if isinstance(size, Shape | Decoding) else size
+    side = size.sides[0] if isinstance(size, Shape | Decoding) else size
     if name in natural.SOURCES:
         return natural.load_official(name, side, data_dir)
     if isinstance(size, Shape | Decoding):
-        side = medmnist.nearest_size(size.shape[0])
+        side = medmnist.catalogue()[name].nearest_size(size.sides[0])
     return medmnist.load_official(name, side or 28, data_dir)
 
 
@@ -152,7 +212,7 @@ def _existing(path: Path) -> Path:
     if not path.exists():
         close = difflib.get_close_matches(str(path).lower(), _names(), 1)
         hint = (
-            f"Did you mean {close[0]}?" if close else f"The names are: {', '.join(_names()[:13])}."
+            f"Did you mean {close[0]}?" if close else f"The names are: {', '.join(_names()[:19])}."
         )
         raise InputError(f"{path} is not a file, a folder or the name of a data set. {hint}")
     if not (path.is_dir() or path.suffix.lower() in (".npz", *cells.SUFFIXES)):

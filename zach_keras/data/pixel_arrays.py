@@ -1,13 +1,15 @@
 """Checks and conversions for images that arrive as arrays."""
 
 import dataclasses
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
-from .stores import Images, Store
+from .kinds import MOST_VOXELS, check_case_length
+from .stores import Images, Stacks, Store
 
 _ONE = 1.001
 """Resizing and rounding leave floats a little beyond their scale."""
@@ -15,7 +17,7 @@ _ONE = 1.001
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """How a stored array becomes uint8 (count, height, width, channels)."""
+    """How a stored array becomes uint8 (count, height, width, channels), or volumes of those."""
 
     shape: tuple[int, ...]
     channels_first: bool = False
@@ -23,7 +25,7 @@ class Layout:
 
     def convert(self, images: np.ndarray) -> np.ndarray:
         if self.channels_first:
-            images = images.transpose(0, 2, 3, 1)
+            images = np.moveaxis(images, 1, -1)
         if images.dtype != np.uint8 or self.scale != 1:
             images = np.rint(images.astype("float32") * self.scale).clip(0, 255).astype("uint8")
         return np.ascontiguousarray(images).reshape(-1, *self.shape[1:])
@@ -33,21 +35,24 @@ def image_layout(name: str, shape: tuple[int, ...], dtype: np.dtype) -> Layout:
     """Read the axes of an image array from its shape, or refuse it by name."""
     if dtype.kind not in "buif":
         raise InputError(f"{name} holds {dtype} values. Store pixels as uint8.")
-    if len(shape) not in (3, 4) or 0 in shape[1:]:
-        hint = " It looks like a 3D set; only 2D images are supported." if len(shape) > 4 else ""
+    if len(shape) not in (3, 4, 5) or 0 in shape[1:]:
         raise InputError(
-            f"{name} has shape {shape}, not (count, height, width) or "
-            f"(count, height, width, channels).{hint}"
+            f"{name} has shape {shape}, not (count, height, width) or (count, depth, height, "
+            "width), with or without channels."
         )
+    if math.prod(shape[1:]) > MOST_VOXELS:
+        raise InputError(f"{name} has shape {shape}, above the limit of {MOST_VOXELS:,} voxels.")
     if len(shape) == 3:
         return Layout((*shape, 1))
-    if shape[3] in (1, 3):
+    if shape[-1] in (1, 3):
         return Layout(shape)
     if shape[1] in (1, 3):
-        return Layout((shape[0], shape[2], shape[3], shape[1]), channels_first=True)
+        return Layout((shape[0], *shape[2:], shape[1]), channels_first=True)
+    if len(shape) == 4 and min(shape[1:]) > 4:
+        return Layout((*shape, 1))
     raise InputError(
-        f"{name} has shape {shape}: 3D volumes, or images with neither 1 nor 3 channels. "
-        "Only 2D grey or RGB images are supported."
+        f"{name} has shape {shape}: images with neither 1 nor 3 channels, or 3D volumes of under "
+        "5 slices. Store grey or RGB images, or give volumes a last axis of length 1."
     )
 
 
@@ -91,8 +96,28 @@ def as_array(name: str, values: Any) -> np.ndarray:
         ) from error
 
 
+def case_lengths(values: Any) -> list[int] | None:
+    """Of a list of cases, each (images, height, width, channels) and not all of one length."""
+    if not isinstance(values, list | tuple) or not all(hasattr(v, "shape") for v in values):
+        return None
+    shapes = {value.shape[1:] for value in values}
+    lengths = [len(value) for value in values] if len(shapes) == 1 and () not in shapes else []
+    if (
+        len(set(lengths)) < 2
+        or len(shape := shapes.pop()) < 2
+        or (len(shape) == 2 and shape[1] <= 4)
+    ):
+        return None
+    if not min(lengths):
+        raise InputError(f"Case {lengths.index(0)} has no images. Leave it out.")
+    check_case_length(max(lengths))
+    return lengths
+
+
 def as_images(arrays: Mapping[str, Any]) -> tuple[dict[str, Images], list[str]]:
-    """Arrays in any usual form as uint8 (count, height, width, channels), and notes on them."""
+    """Arrays in any usual form as uint8 with channels last, and notes on them."""
+    ragged = {name: found for name, v in arrays.items() if (found := case_lengths(v))}
+    arrays = {n: np.concatenate(v) if n in ragged else v for n, v in arrays.items()}
     given = {n: as_array(n, v) for n, v in arrays.items() if not isinstance(v, Store)}
     layouts = {name: image_layout(name, v.shape, v.dtype) for name, v in given.items()}
     if empty := [name for name, values in given.items() if not len(values)]:
@@ -100,10 +125,11 @@ def as_images(arrays: Mapping[str, Any]) -> tuple[dict[str, Images], list[str]]:
     scale = 1.0
     if any(values.dtype != np.uint8 for values in given.values()):
         scale = pixel_scale({name: [values] for name, values in given.items()})
-    converted = {
+    converted: dict[str, Images] = {
         name: dataclasses.replace(layout, scale=scale).convert(given[name])
         for name, layout in layouts.items()
     }
+    converted |= {name: Stacks.of_lengths(converted[name], ragged[name]) for name in ragged}
     return {**arrays, **converted}, scale_note(scale)
 
 

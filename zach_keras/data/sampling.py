@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..errors import InputError, arg
+from ..targets import marks
 from .dataset import Dataset
 
 
@@ -11,13 +12,13 @@ def few_shot_rows(dataset: Dataset, shots: int, seed: int) -> np.ndarray:
 
     The draw depends on the labels and the seed alone, so every model gets the same images, and a
     smaller sample lies inside a larger one. `RandomState` is used because NumPy keeps its stream
-    the same in every release.
+    the same in every release. An image with several findings counts for each, and `shots` images
+    without any are added.
     """
-    dataset.require_single_label()
     if shots < 1:
         raise InputError(f"The number of shots must be at least 1, not {shots}.")
     labels = dataset.split("train").labels
-    counts = np.bincount(labels, minlength=dataset.num_classes)
+    counts = dataset.split("train").counts(dataset.num_classes)
     if counts.min() < shots:
         short = ", ".join(
             f"class {name!r} has {count}"
@@ -35,8 +36,14 @@ def few_shot_rows(dataset: Dataset, shots: int, seed: int) -> np.ndarray:
     return rows_by_class(labels, shots, np.random.RandomState(seed))
 
 
+def memberships(labels: np.ndarray, classes: int | None = None) -> np.ndarray:
+    """Whether each image has each class. A last column says that it has none."""
+    present = marks(labels, classes or labels.max() + 1) == 1
+    return np.c_[present, ~present.any(axis=1)]
+
+
 def rows_by_class(labels: np.ndarray, each: int, random: np.random.RandomState) -> np.ndarray:
     """Up to `each` random rows of every class, in order."""
     order = random.permutation(len(labels))
-    chosen = [order[labels[order] == label][:each] for label in np.unique(labels)]
-    return np.sort(np.concatenate(chosen))
+    chosen = [order[column][:each] for column in memberships(labels[order]).T]
+    return np.unique(np.concatenate(chosen))

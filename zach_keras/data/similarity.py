@@ -37,9 +37,13 @@ _SAMPLE = 10_000
 _BATCH = 1024
 
 
+def _comparable(images: Images) -> bool:
+    return images.ndim == 4 and min(images.shape[1:3]) >= LEAST_SIDE
+
+
 def similar_pairs(parts: list[Images]) -> np.ndarray:
     """Rows (i, j) of near-duplicates, numbered through all the parts."""
-    if min(parts[0].shape[1:3]) < LEAST_SIDE:
+    if not _comparable(parts[0]):
         return np.empty((0, 2), int)
     small = np.concatenate([_thumbnails(b) for part in parts for b in batches(part, _BATCH)])
     pairs, crops = _proposals(small)
@@ -52,7 +56,7 @@ def similar_pairs(parts: list[Images]) -> np.ndarray:
 
 def outlines(images: Images) -> np.ndarray:
     """For each image, the packed signs of its local contrast, which saving or resizing keeps."""
-    if min(images.shape[1:3]) < LEAST_SIDE:
+    if not _comparable(images):
         return np.zeros((len(images), 0), "uint8")
     rows, wide = (_sampler(np.full(2, 0.05, "float32"), _OUTLINE, SIDE, w) for w in (0.7, 1.4))
     small = (_thumbnails(batch).astype("float32") for batch in batches(images, _BATCH))

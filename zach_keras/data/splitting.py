@@ -8,6 +8,7 @@ from sklearn.model_selection import StratifiedGroupKFold
 
 from ..errors import InputError, arg, counted
 from .dataset import Split
+from .sampling import memberships
 
 Rows = tuple[np.ndarray, np.ndarray]
 
@@ -20,8 +21,9 @@ def check_classes(split: Split, names: Sequence[str], least: int = 2) -> None:
             "use one folder a class, or several labels in the CSV."
         )
     units = np.arange(len(split)) if split.groups is None else split.groups
-    unit = "image" if split.groups is None else "group"
-    counts = {name: len(set(units[split.labels == index])) for index, name in enumerate(names)}
+    unit = split.kind.name if split.groups is None else "group"
+    columns = memberships(split.labels, len(names)).T
+    counts = {name: len(set(units[column])) for name, column in zip(names, columns, strict=False)}
     if short := {name: count for name, count in counts.items() if count < least}:
         found = ", ".join(f"{name!r} has {counted(count, unit)}" for name, count in short.items())
         ungroup = ""
@@ -39,20 +41,20 @@ def hold_out(split: Split, names: Sequence[str], seed: int, share: float = 0.2) 
         raise InputError(f"The test share must lie between 0 and 1, not {share}.")
     check_classes(split, names)
     random = np.random.RandomState(seed)
-    totals = np.bincount(split.labels, minlength=len(names))
+    units, counts = _counts_by_unit(split, names)
+    totals = counts.sum(axis=0)
     wanted = np.clip(np.rint(totals * share), 1, totals - 1)
-    groups = np.arange(len(split)) if split.groups is None else split.groups
-    units = np.unique(groups, return_inverse=True)[1]
-    counts = np.zeros((units.max() + 1, len(names)))
-    np.add.at(counts, (units, split.labels), 1)
-    held, chosen = np.zeros(len(names)), np.zeros(len(counts), bool)
+    held, chosen = np.zeros(len(totals)), np.zeros(len(counts), bool)
+    order = (
+        _rare_first(counts, random) if split.labels.ndim > 1 else random.permutation(len(counts))
+    )
     # A unit is taken if it brings the test side closer to its target, or brings it a new class.
-    for unit in random.permutation(len(counts)):
+    for unit in order:
         after = held + counts[unit]
         closer = (np.abs(after - wanted) - np.abs(held - wanted)) @ (1 / totals) < 0
         if (closer or (counts[unit][held == 0] > 0).any()) and (after < totals).all():
             held, chosen[unit] = after, True
-    if (held == 0).any():
+    if (held[: len(names)] == 0).any():
         raise InputError(
             f"No split by group leaves class {names[int(held.argmin())]!r} on both sides. "
             f"Add groups, or try another {arg('seed')}."
@@ -60,12 +62,41 @@ def hold_out(split: Split, names: Sequence[str], seed: int, share: float = 0.2) 
     return np.flatnonzero(~chosen[units]), np.flatnonzero(chosen[units])
 
 
+def _counts_by_unit(split: Split, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Each image's unit, and each unit's images of each class; and of none, if any has none."""
+    groups = np.arange(len(split)) if split.groups is None else split.groups
+    units = np.unique(groups, return_inverse=True)[1]
+    counts = np.zeros((units.max() + 1, len(names) + 1))
+    np.add.at(counts, units, memberships(split.labels, len(names)))
+    return units, counts if counts[:, -1].any() else counts[:, :-1]
+
+
+def _rare_first(counts: np.ndarray, random: np.random.RandomState) -> np.ndarray:
+    """The units by their rarest finding, which must be placed while there is still room."""
+    order = random.permutation(len(counts))
+    rarity = np.where(counts > 0, counts.sum(axis=0), np.inf).min(axis=1)
+    return order[np.argsort(rarity[order], kind="stable")]
+
+
+def _finding_folds(split: Split, names: Sequence[str], count: int, seed: int) -> np.ndarray:
+    """Each unit goes to the fold that has least of its findings, the rare ones counting most."""
+    units, counts = _counts_by_unit(split, names)
+    shares, held = counts / counts.sum(axis=0), np.zeros((count, counts.shape[1]))
+    fold_of = np.zeros(len(counts), int)
+    for unit in _rare_first(counts, np.random.RandomState(seed)):
+        fold_of[unit] = (held @ shares[unit] ** 2 + 1e-9 * held.sum(axis=1)).argmin()
+        held[fold_of[unit]] += shares[unit]
+    return fold_of[units]
+
+
 def folds(split: Split, names: Sequence[str], count: int, seed: int) -> list[Rows]:
     """For each fold, the rows to train on and those to test on."""
     if count < 2:
         raise InputError(f"Cross-validation needs at least 2 folds, not {count}.")
     check_classes(split, names)
-    if split.groups is None:
+    if split.labels.ndim > 1:
+        fold_of = _finding_folds(split, names, count, seed)
+    elif split.groups is None:
         order = np.random.RandomState(seed).permutation(len(split))
         fold_of = np.empty(len(split), int)
         fold_of[order[np.argsort(split.labels[order], kind="stable")]] = (
@@ -77,7 +108,8 @@ def folds(split: Split, names: Sequence[str], count: int, seed: int) -> list[Row
         raise InputError(f"There are too few images or groups for {count} folds. Use fewer.")
     pairs = [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in range(count)]
     for train, _ in pairs:
-        if absent := set(range(len(names))) - set(split.labels[train].tolist()):
+        present = memberships(split.labels[train], len(names))[:, :-1].any(axis=0)
+        if absent := np.flatnonzero(~present).tolist():
             raise InputError(
                 f"All of class {names[min(absent)]!r} falls in one fold. "
                 f"Add groups, or try another {arg('seed')}."

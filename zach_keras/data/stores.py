@@ -4,7 +4,7 @@ import abc
 import math
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,10 @@ BATCH_BYTES = 2**24
 
 
 class Store(abc.ABC):
-    """uint8 images (count, height, width, channels) that index like an array on the first axis."""
+    """uint8 images, cases or volumes, which index like an array on the first axis."""
 
     shape: tuple[int, ...]
     dtype = np.dtype("uint8")
-    ndim = 4
     random_access = True
     """False if reading a row costs as much as reading all the rows before it."""
 
@@ -34,12 +33,21 @@ class Store(abc.ABC):
     def view(self, rows: np.ndarray) -> "Store":
         return Rows(self, rows)
 
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(self.shape[1:])
+
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, index: Any) -> np.ndarray:
         index, *rest = index if isinstance(index, tuple) else (index,)
-        rows = np.arange(len(self))[index]
+        plain = isinstance(index, np.ndarray) and index.dtype.kind == "i" and (index >= 0).all()
+        rows = index if plain and (index < len(self)).all() else np.arange(len(self))[index]
         images = self.read(np.atleast_1d(rows))[(slice(None), *rest)]
         return images if rows.ndim else images[0]
 
@@ -55,9 +63,9 @@ Images = np.ndarray | Store
 
 def batches(images: Images, size: int | None = None) -> Iterator[np.ndarray]:
     """Read images once, in order, with flat memory."""
-    size = size or max(1, BATCH_BYTES // math.prod(images.shape[1:]))
     if isinstance(images, Store):
-        return images.stream(size)
+        return images.stream(size or max(1, BATCH_BYTES // images.row_bytes))
+    size = size or max(1, BATCH_BYTES // math.prod(images.shape[1:]))
     return (images[start : start + size] for start in range(0, len(images), size))
 
 
@@ -130,6 +138,51 @@ class DiskImages(Store):
                 self._file.seek(int(row) * image.nbytes)
                 self._file.readinto(image.data)
         return images
+
+
+class Stacks(Store):
+    """Rows that each consist of several images of another store: slices, or a case's images.
+
+    Args:
+        images: All the images.
+        members: For each row, the numbers of its own.
+        ragged: Rows may differ in length. The shape's second entry is then None, and a batch is
+            padded to its longest row with all-zero images.
+    """
+
+    def __init__(self, images: Images, members: Sequence[np.ndarray], ragged: bool = True) -> None:
+        self.images, self.members, self.ragged = images, members, ragged
+        self.lengths = np.array(list(map(len, members)), int)
+        length: Any = None if ragged else int(self.lengths.max(initial=0))
+        self.shape = (len(members), length, *images.shape[1:])
+
+    @classmethod
+    def of_lengths(cls, images: Images, lengths: Sequence[int], ragged: bool = True) -> "Stacks":
+        return cls(images, np.split(np.arange(len(images)), np.cumsum(lengths)[:-1]), ragged)
+
+    @property
+    def row_bytes(self) -> int:
+        return int(self.lengths.max(initial=1)) * math.prod(self.shape[2:])
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        stacks = np.zeros((len(rows), self.lengths[rows].max(initial=1), *self.shape[2:]), "uint8")
+        for stack, row in zip(stacks, rows, strict=True):
+            stack[: self.lengths[row]] = self.images[self.members[row]]
+        return stacks
+
+    def view(self, rows: np.ndarray) -> "Stacks":
+        view = Stacks(self.images, [self.members[row] for row in rows], self.ragged)
+        view.shape = (len(rows), *self.shape[1:])
+        return view
+
+    def flattened(self) -> Images:
+        """The rows' images, one row after another."""
+        return taken(self.images, np.concatenate(self.members))
+
+
+def taken(images: Images, rows: np.ndarray) -> Images:
+    """Some rows. Those on disk stay there."""
+    return images[rows] if isinstance(images, np.ndarray) else images.view(rows)
 
 
 def on_disk(chunks: Iterable[np.ndarray], image_shape: tuple[int, ...]) -> DiskImages:

@@ -12,10 +12,12 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.tree import DecisionTreeClassifier
 
 from ..errors import counted, listed
+from ..targets import Task, task_of
 from .copies import Copies
 from .dataset import Dataset
 from .decoding.files import FileFacts
 from .decoding.rule import flat_note, flat_rows
+from .kinds import CASE, parts_of
 from .sources.listing import understood
 
 _SHORTCUTS: dict[str, Callable[[FileFacts], Any]] = {
@@ -34,10 +36,14 @@ class Inspection:
     dataset: Dataset
 
     @functools.cached_property
+    def task(self) -> Task:
+        return task_of(self.dataset.names())
+
+    @functools.cached_property
     def counts(self) -> dict[str, list[int]]:
         """By split, the number of images of each class."""
         return {
-            name: np.bincount(split.labels, minlength=self.dataset.num_classes).tolist()
+            name: split.counts(self.dataset.num_classes).tolist()
             for name, split in self.dataset.splits()
         }
 
@@ -48,7 +54,7 @@ class Inspection:
 
     @property
     def splits(self) -> dict[str, int]:
-        return {name: sum(counts) for name, counts in self.counts.items()}
+        return {name: len(split) for name, split in self.dataset.splits()}
 
     @functools.cached_property
     def patients_by_split(self) -> dict[str, set[str]]:
@@ -58,6 +64,13 @@ class Inspection:
     @property
     def patients(self) -> int | None:
         return len(set().union(*self.patients_by_split.values())) or None
+
+    @property
+    def case_lengths(self) -> list[int]:
+        """The fewest and the most images in a case, if there are cases."""
+        splits = (split for _, split in self.dataset.splits() if split.kind is CASE)
+        lengths = [int(n) for split in splits for n in np.bincount(parts_of(split.images).owners)]
+        return sorted({min(lengths), max(lengths)}) if lengths else []
 
     @functools.cached_property
     def found_copies(self) -> Copies:
@@ -88,10 +101,9 @@ class Inspection:
 
     @functools.cached_property
     def notes(self) -> tuple[str, ...]:
-        names = self.dataset.class_names
         found = (self._flat(), self._shared_patients(), self._absent(), self._shortcuts())
         own = (note for notes in found for note in notes)
-        return (*self.dataset.notes, *own, *self.found_copies.notes(names))
+        return (*self.dataset.notes, *own, *self.found_copies.notes(self.task))
 
     def _flat(self) -> list[str]:
         """Among arrays. Flat files are reported as they are decoded."""
@@ -117,7 +129,7 @@ class Inspection:
 
     def _shortcuts(self) -> Iterator[str]:
         """Whether a small tree, out of fold, tells the class from one fact about the file."""
-        labels = np.concatenate([split.labels for _, split in self.dataset.splits()])
+        labels = self.task.strata(np.concatenate([s.labels for _, s in self.dataset.splits()]))
         rows = np.flatnonzero(np.bincount(labels)[labels] >= 3)
         classes, labels = np.unique(labels[rows], return_inverse=True)
         for name, fact in _SHORTCUTS.items() if self._files and len(classes) > 1 else ():
@@ -150,22 +162,29 @@ class Inspection:
             shown = ", ".join(f"{name} ({count:,})" for name, count in list(values.items())[:most])
             return shown + (f" and {len(values) - most:,} more" if len(values) > most else "")
 
-        height, width, channels = self.dataset.image_shape
+        (*depth, height, width, channels), kind = self.dataset.image_shape, self.dataset.kind
+        sides = " x ".join(map(str, filter(None, (width, height, *depth))))
         by_split = {name: len(patients) for name, patients in self.patients_by_split.items()}
         patients = "unknown, so one patient's images may fall on both sides of a split"
         if self.patients:
             patients = f"{self.patients:,}" + (
                 f": {counts(by_split, 3)}" if len(by_split) > 1 else ""
             )
+        spacing = (self.dataset.decoding or {}).get("spacing", ())
         total, split = sum(self.splits.values()), list(self.splits) != ["train"]
         facts = {
-            "Images": f"{total:,}: {counts(self.splits, 3)}" if split else f"{total:,}, not split",
+            f"{kind.name.capitalize()}s": (
+                f"{total:,}: {counts(self.splits, 3)}" if split else f"{total:,}, not split"
+            ),
+            "Images a case": " to ".join(map(str, self.case_lengths)),
+            "Task": "" if self.dataset.task == "multiclass" else self.dataset.task,
             "Classes": counts(self.classes, 30),
             "Patients": patients,
             "Read with": understood(self.dataset.inferred, whole),
             "Files": counts(self.formats, 6),
             "Sizes": counts(self.sizes, 3),
-            "Model's input": f"{width} x {height}, {'grey' if channels == 1 else 'colour'}",
+            "Model's input": f"{sides}, {'grey' if channels == 1 else 'colour'}",
+            "Voxel, in mm": " x ".join(f"{step:.3g}" for step in spacing[::-1]),
         }
         return {topic: text for topic, text in facts.items() if text}
 
@@ -176,6 +195,8 @@ class Inspection:
 
     def as_dict(self) -> dict[str, Any]:
         return {
+            "task": self.dataset.task,
+            "input": self.dataset.kind.name,
             "classes": self.classes,
             "splits": self.splits,
             "classes_by_split": {

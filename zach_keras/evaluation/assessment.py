@@ -2,18 +2,19 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable
-from typing import NotRequired, TypedDict
+from collections.abc import Iterable, Mapping
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
 
 from ..data.dataset import Split
 from ..data.sources.labels import spelling_key
-from ..errors import InputError, arg
+from ..errors import InputError, arg, counted
 from ..inference.calibration import prior_shift, shifted
 from ..layers import ClassNames
 from ..targets import Task, task_of
+from ..targets.task import Confusion
 from .intervals import Estimate, estimate
 from .metrics import Scorer
 
@@ -89,9 +90,10 @@ class Assessment:
         notes: What a reader should know. Lines after a note's first may hold paths.
         prevalence: The rate of the positive class that the probabilities were moved to.
         folds: Under cross-validation, the number of each image's fold.
-        thresholds: Under cross-validation, the one that each image's fold used, if it had its own.
+        fold_rules: Under cross-validation, by fold, the rule that it was scored with.
         subgroups: By column, each image's subgroup.
         task_name: A key of `targets.TASKS`.
+        thresholds: For several findings, that of each.
     """
 
     split: Split
@@ -104,34 +106,44 @@ class Assessment:
     notes: tuple[str, ...] = ()
     prevalence: float | None = None
     folds: np.ndarray | None = None
-    thresholds: np.ndarray | None = None
+    fold_rules: Mapping[int, ClassNames] = dataclasses.field(default_factory=dict)
     subgroups: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     task_name: str = "multiclass"
-
-    def _task(self, threshold: float | None) -> Task:
-        details = {"task": self.task_name}
-        return task_of(ClassNames(self.class_names, self.positive_class, threshold, details))
+    thresholds: Mapping[str, float] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def task(self) -> Task:
-        return self._task(self.threshold)
+        details = {"task": self.task_name, "thresholds": dict(self.thresholds)}
+        return task_of(ClassNames(self.class_names, self.positive_class, self.threshold, details))
+
+    @property
+    def noun(self) -> str:
+        """What one row is."""
+        return self.split.kind.name
 
     @functools.cached_property
     def scorer(self) -> Scorer:
+        """For scores under weights, with one class an image."""
         return Scorer(self.split.labels, self.probabilities, self.predictions)
+
+    @functools.cached_property
+    def confusion(self) -> Confusion:
+        return self.task.confusion(self.split.labels, self.predictions)
 
     @functools.cached_property
     def at_tested_mix(self) -> np.ndarray:
         """The probabilities, moved back from `prevalence` so that their calibration can be seen."""
-        positive = self.task.names.positive
-        if not self.prevalence or not 0 < (share := np.mean(self.split.labels == positive)) < 1:
+        if not self.prevalence:
             return self.probabilities
-        offsets = prior_shift(self.task.width, positive, self.prevalence, float(share))
-        return shifted(self.probabilities, 1.0, offsets.tolist())
+        with np.errstate(invalid="ignore"):
+            offsets = prior_shift(self.task, self.split.labels, self.prevalence)
+        if not np.isfinite(offsets).all():
+            return self.probabilities
+        return shifted(self.probabilities, 1.0, -offsets, self.task.independent)
 
     @functools.cached_property
     def scores(self) -> dict[str, Estimate]:
-        """The keys of `METRICS`, each with a 95% interval."""
+        """The task's scores, each with a 95% interval."""
         found = self.task.scores(self.split.labels, self.probabilities, self.predictions)
         if self.prevalence:
             moved = self.task.scores(self.split.labels, self.at_tested_mix, self.predictions)
@@ -140,11 +152,11 @@ class Assessment:
 
     @functools.cached_property
     def class_scores(self) -> dict[str, dict[str, Estimate]]:
-        """By class name, the keys of `CLASS_METRICS` for that class against the rest."""
+        """The keys of `CLASS_METRICS` for each class against the rest, and for grades or worse."""
         found = self.task.class_scores(self.split.labels, self.probabilities, self.predictions)
         return {
             name: {metric: estimate(score, self._patients) for metric, score in scores.items()}
-            for name, scores in zip(self.class_names, found, strict=True)
+            for name, scores in zip(self.task.questions(), found, strict=True)
         }
 
     @functools.cached_property
@@ -156,9 +168,8 @@ class Assessment:
         self, split: Split, values: np.ndarray, chosen: np.ndarray, method: str
     ) -> "Assessment":
         rule = self.positive_class, self.threshold, (), self.prevalence
-        return Assessment(
-            split, self.class_names, values, chosen, method, *rule, task_name=self.task_name
-        )
+        task: dict[str, Any] = {"task_name": self.task_name, "thresholds": self.thresholds}
+        return Assessment(split, self.class_names, values, chosen, method, *rule, **task)
 
     @functools.cached_property
     def by_patient(self) -> "Assessment | None":
@@ -170,10 +181,10 @@ class Assessment:
             return None
         means = pd.DataFrame(self.probabilities).groupby(units).mean().to_numpy("float32")
         chosen = self.task.decide(means)
-        for threshold in () if self.thresholds is None else np.unique(self.thresholds):
-            rows = np.asarray(self.thresholds)[first] == threshold
-            chosen[rows] = self._task(float(threshold)).decide(means[rows])
-        method = f"{len(first)} patients, each by the mean probabilities of their images"
+        for fold, rule in self.fold_rules.items():
+            rows = np.asarray(self.folds)[first] == fold
+            chosen[rows] = rule.decide(means[rows])
+        method = f"{len(first)} patients, each by the mean probabilities of their {self.noun}s"
         return self._part(self.split.take(first), means, chosen, method)
 
     @functools.cached_property
@@ -182,7 +193,7 @@ class Assessment:
 
         def part(rows: np.ndarray) -> Assessment:
             given = self.split.take(rows), self.probabilities[rows], self.predictions[rows]
-            return self._part(*given, f"{len(rows)} images")
+            return self._part(*given, counted(len(rows), self.noun))
 
         return {
             column: {value: part(np.flatnonzero(cells == value)) for value in sorted(set(cells))}
@@ -195,7 +206,7 @@ class Assessment:
 
     def worst_mistakes(self, count: int) -> np.ndarray:
         rows = self.by_doubt()
-        return rows[self.predictions[rows] != self.split.labels[rows]][:count]
+        return rows[self.task.wrong(self.split.labels, self.predictions)[rows]][:count]
 
     def as_dict(self) -> Scores:
         found: Scores = {
@@ -203,7 +214,7 @@ class Assessment:
             "images": len(self.split),
             "scores": plain(self.scores),
             "class_scores": {name: plain(scores) for name, scores in self.class_scores.items()},
-            "confusion_matrix": self.scorer.matrix().tolist(),
+            "confusion_matrix": self.confusion.counts.tolist(),
         }
         if self.by_patient:
             found["by_patient"] = self.by_patient.as_dict()

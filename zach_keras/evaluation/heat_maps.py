@@ -1,18 +1,19 @@
 """Which parts of an image a model relies on."""
 
 import itertools
+from collections.abc import Callable
 
 import keras
 import numpy as np
 
 import mdmlp_keras
 
-from ..inference.predictor import Predictor
 from ..models.parts import walk
 from ..models.trained import network_of
 
 WINDOW_SHARE = 0.25
-POSITIONS = 10
+POSITIONS = {2: 10, 3: 6}
+"""Along each axis, by the number of axes."""
 
 
 def has_attention_tool(model: keras.Model) -> bool:
@@ -25,30 +26,32 @@ def attention_map(model: keras.Model, image: np.ndarray) -> np.ndarray:
     return (found - found.min()) / max(float(np.ptp(found)), 1e-12)
 
 
-def _log_odds(probabilities: np.ndarray, target: int) -> np.ndarray:
-    rest = np.delete(probabilities, target, axis=1).sum(axis=1, dtype="float64")
-    return np.log(probabilities[:, target].astype("float64") + 1e-30) - np.log(rest + 1e-30)
+def log_odds(probabilities: np.ndarray, target: int, independent: bool = False) -> np.ndarray:
+    values = probabilities.astype("float64")
+    rest = 1 - values[:, target] if independent else np.delete(values, target, axis=1).sum(axis=1)
+    return np.log(values[:, target] + 1e-30) - np.log(rest + 1e-30)
 
 
-def occlusion_map(predict: Predictor, image: np.ndarray, target: int) -> np.ndarray:
-    """How far the log-odds of a class fall when each part is hidden, scaled to 0-1.
+def occlusion_map(evidence: Callable[[np.ndarray], np.ndarray], image: np.ndarray) -> np.ndarray:
+    """How far the evidence for a class falls when each part is hidden, scaled to 0-1.
 
     A window a quarter of each side is filled with the image's median colour, at up to 10 x 10
-    positions. A pixel gets the mean fall of the windows that cover it. This needs no gradients, so
-    it suits every model.
+    positions, or 6 x 6 x 6 in a volume. A pixel gets the mean fall of the windows that cover it.
+    This needs no gradients, so it suits every model.
     """
 
     def spans(side: int) -> list[slice]:
         width = max(1, round(side * WINDOW_SHARE))
-        starts = np.unique(np.linspace(0, side - width, POSITIONS).round().astype(int))
-        return [slice(start, start + width) for start in starts]
+        starts = np.linspace(0, side - width, POSITIONS[image.ndim - 1]).round().astype(int)
+        return [slice(start, start + width) for start in np.unique(starts)]
 
-    windows = list(itertools.product(*map(spans, image.shape[:2])))
+    windows = list(itertools.product(*map(spans, image.shape[:-1])))
     copies = np.repeat(image[None], len(windows) + 1, axis=0)
+    usual = np.median(image.reshape(-1, image.shape[-1]), axis=0)
     for copy, window in zip(copies[1:], windows, strict=True):
-        copy[window] = np.median(image, axis=(0, 1))
-    odds = _log_odds(predict(copies), target)
-    total, count = np.zeros((2, *image.shape[:2]))
+        copy[window] = usual
+    odds = evidence(copies)
+    total, count = np.zeros((2, *image.shape[:-1]))
     for fall, window in zip(odds[0] - odds[1:], windows, strict=True):
         total[window] += fall
         count[window] += 1

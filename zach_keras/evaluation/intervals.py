@@ -72,6 +72,11 @@ def estimate(score: Score | CalibrationError, groups: np.ndarray | None = None) 
     """
     if isinstance(score, CalibrationError):
         return _calibration(score, _numbered(groups))
+    if score.span != (0, 1):
+        least, width = score.span[0], score.span[1] - score.span[0]
+        within = (score.value - least) / width, score.influence / width
+        unit = dataclasses.replace(score, value=within[0], influence=within[1], span=(0, 1))
+        return Estimate(score.value, *(least + width * end for end in estimate(unit, groups)[1:]))
     value, sample = score.value, _Sample(score, _numbered(groups))
     if np.isnan(value) or sample.units < 1.5:
         return Estimate(value, np.nan, np.nan)
@@ -108,7 +113,7 @@ def over_seeds(
     influences = np.array([score.influence for score in scores])
     whole = mean(scores)
     gain = min(len(scores), graded_gain(_Sample(whole, None).images) - 0.5)
-    found = estimate(dataclasses.replace(whole, gain=gain), groups)
+    found = estimate(dataclasses.replace(whole, gain=max(gain, whole.gain)), groups)
     if minus:
         values -= [score.value for score in minus]
         influences -= [score.influence for score in minus]
@@ -123,7 +128,7 @@ def over_seeds(
         ends = expit(logit(value) + np.array([-1, 1]) * reach / (value * (1 - value)))
         reach = np.maximum(reach, np.abs(ends - value))
     low, high = np.hypot(np.subtract(found[1:], found.value), reach).tolist()
-    floor = -1.0 if minus else 0.0
+    floor = -1.0 if minus else whole.span[0]
     return Estimate(found.value, max(found.value - low, floor), min(found.value + high, 1.0))
 
 
@@ -134,6 +139,10 @@ def _calibration(error: CalibrationError, groups: np.ndarray | None) -> Estimate
     have given the measured error.
     """
     value, count = error.value, len(error.outcomes)
+    if not count:
+        return Estimate(np.nan, np.nan, np.nan)
+    if error.rows is not None:
+        groups = error.rows if groups is None else groups[error.rows]
     residuals = (error.probabilities - error.outcomes) / count
     sample = _Sample(Score(value, residuals - residuals.mean(), np.full(count, 1 / count)), groups)
     if sample.units < 1.5:

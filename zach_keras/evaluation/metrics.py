@@ -12,6 +12,13 @@ METRICS = {
     "ece": "Calibration error",
 }
 
+TITLES = METRICS | {
+    "quadratic_kappa": "Quadratic kappa",
+    "mean_error": "Mean error in grades",
+    "within_one": "Within one grade",
+}
+"""Of the scores of every task."""
+
 
 def main_metric(num_classes: int) -> str:
     """The ZACH-ViT paper's score: macro-F1, or "AUC@0.5" (balanced accuracy) for two classes."""

@@ -44,7 +44,6 @@ class EvaluationProtocol:
 def make_protocol(
     dataset: Dataset, seed: int, folds: int | None, test_share: float, copies: Copies | None = None
 ) -> EvaluationProtocol:
-    dataset.require_single_label()
     whole, names = dataset.split("train"), dataset.class_names
     given = dataset.test or dataset.val
     if given and folds:
@@ -55,11 +54,11 @@ def make_protocol(
         protocol = _given(dataset, given)
     else:
         protocol = drawn(whole, names, seed, folds, test_share, copies)
-    counts = np.bincount(whole.labels)
+    counts = whole.counts(len(names))
     if counts.max() >= _IMBALANCE * counts.min():
         protocol.notes.append(
-            f"The classes are imbalanced: from {counts.min()} to {counts.max()} images. "
-            "Judge by macro-F1 or balanced accuracy, not by accuracy."
+            f"The classes are imbalanced: from {counts.min()} to {counts.max()} "
+            f"{whole.kind.name}s. Judge by macro-F1 or balanced accuracy, not by accuracy."
         )
     protocol.notes.extend(patient_notes(protocol.tested))
     return protocol
@@ -86,7 +85,7 @@ def _given(dataset: Dataset, tested: Split) -> EvaluationProtocol:
     return EvaluationProtocol(
         [Fold(train, np.arange(len(tested)), dataset.val)],
         tested,
-        f"the {len(tested)} images of the {name} split",
+        f"the {len(tested)} {tested.kind.name}s of the {name} split",
         "validation split",
         [],
     )
@@ -143,12 +142,12 @@ def drawn(
     grouped = "" if whole.groups is None else ", split by patient"
     if folds is None:
         train, test = map(whole.take, pairs[0])
-        method = f"{len(test)} held-out images{grouped}"
+        method = f"{len(test)} held-out {whole.kind.name}s{grouped}"
         return EvaluationProtocol(
             [Fold(train, np.arange(len(test)), test)], test, method, "held out", notes
         )
     fits = [Fold(whole.take(train), test, whole.take(test)) for train, test in pairs]
     fits.append(Fold(whole, np.arange(0), None))
     notes.append("The saved model was trained on all the images. The folds' models were scored.")
-    method = f"{len(whole)} images, out of fold in {folds} folds{grouped}"
+    method = f"{len(whole)} {whole.kind.name}s, out of fold in {folds} folds{grouped}"
     return EvaluationProtocol(fits, whole, method, "held-out fold", notes)

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-from scipy.special import softmax
 
 from ..data.dataset import Split
 from ..data.decoding.resize import to_bytes
+from ..data.kinds import kind_in
 from ..data.stores import Images, batches, for_random_access, on_disk
 from ..errors import InputError
 from ..files import PathLike
+from ..inference.calibration import from_logits, logits_of
 from ..inference.features import FeatureCache
 from ..inference.predictor import Predictor
 from ..layers import ClassNames
@@ -24,13 +25,14 @@ from ..models.blend import blend
 from ..models.registry import create_model
 from ..models.trained import class_names_of, package
 from ..progress import Report
-from ..targets import task_of
+from ..targets import Task, task_of
 from ..targets.scores import Score
 from ..training.fit import FitResult, fit_network
 from ..training.prepare import described
 from ..training.recipes import Recipe
 from .cross_validation import cross_validate
 from .intervals import difference, estimate
+from .metrics import TITLES
 from .protocols import drawn
 
 AUTO = "auto"
@@ -52,16 +54,19 @@ def check_weights(weights: PathLike | None) -> None:
 
 def _halved(images: Images) -> Images:
     """As `blend` halves them, for the small model."""
-    height, width = (side // 2 for side in images.shape[1:3])
-    if math.prod(images.shape[1:3]) <= _HALVED_ABOVE**2:
+    height, width, channels = images.shape[-3] // 2, images.shape[-2] // 2, images.shape[-1]
+    if math.prod(images.shape[-3:-1]) <= _HALVED_ABOVE**2:
         return images
-    parts = (part[:, : 2 * height, : 2 * width].astype("float32") for part in batches(images, 64))
+    kind = kind_in(images)
+    whole = batches(kind.parts(images).images, 64)
+    parts = (part[:, : 2 * height, : 2 * width].astype("float32") for part in whole)
     halves = (np.mean([x[:, i::2, j::2] for i, j in np.ndindex(2, 2)], axis=0) for x in parts)
-    return on_disk(map(to_bytes, halves), (height, width, images.shape[3]))
+    return kind.rebuilt(images, on_disk(map(to_bytes, halves), (height, width, channels)))
 
 
-def _mean_of_logs(*probabilities: np.ndarray) -> np.ndarray:
-    return softmax(np.log(np.maximum(probabilities, 1e-30)).mean(axis=0), axis=1)
+def _blended(task: Task, *probabilities: np.ndarray) -> np.ndarray:
+    logits = logits_of(np.array(probabilities), task.independent)
+    return from_logits(logits.mean(axis=0), task.independent)
 
 
 def choose(scores: Mapping[str, Score], groups: np.ndarray | None) -> str:
@@ -132,18 +137,17 @@ def fit_auto(
             name: cross_validate(candidate, protocol, trials, stage(0.55, 1)).probabilities
             for name, candidate in candidates.items()
         }
-        found[BLEND] = _mean_of_logs(*found.values())
+        found[BLEND] = _blended(task, *found.values())
+        plain = ClassNames(names.names, details={"task": task.name})
         scores = {
-            name: cast(
-                Score, task.scores(split.labels, p, task.most_probable(p))["balanced_accuracy"]
-            )
+            name: cast(Score, task.scores(split.labels, p, plain.decide(p))[task.headline])
             for name, p in found.items()
         }
         chosen = choose(scores, split.groups)
         lines = [f"{name} {estimate(score, split.groups)}" for name, score in scores.items()]
         note = (
-            f"Chosen: {chosen}. Balanced accuracy in {FOLDS} short folds of the training images: "
-            f"{'; '.join(lines)}. The blend is kept unless another is clearly better."
+            f"Chosen: {chosen}. {TITLES[task.headline]} in {FOLDS} short folds of the training "
+            f"images: {'; '.join(lines)}. The blend is kept unless another is clearly better."
         )
     members = list(fits.values()) if chosen == BLEND else [fits[chosen]]
     details = {
@@ -158,5 +162,5 @@ def fit_auto(
         weights="; ".join(member.weights for member in members),
         seconds=time.perf_counter() - started,
         notes=(note,),
-        shortcut=lambda images: _mean_of_logs(*(member.predictor()(images) for member in members)),
+        shortcut=lambda images: _blended(task, *(member.predictor()(images) for member in members)),
     )

@@ -8,7 +8,7 @@ import keras
 
 from ..errors import InputError, arg
 from ..files import write_text
-from .serving import statement
+from .serving import names_of, statement
 
 _FIRST_LINE = "# Written by zach-keras export, which replaces it with the model."
 
@@ -30,6 +30,7 @@ def write_client(model: keras.Model, out: Path, format: str, preprocessing: bool
     )
     script = environment.get_template("client.py.jinja").render(
         format=format,
+        task=names_of(model).task,
         preprocessing=preprocessing,
         file=ascii(out.name),
         model=pprint.pformat(statement(model), sort_dicts=False),

@@ -9,10 +9,12 @@ import keras
 import numpy as np
 
 from ..common import Tensor, tf
+from ..files import write_json
 from ..layers import ClassNames
 from ..models.trained import decoding_of
+from ..targets.multilabel import SEPARATOR
 from .preprocessing import decode
-from .serving import answers, names_of
+from .serving import answers, names_of, statement
 
 BYTES_SIGNATURE = "serve_bytes"
 GRAPH = "saved_model.pb"
@@ -32,7 +34,11 @@ def write(model: keras.Model, path: Path) -> None:
         texts = tf.constant([name.encode(errors="replace") for name in names_of(model).names])
         # A row for each image: TF Serving's row format needs that of every output.
         every = tf.tile(texts[None], [tf.shape(chosen)[0], 1])
-        return {**found, "label": tf.gather(texts, chosen), "class_names": every}
+        if len(chosen.shape) == 1:
+            return {**found, "label": tf.gather(texts, chosen), "class_names": every}
+        called = tf.ragged.boolean_mask(every, chosen > 0)
+        label = tf.strings.reduce_join(called, axis=1, separator=SEPARATOR)
+        return {**found, "label": label, "class_names": every}
 
     def serve_bytes(image_bytes: Tensor) -> dict[str, Tensor]:
         spec, rule = tf.TensorSpec(shape, "float32"), decoding_of(model)
@@ -46,11 +52,12 @@ def write(model: keras.Model, path: Path) -> None:
     archive.add_endpoint("serve", serve, [pixels])
     if named:
         archive.add_endpoint("serve_details", serve_details, [pixels])
-    if named and shape[2] in (1, 3):
+    if named and shape[2:] in ((1,), (3,)):
         encoded = tf.TensorSpec((None,), "string", name="image_bytes")
         archive.add_endpoint(BYTES_SIGNATURE, serve_bytes, [encoded])
     archive.write_out(str(path), verbose=False)
     _without_xla(path)
+    write_json(path / "assets.extra/model.json", statement(model))
 
 
 def _without_xla(path: Path) -> None:

@@ -9,6 +9,7 @@ from ..inference.calibration import rule_in_words
 from ..inference.unfamiliar import Familiar
 from ..layers import ClassNames
 from ..models.trained import decoding_of, details_of
+from ..targets import task_of
 
 
 def names_of(model: keras.Model) -> ClassNames:
@@ -22,11 +23,11 @@ def names_of(model: keras.Model) -> ClassNames:
 
 
 def answers(model: keras.Model, images: Tensor) -> dict[str, Tensor]:
-    """The probabilities, the index of the chosen class, and `unfamiliar` if the model can tell."""
+    """The probabilities, the chosen class or findings, and for flat images, `unfamiliar`."""
     probabilities = model(images, training=False)
     found = {"probabilities": probabilities}
     found["class_index"] = tf.cast(names_of(model).choose(probabilities, tf), "int32")
-    if familiar := Familiar.from_details(details_of(model)):
+    if len(images.shape) == 4 and (familiar := Familiar.from_details(details_of(model))):
         found["unfamiliar"] = familiar.flags(images, keras.ops)
     return found
 
@@ -39,6 +40,9 @@ def statement(model: keras.Model) -> dict[str, Any]:
         "class_names": list(names.names),
         "positive_class": positive,
         "threshold": names.threshold,
+        "task": names.task,
+        **({"thresholds": names.thresholds} if task_of(names).independent else {}),
+        "input": decoding_of(model).kind.name,
         "rule": " ".join(rule_in_words(names)),
         "decoding": decoding_of(model).as_dict(),
     }

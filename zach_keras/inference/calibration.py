@@ -2,20 +2,20 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax, logit, softmax
+from scipy.special import expit, log_softmax, logit, softmax
 from scipy.stats import rankdata
 
 from ..data.dataset import Split
 from ..errors import InputError, arg, counted
 from ..layers import Calibration, ClassNames
 from ..models.trained import class_names_of
-from ..targets import task_of
+from ..targets import Task, marks, task_of
 
 LEAST_A_CLASS = 2
 
@@ -56,49 +56,62 @@ class Goal:
         return self.sensitivity or self.specificity
 
     def check(self, names: ClassNames) -> None:
-        if self.given and names.positive_class is None:
+        for_each = task_of(names).independent and not self.prevalence
+        if self.given and names.positive_class is None and not for_each:
             raise InputError(
-                f"{arg(self.given[0])} is about one class. Name it with {arg('positive_class')}: "
+                f"{arg(self.given[-1])} is about one class. Name it with {arg('positive_class')}: "
                 f"{', '.join(names.names)}."
             )
 
-    def rated(self, names: ClassNames, labels: np.ndarray) -> np.ndarray:
+    def rated(self, answers: np.ndarray) -> np.ndarray:
         """Which images the rate is measured on."""
-        return (labels == names.positive) == bool(self.sensitivity)
+        return answers == int(bool(self.sensitivity))
 
     def shortage(self, names: ClassNames, labels: np.ndarray, where: str) -> str | None:
         """Why these labels are too few, if they are."""
-        if self.rate:
-            needed = math.ceil(self.rate / (1 - self.rate) - 1e-9)
-            if (count := int(self.rated(names, labels).sum())) < needed:
+        task = task_of(names)
+        for name, question in task.aims().items() if (rate := self.rate or 0) else ():
+            needed = math.ceil(rate / (1 - rate) - 1e-9)
+            if (count := int(self.rated(task.answers(labels, question)).sum())) < needed:
                 kind = "" if self.sensitivity else "other than "
                 return (
-                    f"A {self.given[0]} of {self.rate:g} needs at least {needed} images "
-                    f"{kind or 'of '}{names.positive_class!r} to choose a threshold on, and there "
+                    f"A {self.given[0]} of {rate:g} needs at least {needed} images "
+                    f"{kind or 'of '}{name!r} to choose a threshold on, and there "
                     f"are {count} in {where}. Add some, or ask for at most "
                     f"{math.floor(100 * count / (count + 1)) / 100:g}."
                 )
-        counts = np.bincount(labels, minlength=len(names.names))
-        if counts.min() < LEAST_A_CLASS:
-            return (
-                f"Calibration needs at least {LEAST_A_CLASS} images of each class, and there are "
-                f"{counts.min()} of {names.names[counts.argmin()]!r} in {where}."
-            )
+        for mark, word in ((1, "of"), (0, "without")):
+            if (counts := (marks(labels, task.width) == mark).sum(axis=0)).min() < LEAST_A_CLASS:
+                return (
+                    f"Calibration needs at least {LEAST_A_CLASS} images {word} each class, and "
+                    f"there are {counts.min()} {word} {names.names[counts.argmin()]!r} in {where}."
+                )
         return None
 
 
-def _logits(probabilities: np.ndarray) -> np.ndarray:
-    return np.log(np.maximum(probabilities.astype("float64"), 1e-30))
+def logits_of(probabilities: np.ndarray, independent: bool = False) -> np.ndarray:
+    """As `layers.calibration.as_logits`."""
+    values = probabilities.astype("float64")
+    rest = np.log(np.maximum(1 - values, 1e-7)) if independent else 0
+    return np.log(np.maximum(values, 1e-30)) - rest
 
 
-def shifted(probabilities: np.ndarray, scale: float, offsets: Sequence[float]) -> np.ndarray:
+def from_logits(logits: np.ndarray, independent: bool = False) -> np.ndarray:
+    return (expit(logits) if independent else softmax(logits, axis=1)).astype("float32")
+
+
+def shifted(
+    probabilities: np.ndarray, scale: float, offsets: Any, independent: bool = False
+) -> np.ndarray:
     """What `layers.Calibration` computes."""
-    return softmax(scale * _logits(probabilities) + offsets, axis=1).astype("float32")
+    return from_logits(scale * logits_of(probabilities, independent) + offsets, independent)
 
 
-def prior_shift(classes: int, positive: int, old: float, new: float) -> np.ndarray:
-    """The offsets that move one class's rate, and leave the others in proportion."""
-    return (np.arange(classes) == positive) * (logit(new) - logit(old))
+def prior_shift(task: Task, labels: np.ndarray, rate: float) -> np.ndarray:
+    """The offsets that move the positive class from its rate among these labels to another."""
+    question = task.questions()[str(task.positive)]
+    answers = task.answers(labels, question)
+    return question * (logit(rate) - logit((answers == 1).sum() / max(1, (answers >= 0).sum())))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -111,41 +124,64 @@ class Adjustment:
     notes: tuple[str, ...] = ()
 
     def __call__(self, probabilities: np.ndarray) -> np.ndarray:
-        return shifted(probabilities, self.scale, self.offsets)
+        return shifted(probabilities, self.scale, self.offsets, task_of(self.names).independent)
 
     def applied(self, model: keras.Model) -> keras.Model:
         """A model that shares this one's network. Its own last calibration is folded in."""
         x, last = class_names_of(model).input, model.layers[-2]
-        source, scale, offsets = "softmax", self.scale, np.array(self.offsets)
+        independent, offsets = task_of(self.names).independent, np.array(self.offsets)
+        source, scale = "sigmoid" if independent else "softmax", self.scale
         if isinstance(last, Calibration):
             x, source, scale = last.input, last.source, scale * last.scale
             offsets = offsets + self.scale * np.array(last.offsets or 0.0)
-        x = Calibration(source, scale, offsets.tolist())(x)
+        x = Calibration(source, scale, offsets.tolist(), independent)(x)
         return keras.Model(model.input, self.names.replace()(x), name=model.name)
 
 
+def _most_probable(
+    logits: np.ndarray, loss: Callable[[np.ndarray], tuple[float, np.ndarray]], whole: bool
+) -> tuple[float, np.ndarray]:
+    """The scale, and offsets if `whole`, under a weak prior. `loss` also returns its slope."""
+
+    def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
+        scaled, offsets = np.exp(values[0]) * logits, values[1:]
+        value, slope = loss(scaled + offsets)
+        prior = np.r_[1.0, np.full(len(offsets), 0.05)] * values
+        return prior @ values / 2 + value, np.r_[(slope * scaled).sum(), slope.sum(axis=0)] + prior
+
+    bounds = [(-5, 3), *[(None, None) if whole else (0, 0)] * logits.shape[1]]
+    best = minimize(cost, np.zeros(len(bounds)), jac=True, bounds=bounds).x
+    return float(np.exp(best[0])), best[1:]
+
+
+def _fit_each(targets: np.ndarray, probabilities: np.ndarray) -> tuple[float, np.ndarray]:
+    """For findings: Platt's scaling of each, with one slope for all."""
+    yes, no = targets == 1, targets == 0
+    soft = np.where(yes, 1 - 1 / (yes.sum(axis=0) + 2), 1 / (no.sum(axis=0) + 2))
+
+    def loss(logits: np.ndarray) -> tuple[float, np.ndarray]:
+        each = np.logaddexp(0, logits) - soft * logits
+        return each[yes | no].sum(), (expit(logits) - soft) * (yes | no)
+
+    return _most_probable(logits_of(probabilities, True), loss, True)
+
+
 def _fit(targets: np.ndarray, probabilities: np.ndarray, whole: bool) -> tuple[float, np.ndarray]:
-    """The most probable scale, and offsets if `whole`, under a weak prior.
+    """For a softmax.
 
     Targets are softened as Platt's are, so that images without a mistake cannot make the model
     certain. A scale alone is fitted with all classes weighing the same, as in training.
     """
-    logits, counts = _logits(probabilities), targets.sum(axis=0)
+    counts = targets.sum(axis=0)
     own = (targets @ counts)[:, None]
     weights = np.ones_like(own) if whole else len(own) / len(counts) / own
     soft = targets * (own + 1) / (own + 2) + (1 - targets) / (own + 2) / (len(counts) - 1)
 
-    def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
-        scaled, offsets = np.exp(values[0]) * logits, values[1:]
-        found = log_softmax(scaled + offsets, axis=1)
-        slope = weights * (np.exp(found) - soft)
-        prior = np.r_[1.0, np.full(len(offsets), 0.05)] * values
-        gradient = np.r_[(slope * scaled).sum(), slope.sum(axis=0)]
-        return prior @ values / 2 - (weights * soft * found).sum(), gradient + prior
+    def loss(logits: np.ndarray) -> tuple[float, np.ndarray]:
+        found = log_softmax(logits, axis=1)
+        return -(weights * soft * found).sum(), weights * (np.exp(found) - soft)
 
-    bounds = [(-5, 3), *[(None, None) if whole else (0, 0)] * len(counts)]
-    best = minimize(cost, np.zeros(len(bounds)), jac=True, bounds=bounds).x
-    return float(np.exp(best[0])), best[1:]
+    return _most_probable(logits_of(probabilities), loss, whole)
 
 
 def _design_effect(values: np.ndarray, groups: np.ndarray | None) -> float:
@@ -173,39 +209,54 @@ def _threshold(goal: Goal, values: np.ndarray, groups: np.ndarray | None) -> tup
     return min(max(edge, 1e-30), 1 - 1e-7), spare >= 0
 
 
+def _best_f1_threshold(answers: np.ndarray, values: np.ndarray) -> float:
+    """Half of the best F1, which for calibrated probabilities attains it (Lipton et al., 2014).
+
+    It is steadier than the threshold at which these few images happen to score best.
+    """
+    hits = np.cumsum(answers[answers >= 0][np.argsort(-values[answers >= 0])])
+    return float((hits / (np.arange(1, len(hits) + 1) + hits[-1])).max())
+
+
 def adjust(
     goal: Goal, names: ClassNames, split: Split, probabilities: np.ndarray, where: str
 ) -> Adjustment:
     """Meet a goal on images that the model behind `probabilities` was not trained on."""
-    targets, notes = task_of(names).targets(split.labels), []
-    scale, offsets = _fit(targets, probabilities, goal.asked)
-    if goal.prevalence:
-        share = float(targets[:, names.positive].mean())
-        offsets = offsets + prior_shift(len(offsets), names.positive, share, goal.prevalence)
-    threshold = names.threshold
-    if goal.rate:
-        rated = split.take(rows := np.flatnonzero(goal.rated(names, split.labels)))
-        values = shifted(probabilities[rows], scale, offsets.tolist())[:, names.positive]
-        threshold, enough = _threshold(goal, values, rated.groups)
+    task, labels, notes = task_of(names), split.labels, []
+    if task.independent:
+        scale, offsets = _fit_each(task.targets(labels), probabilities)
+    else:
+        scale, offsets = _fit(task.targets(labels), probabilities, goal.asked)
+    moved = prior_shift(task, labels, goal.prevalence) if goal.prevalence else 0 * offsets
+    offsets, thresholds = offsets + moved, task.thresholds()
+    values = shifted(probabilities, scale, offsets, task.independent)
+    for index, name in enumerate(names.names if task.independent else ()):
+        best = _best_f1_threshold(labels[:, index], values[:, index])
+        thresholds.setdefault(name, float(expit(logit(best) + moved[index])))
+    for name, question in task.aims().items() if goal.rate else ():
+        rated = split.take(rows := np.flatnonzero(goal.rated(task.answers(labels, question))))
+        risks = task.risks(values[rows], question)
+        thresholds[name], enough = _threshold(goal, risks, rated.groups)
         if not enough and rated.groups is not None:
+            patients = counted(len(set(rated.groups)), "patient")
             notes.append(
-                f"Warning: the threshold rests on {counted(len(set(rated.groups)), 'patient')}, "
-                f"too few for a {goal.given[0]} of {goal.rate:g}. New patients may fall short."
+                f"Warning: the threshold for {name!r} rests on {patients}, too few for a "
+                f"{goal.given[0]} of {goal.rate:g}. New patients may fall short."
             )
-    elif goal.prevalence and threshold is None:
+    if goal.prevalence and not thresholds:
         notes.append(
             "There is no threshold, so the most probable class is chosen, and a rare one seldom "
             f"will be. {arg('sensitivity')} chooses one."
         )
     record: dict[str, Any] = {
         **dataclasses.asdict(goal),
-        "calibrate": goal.asked,
+        "calibrate": goal.asked or task.independent,
         "chosen_on": where,
     }
     before = names.details.get("rule", {})
     record["scale"] = scale * before.get("scale", 1.0)
     record["offsets"] = (offsets + scale * np.array(before.get("offsets", 0.0))).tolist()
-    names = names.replace(threshold=threshold, details={"rule": record})
+    names = task.with_thresholds(thresholds).replace(details={"rule": record})
     return Adjustment(scale, tuple(offsets.tolist()), names, tuple(notes))
 
 
@@ -227,13 +278,12 @@ def rule_in_words(names: ClassNames) -> list[str]:
     """How a model picks a class, and what its probabilities mean."""
     details = names.details
     rule: dict[str, Any] = details.get("rule", {})
-    positive = repr(names.names[names.positive])
-    decision = "The most probable class is chosen."
-    if names.threshold is not None:
-        decision = f"{positive} is chosen when its probability is at least {names.threshold:.4g}."
-        for name in ("sensitivity", "specificity"):
-            if rule.get(name):
-                decision += f" That was set on {rule['chosen_on']}, for a {name} of {rule[name]:g}."
+    task = task_of(names)
+    positive, decision = repr(task.positive), task.rule()
+    whose = f"That for {positive}" if task.independent and task.positive else "That"
+    for name in ("sensitivity", "specificity") if task.thresholds() else ():
+        if rule.get(name):
+            decision += f" {whose} was set on {rule['chosen_on']}, for a {name} of {rule[name]:g}."
     fitted = f"calibrated on {rule['chosen_on']}" if rule else "not calibrated on held-out images"
     if rule.get("prevalence"):
         mix = f"that {100 * rule['prevalence']:g}% of images are {positive}"
@@ -242,5 +292,7 @@ def rule_in_words(names: ClassNames) -> list[str]:
     elif (balanced := details.get("recipe", {}).get("balanced")) is None:
         return [decision]
     else:
-        mix = "equally common classes" if balanced else "the training images' mix of classes"
+        even = "that rare findings are commoner than in the data" if task.independent else ""
+        mix = even or "equally common classes"
+        mix = mix if balanced else "the training images' mix of classes"
     return [decision, f"The probabilities were {fitted}, and assume {mix}."]

@@ -20,7 +20,9 @@ class FeatureCache:
         self._features: dict[bytes, np.ndarray] = {}
 
     def __call__(self, backbone: keras.Model, images: Images) -> np.ndarray:
-        return np.concatenate(list(map(self.extractor(backbone), batches(images, 256))))
+        return np.concatenate(
+            list(map(self.extractor(backbone), batches(images, 256 if images.ndim == 4 else 1)))
+        )
 
     def extractor(self, backbone: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
         predict = Predictor(backbone, batch_size=8)

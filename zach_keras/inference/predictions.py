@@ -14,7 +14,7 @@ from ..files import PathLike, atomic, ensure_writable, write_csv
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Predictions:
-    """One row an image. `embeddings` is None unless they were asked for.
+    """One row an image, a case or a volume. `embeddings` is None unless they were asked for.
 
     `unfamiliar` says which images are unlike the training images; None if the model cannot tell.
     """
@@ -111,6 +111,18 @@ def _check_replaceable(path: Path, what: str, overwrite: bool, is_ours: Callable
     )
 
 
+def _by_a_rule(chosen: Sequence[str], names: Sequence[str], values: np.ndarray) -> bool:
+    """Whether some task's rule picks these labels from these probabilities."""
+    if not np.allclose(values.sum(axis=1), 1, atol=1e-3):
+        called = np.array([[name in text.split("|") for name in names] for text in chosen])
+        lowest, highest = np.where(called, values, 2).min(0), np.where(called, -1, values).max(0)
+        known = set("|".join(chosen).split("|")) <= {"", *names}
+        return known and 0 <= values.min() <= values.max() <= 1 and (lowest > highest).all()
+    picks = values.argmax(axis=1), np.rint(values @ np.arange(len(names))).astype(int)
+    # A threshold may choose the less probable of two classes.
+    return len(names) == 2 or any(list(chosen) == [names[i] for i in some] for some in picks)
+
+
 def check_predictions_path(path: PathLike, overwrite: bool, labelled: bool = False) -> None:
     """Earlier predictions that were edited, or given more columns, are the user's own work."""
     added = {"unfamiliar", *(("true_label", "patient", "fold") if labelled else ())}
@@ -122,11 +134,8 @@ def check_predictions_path(path: PathLike, overwrite: bool, labelled: bool = Fal
         values = np.array([[float(row[i]) for i in classes] for row in rows], ndmin=2)
         names = [header[i].removeprefix("p(").removesuffix(")") for i in classes]
         chosen = [row[1].removesuffix(")") for row in rows]
-        # A threshold may choose the less probable of two classes.
-        as_chosen = len(classes) == 2 or chosen == [names[i] for i in values.argmax(axis=1)]
         is_soft = not np.isin([row[i] for row in rows for i in classes], ("0", "1")).any()
-        sums_to_one = np.allclose(values.sum(axis=1), 1, atol=1e-3)
-        return header[:2] == ["path", "label"] and sums_to_one and is_soft and as_chosen
+        return header[:2] == ["path", "label"] and is_soft and _by_a_rule(chosen, names, values)
 
     _check_replaceable(Path(path), "predictions", overwrite, is_ours)
 

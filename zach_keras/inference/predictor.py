@@ -11,6 +11,7 @@ import keras
 import numpy as np
 
 from ..common import Tensor, cpu_cores, gpus, tf, traced
+from ..data.kinds import CASE, kind_of
 from ..data.stores import Images, batches
 from ..models.trained import views_of
 from ..progress import Report
@@ -36,10 +37,13 @@ class Predictor:
         device: str | None = None,
     ) -> None:
         on_tensorflow = keras.backend.backend() == "tensorflow"
+        kind = kind_of(model.input_shape[1:])
+        if kind is CASE:  # Each has a length of its own, and is a batch in itself.
+            xla, batch_size = False, 1
         self.model, self.xla, self._warm = model, xla or not on_tensorflow, False
         self._threads = min(cpu_cores(), _MOST_THREADS) if on_tensorflow else 1
         images = 256 if on_tensorflow and gpus() else 8 if xla else 32
-        if math.prod(model.input_shape[1:3]) > 128**2:
+        if math.prod(filter(None, model.input_shape[1:-1])) > 128**2:
             images //= 4
         self.batch_size = batch_size or max(1, images // len(views_of(model)))
         shape = (self.batch_size if xla else None, *model.input_shape[1:])

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..common import Tensor
+from ..data.kinds import pictures_of
 from ..data.stores import Images, batches
 
 _SIDES = {56: 2, 28: 2, 14: 1, 7: 1}
@@ -83,14 +84,16 @@ class Familiar:
 
     @classmethod
     def fit(cls, images: Images, groups: np.ndarray | None = None) -> "Familiar | None":
-        """None if there are too few images. A patient's images stay in one fold."""
+        """None if there are too few images. A patient's or a case's images stay in one fold."""
+        images, owners = pictures_of(images)
+        groups = owners if groups is None else groups[owners]
         if len(images) < _LEAST_IMAGES:
             return None
         chosen = np.sort(np.random.RandomState(0).permutation(len(images))[:_MOST_IMAGES])
         parts = (images[chosen[start : start + 64]] for start in range(0, len(chosen), 64))
         rows = np.vstack([describe(part.astype("float32")) for part in parts]).astype("float64")
         units = np.arange(len(rows))
-        if groups is not None and len(set(groups[chosen])) >= 3:
+        if len(set(groups[chosen])) >= 3:
             units = np.unique(groups[chosen], return_inverse=True)[1]
         folds = [units % _FOLDS == fold for fold in np.unique(units % _FOLDS)]
         distances = np.concatenate([cls._of(rows[~held])._distance(rows[held]) for held in folds])
@@ -120,4 +123,7 @@ class Familiar:
         return xp.logical_or(self._distance(rows, xp) > self.limit, rows[:, 0] < 0.5)
 
     def unfamiliar(self, images: Images) -> np.ndarray:
-        return np.concatenate([self.flags(part.astype("float32")) for part in batches(images, 64)])
+        """For each row. A case is unfamiliar if most of its images are."""
+        pictures = pictures_of(images)
+        flags = [self.flags(part.astype("float32")) for part in batches(pictures.images, 64)]
+        return pictures.mostly(np.concatenate(flags))

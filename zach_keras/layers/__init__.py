@@ -2,6 +2,7 @@
 
 from .attention import SelfAttention
 from .calibration import Calibration
+from .cases import CaseImages, CasePooling, CaseTokens
 from .class_names import ClassNames
 from .dropout import CounterDropout
 from .encoder import AdaptiveResidual, ZeroTokenEncoder
@@ -14,6 +15,9 @@ __all__ = [
     "AdaptiveResidual",
     "AttentionPooling",
     "Calibration",
+    "CaseImages",
+    "CasePooling",
+    "CaseTokens",
     "ClassNames",
     "ClassToken",
     "CounterDropout",

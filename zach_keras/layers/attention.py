@@ -10,6 +10,8 @@ from keras import ops
 from ..common import Tensor
 from .dropout import check_rate, keep_mask
 
+_MASKED = -3e4
+
 
 def _swap(matrices: Tensor) -> Tensor:
     return ops.transpose(matrices, (0, 1, 3, 2))
@@ -69,7 +71,8 @@ def _glorot(fan_in: int, fan_out: int) -> keras.initializers.Initializer:
 class SelfAttention(keras.layers.Layer):
     """Self-attention with biases, whose output is as wide as its input.
 
-    It computes what `keras.layers.MultiHeadAttention` computes on `(x, x)`.
+    It computes what `keras.layers.MultiHeadAttention` computes on `(x, x)`. A `mask` (batch,
+    tokens) is false for the tokens that nothing may attend to.
 
     Args:
         num_heads: Number of heads.
@@ -83,6 +86,7 @@ class SelfAttention(keras.layers.Layer):
         self.head_size = head_size
         self.dropout = check_rate(dropout)
         self.seeds = keras.random.SeedGenerator()
+        self.supports_masking = True
 
     def build(self, input_shape: tuple) -> None:
         width, heads, size = input_shape[-1], self.num_heads, self.head_size
@@ -103,7 +107,7 @@ class SelfAttention(keras.layers.Layer):
         )
         self.output_bias = self.add_weight(shape=(width,), initializer="zeros", name="output_bias")
 
-    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+    def call(self, inputs: Tensor, training: bool = False, mask: Tensor = None) -> Tensor:
         batch, tokens, _ = ops.shape(inputs)
         heads, size = self.num_heads, self.head_size
         fused = ops.transpose(ops.matmul(inputs, self.qkv_kernel) + self.qkv_bias, (0, 2, 1))
@@ -112,7 +116,12 @@ class SelfAttention(keras.layers.Layer):
         if training and self.dropout:
             keep = keep_mask((batch, heads, tokens, tokens), self.dropout, self.seeds.next())
             value = value * (1 / (1 - self.dropout))
-        mixed = attend(query * size**-0.5, key, value, keep)
+        query = query * size**-0.5
+        if mask is not None:  # One more term in each product, which sinks a masked key's score.
+            ones = ops.ones_like(query[:, :, :1])
+            sunk = _MASKED * ops.reshape(1 - ops.cast(mask, query.dtype), (-1, 1, 1, tokens)) * ones
+            query, key = ops.concatenate([query, ones], 2), ops.concatenate([key, sunk], 2)
+        mixed = attend(query, key, value, keep)
         mixed = ops.transpose(ops.reshape(mixed, (-1, heads * size, tokens)), (0, 2, 1))
         return ops.matmul(mixed, self.output_kernel) + self.output_bias
 

@@ -14,7 +14,7 @@ _TINY = 1e-30
 
 
 def as_logits(outputs: Tensor, source: str) -> Tensor:
-    """Logits for a softmax. A single output is the second of two classes."""
+    """For a softmax, a single output is the second of two classes."""
     if source == "softmax":
         return ops.log(ops.maximum(outputs, _TINY))
     if source == "sigmoid":
@@ -30,6 +30,7 @@ class Calibration(keras.layers.Layer):
         source: What the input is: one of `SOURCES`.
         scale: The inverse of a temperature.
         offsets: One for each class.
+        independent: End in a sigmoid for each class instead, as several findings need.
     """
 
     def __init__(
@@ -37,12 +38,13 @@ class Calibration(keras.layers.Layer):
         source: str = "softmax",
         scale: float = 1.0,
         offsets: Sequence[float] | None = None,
+        independent: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"dtype": "float32", **kwargs})
         if source not in SOURCES:
             raise ValueError(f"source must be one of {', '.join(SOURCES)}, not {source!r}.")
-        self.source, self.scale = source, float(scale)
+        self.source, self.scale, self.independent = source, float(scale), independent
         self.offsets = None if offsets is None else tuple(map(float, offsets))
 
     def build(self, input_shape: tuple) -> None:
@@ -52,7 +54,7 @@ class Calibration(keras.layers.Layer):
         logits = self.scale * as_logits(inputs, self.source)
         if self.offsets:
             logits = logits + ops.convert_to_tensor(list(self.offsets), "float32")
-        return ops.softmax(logits)
+        return ops.sigmoid(logits) if self.independent else ops.softmax(logits)
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         return (*input_shape[:-1], max(2, input_shape[-1]))
@@ -60,4 +62,4 @@ class Calibration(keras.layers.Layer):
     def get_config(self) -> dict[str, Any]:
         offsets = self.offsets and list(self.offsets)
         own = {"source": self.source, "scale": self.scale, "offsets": offsets}
-        return {**super().get_config(), **own}
+        return {**super().get_config(), **own, "independent": self.independent}

@@ -20,7 +20,8 @@ class ClassNames(keras.layers.Layer):
         positive_class: The one that `threshold` applies to. Of two classes, the second by default.
         threshold: The least probability at which the positive class is chosen. Below it, the most
             probable of the others is. None chooses the most probable of all.
-        details: JSON values that travel with the model, such as how its images were decoded.
+        details: JSON values that travel with the model, such as how its images were decoded. Its
+            "task" changes the rule for grades and for several findings: see docs/tasks.md.
 
     Example:
         >>> rule = zk.ClassNames(["ill", "well"], positive_class="ill", threshold=0.2)
@@ -53,6 +54,18 @@ class ClassNames(keras.layers.Layer):
         """The index of the positive class."""
         return 1 if self.positive_class is None else self.names.index(self.positive_class)
 
+    @property
+    def task(self) -> str:
+        return self.details.get("task", "multiclass")
+
+    @property
+    def thresholds(self) -> list[float]:
+        """For several findings, that of each."""
+        given = self.details.get("thresholds", {})
+        if self.threshold is not None:
+            given[self.positive_class] = self.threshold
+        return [given.get(name, 0.5) for name in self.names]
+
     def replace(self, **changes: Any) -> "ClassNames":
         """A new layer with other arguments. Given `details` are added to this one's."""
         details = {**self.details, **changes.pop("details", {})}
@@ -60,17 +73,34 @@ class ClassNames(keras.layers.Layer):
         return ClassNames(**{"names": self.names, **rule, **changes}, details=details)
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        """The class index for each row of probabilities."""
+        """The class index for each row of probabilities; for several findings, 1 or 0 for each."""
         return self.choose(np.asarray(probabilities), np)
 
     def choose(self, probabilities: Tensor, xp: Any) -> Tensor:
         """`decide` in a graph. `xp` is the array library, such as TensorFlow."""
+        return getattr(self, f"_{self.task}")(probabilities, xp)
+
+    def _multiclass(self, probabilities: Tensor, xp: Any) -> Tensor:
         if self.threshold is None:
             return xp.argmax(probabilities, axis=1)
         is_positive = np.arange(len(self.names)) == self.positive
         other = xp.argmax(probabilities - 2 * is_positive.astype("float32"), axis=1)
         above = probabilities[:, self.positive] >= np.float32(self.threshold)
         return xp.where(above, np.int64(self.positive), other)
+
+    def _ordinal(self, probabilities: Tensor, xp: Any) -> Tensor:
+        """The nearest grade to the expected one, on the side that the threshold picks."""
+        grades = np.arange(len(self.names), dtype="float32")
+        distances = xp.abs(probabilities @ grades[:, None] - grades)
+        if self.threshold is None:
+            return xp.argmin(distances, axis=1)
+        worse = (grades >= self.positive).astype("float32")
+        above = probabilities @ worse[:, None] >= np.float32(self.threshold)
+        return xp.argmin(distances + len(grades) * xp.where(above, 1 - worse, worse), axis=1)
+
+    def _multilabel(self, probabilities: Tensor, xp: Any) -> Tensor:
+        above = probabilities >= np.array(self.thresholds, "float32")
+        return xp.where(above, np.int64(1), np.int64(0))
 
     def build(self, input_shape: tuple) -> None:
         if input_shape[-1] != len(self.names):

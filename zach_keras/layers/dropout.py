@@ -62,6 +62,7 @@ class CounterDropout(keras.layers.Layer):
 
     def __init__(self, rate: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        self.supports_masking = True
         self.rate = check_rate(rate)
         self.seeds = keras.random.SeedGenerator()
 

@@ -24,6 +24,7 @@ class AdaptiveResidual(keras.layers.Layer):
 
     def __init__(self, kernel_initializer: Any = "glorot_uniform", **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        self.supports_masking = True
         self.kernel_initializer = keras.initializers.get(kernel_initializer)
         self.projection: keras.layers.Dense | None = None
 
@@ -67,6 +68,7 @@ class EncoderBlock(keras.layers.Layer):
     ) -> None:
         super().__init__(**kwargs)
         policy = self.dtype_policy
+        self.supports_masking = True
         self.units = units
         self.adaptive_residual = adaptive_residual
         self.attention_norm = keras.layers.LayerNormalization(
@@ -92,8 +94,8 @@ class EncoderBlock(keras.layers.Layer):
         self.has_skip = self.adaptive_residual or input_shape[-1] == self.units
         self.residual.build([input_shape if self.has_skip else output_shape, output_shape])
 
-    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
-        mixed = self.attention(self.attention_norm(inputs), training=training)
+    def call(self, inputs: Tensor, training: bool = False, mask: Tensor = None) -> Tensor:
+        mixed = self.attention(self.attention_norm(inputs), training=training, mask=mask)
         tokens = inputs + self.attention_drop(mixed, training=training)
         branch = self.dense_drop(self.dense(self.dense_norm(tokens)), training=training)
         return self.residual([tokens, branch]) if self.has_skip else branch
@@ -103,7 +105,8 @@ class EncoderBlock(keras.layers.Layer):
 class ZeroTokenEncoder(keras.layers.Layer):
     """Maps tokens (batch, tokens, width) to (batch, tokens, `units[-1]`).
 
-    Permuting the input tokens permutes the output tokens and changes nothing else.
+    Permuting the input tokens permutes the output tokens and changes nothing else. Tokens for
+    which a `mask` (batch, tokens) is false have no effect on the others.
 
     Args:
         units: The output width of each block.
@@ -134,6 +137,7 @@ class ZeroTokenEncoder(keras.layers.Layer):
         if num_heads < 1:
             raise ValueError(f"num_heads must be at least 1, not {num_heads}.")
         self.units = tuple(int(width) for width in units)
+        self.supports_masking = True
         self.num_heads = num_heads
         self.dropout = dropout
         self.attention_dropout = dropout if attention_dropout is None else attention_dropout
@@ -160,9 +164,9 @@ class ZeroTokenEncoder(keras.layers.Layer):
             block.build(input_shape)
             input_shape = (*input_shape[:-1], block.units)
 
-    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+    def call(self, inputs: Tensor, training: bool = False, mask: Tensor = None) -> Tensor:
         for block in self.blocks:
-            inputs = block(inputs, training=training)
+            inputs = block(inputs, training=training, mask=mask)
         return inputs
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:

@@ -11,7 +11,7 @@ from ..common import Tensor
 
 @keras.saving.register_keras_serializable("zach_keras")
 class Views(keras.layers.Layer):
-    """Turns each image into consecutive mirrored copies along the batch axis.
+    """Turns each image or volume into consecutive mirrored copies along the batch axis.
 
     Args:
         views: Numbers whose bits 1, 2 and 4 mirror left-right, up-down and diagonally.
@@ -22,15 +22,17 @@ class Views(keras.layers.Layer):
         self.views = tuple(views)
 
     def build(self, input_shape: tuple) -> None:
-        if max(self.views) >= 4 and input_shape[1] != input_shape[2]:
+        if max(self.views) >= 4 and input_shape[-3] != input_shape[-2]:
             raise ValueError("A diagonal mirror needs square images.")
 
     def call(self, inputs: Tensor) -> Tensor:
+        *outer, down, across, channels = range(len(inputs.shape))
         copies = []
         for view in self.views:
-            copy = ops.flip(inputs, axis=2) if view & 1 else inputs
-            copy = ops.flip(copy, axis=1) if view & 2 else copy
-            copies.append(ops.transpose(copy, (0, 2, 1, 3)) if view & 4 else copy)
+            copy = ops.flip(inputs, axis=across) if view & 1 else inputs
+            copy = ops.flip(copy, axis=down) if view & 2 else copy
+            turned = (*outer, across, down, channels)
+            copies.append(ops.transpose(copy, turned) if view & 4 else copy)
         return ops.reshape(ops.concatenate(copies, axis=1), (-1, *inputs.shape[1:]))
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:

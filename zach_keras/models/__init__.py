@@ -2,6 +2,7 @@
 
 import functools
 
+from ..data.kinds import KINDS
 from . import mdmlp, mil
 from .linear import logreg
 from .minimal_vit import minimal_vit
@@ -46,8 +47,8 @@ for _spec in (
         xla_on_cpu=True,
         micro_batch=lambda shape: 8,
     ),
-    ModelSpec("zach-vit-plus", zach_vit_plus, side=112),
-    ModelSpec("logreg", logreg, ("frozen",), logistic_c=1.0),
+    ModelSpec("zach-vit-plus", zach_vit_plus, side=112, kinds=tuple(KINDS)),
+    ModelSpec("logreg", logreg, ("frozen",), logistic_c=1.0, kinds=("image", "volume")),
     ModelSpec("abmil", mil.abmil, _SCRATCH, xla_on_cpu=True),
     ModelSpec("cnn-abmil", mil.cnn_abmil, (*_SCRATCH, "frozen")),
     ModelSpec("transmil", mil.transmil, _SCRATCH, micro_batch=lambda shape: 4),

@@ -10,13 +10,13 @@ import keras
 from keras import layers
 
 from ..errors import InputError
-from ..layers import PatchWhitening
+from ..layers import CaseImages, PatchWhitening
 from ..layers.bicubic import BicubicResize
 from .head import classifier_of, output_width
 from .parts import image_input, walk
 
 _ON_RAW_PIXELS = (layers.Rescaling, layers.Resizing, layers.Normalization)
-_FLOAT32 = (*_ON_RAW_PIXELS, PatchWhitening, BicubicResize, layers.Softmax)
+_FLOAT32 = (*_ON_RAW_PIXELS, PatchWhitening, BicubicResize, CaseImages, layers.Softmax)
 
 
 @contextlib.contextmanager
@@ -70,7 +70,7 @@ def copy_of(
                 if has_graph
                 else clone(model)
             )
-            if not has_graph or (shape and None in copy.input_shape[1:]):
+            if not has_graph or (shape and None in copy.input_shape[-3:]):
                 images = image_input(shape)
                 copy = keras.Model(images, copy(images), name=model.name)
         fresh = {id(weight) for weight in head.weights} if head and resized else ()

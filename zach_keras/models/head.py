@@ -25,9 +25,22 @@ def classifier_of(network: keras.Model, width: int | None = None) -> keras.Layer
     return next((layer for layer in reversed(found) if layer.kernel.shape[-1] == width), None)
 
 
+def use_sigmoid(network: keras.Model) -> bool:
+    """Give a classifier that ends in a softmax a sigmoid instead, and say whether it did."""
+    head = classifier_of(network)
+    if head is None or head.activation is not keras.activations.softmax:
+        return False
+    head.activation = keras.activations.sigmoid
+    return True
+
+
 def outputs_of(network: keras.Model, shape: tuple[int, ...]) -> tuple[int, str]:
     """The number of outputs, and what they are: one of `layers.calibration.SOURCES`."""
-    images = np.random.RandomState(0).uniform(0, 255, (2, *shape)).astype("float32")
+    images = (
+        np.random.RandomState(0)
+        .uniform(0, 255, (2, *(side or 2 for side in shape)))
+        .astype("float32")
+    )
     found = network(ops.convert_to_tensor(images), training=False)
     if len(getattr(found, "shape", ())) != 2:
         raise InputError("The model must return one row of scores for each image, and no more.")

@@ -14,11 +14,13 @@ IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
-def image_input(input_shape: Sequence[int]) -> Tensor:
-    """The input of a model: raw pixels, 0-255, channels last."""
-    if len(input_shape) != 3 or any(side is None or side < 1 for side in input_shape):
+def image_input(input_shape: Sequence[int | None]) -> Tensor:
+    """The input of a model: raw pixels, 0-255, channels last. `data.kinds` has the shapes."""
+    sides = input_shape[1:] if len(input_shape) == 4 and input_shape[0] is None else input_shape
+    if len(input_shape) not in (3, 4) or any(side is None or side < 1 for side in sides):
         raise ValueError(f"input_shape must be (height, width, channels), not {input_shape}.")
-    return keras.Input(tuple(int(side) for side in input_shape), dtype="float32", name="images")
+    shape = tuple(side and int(side) for side in input_shape)
+    return keras.Input(shape, dtype="float32", name="images")
 
 
 def resized(images: Tensor, height: int, width: int) -> Tensor:

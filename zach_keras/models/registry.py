@@ -15,9 +15,11 @@ import numpy as np
 
 import mdmlp_keras
 
-from ..errors import InputError
+from ..data.kinds import CASE, KINDS, InputKind, kind_of
+from ..errors import InputError, arg
 from ..files import PathLike, checksum
 from ..layers import SelfAttention
+from .cases import over_cases
 from .copying import copy_of
 from .parts import walk
 from .trained import details_of, load_model, network_of
@@ -39,6 +41,7 @@ class ModelSpec:
             and returns a description of what it loaded.
         fixed: The factory always builds the same thing, so what is compiled for it can be kept.
         side: `train` reads files at about this many pixels a side, and keeps their shape.
+        kinds: The inputs that the factory takes. One for images is wrapped to take cases.
     """
 
     name: str
@@ -50,6 +53,14 @@ class ModelSpec:
     load_pretrained: Callable[[keras.Model, Path | None], str] | None = None
     fixed: bool = True
     side: int | None = None
+    kinds: tuple[str, ...] = ("image",)
+
+    def check_kind(self, kind: InputKind) -> None:
+        whole = self.load_pretrained and self.logistic_c is None
+        if kind.name not in self.kinds and (kind is not CASE or whole):
+            raise InputError(
+                f"{self.name} cannot take {kind.name}s. Leave out {arg('model')} for the default."
+            )
 
     def defaults(self) -> dict[str, Any]:
         """The factory's default options, as far as JSON can hold them."""
@@ -117,10 +128,11 @@ def is_import_path(name: str) -> bool:
 def _copies(model: keras.Model) -> ModelSpec:
     def factory(input_shape: tuple[int, ...], num_classes: int) -> keras.Model:
         if not model.built:
-            model(np.zeros((1, *input_shape), "float32"))
+            model(np.zeros((1, *(side or 1 for side in input_shape)), "float32"))
         return copy_of(network_of(model), keras.config.dtype_policy().name, input_shape)
 
-    return ModelSpec(network_of(model).name, factory, xla_on_cpu=suits_xla(model), fixed=False)
+    name, kinds = network_of(model).name, tuple(KINDS)
+    return ModelSpec(name, factory, xla_on_cpu=suits_xla(model), fixed=False, kinds=kinds)
 
 
 def suits_xla(model: keras.Model) -> bool:
@@ -153,7 +165,7 @@ def model_spec(name: str | keras.Model | ModelSpec) -> ModelSpec:
                 f"Cannot import the model factory {name}: {error}. "
                 "Install its package, or add its folder to PYTHONPATH."
             ) from error
-        return ModelSpec(name, factory, fixed=False)
+        return ModelSpec(name, factory, fixed=False, kinds=("image", "volume"))
     close = difflib.get_close_matches(name, _MODELS, 1)
     hint = f" Did you mean {close[0]}?" if close else ""
     raise InputError(
@@ -182,7 +194,7 @@ def create_model(
 
     Args:
         name: One of `list_models()`, or `package.module:function`.
-        input_shape: (height, width, channels).
+        input_shape: (height, width, channels). For cases, None comes first; for volumes, the depth.
         num_classes: Number of outputs.
         weights: None for random weights, "pretrained" for the publisher's, or a path.
         **options: Arguments of the model's factory.
@@ -194,14 +206,18 @@ def create_model(
     spec = model_spec(name)
     spec.changed_options(options)
     options = options_in(weights, spec) | options
+    spec.check_kind(kind := kind_of(input_shape))
+    wrapped = kind.name not in spec.kinds
     try:
-        model = spec.factory(input_shape=tuple(input_shape), num_classes=num_classes, **options)
+        shape = tuple(input_shape[1:] if wrapped else input_shape)
+        model = spec.factory(input_shape=shape, num_classes=num_classes, **options)
     except InputError:
         raise
     except (ValueError, TypeError) as error:
         raise InputError(f"Cannot build {spec.name}: {error}") from error
     if not isinstance(model, keras.Model) or not hasattr(model, "inputs"):
         raise InputError(f"{spec.name} must return a keras.Model that starts with a keras.Input.")
+    model = over_cases(model, num_classes) if wrapped else model
     load_weights(spec, model, weights)
     return model
 

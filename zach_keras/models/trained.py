@@ -12,6 +12,7 @@ from ..data.decoding.rule import Decoding, Levels
 from ..errors import InputError
 from ..files import PathLike, atomic
 from ..layers import Calibration, ClassNames, MeanOverViews, Views
+from ..targets import task_of
 from .head import outputs_of
 from .parts import image_input, resized
 
@@ -30,7 +31,7 @@ def package(
         class_names: The names, or a `ClassNames` layer.
         views: Average the probabilities over these mirror images; see `layers.Views`.
         centre_crop: Enlarge the image so that the network sees this share of each side.
-        calibration: Applied to each view. Default: a softmax, if the network returns logits.
+        calibration: Applied to each view. Default: what turns logits into probabilities.
 
     Example:
         >>> network = zk.zach_vit_plus((8, 8, 3), 2, classifier_activation=None)
@@ -39,11 +40,11 @@ def package(
     """
     if not isinstance(class_names, ClassNames):
         class_names = ClassNames(class_names)
-    height, width, _ = shape = network.input_shape[1:]
+    *_, height, width, _ = shape = network.input_shape[1:]
     if calibration is None:
         outputs, source = outputs_of(network, shape)
         if source == "logits" or (outputs, len(class_names.names)) == (1, 2):
-            calibration = Calibration(source)
+            calibration = Calibration(source, independent=task_of(class_names).independent)
     x = images = image_input(shape)
     if centre_crop < 1:
         larger = int(height / centre_crop), int(width / centre_crop)
@@ -136,6 +137,6 @@ def load_model(source: PathLike | keras.Model) -> keras.Model:
         raise InputError(
             f"{path} is damaged, or needs code that zach-keras does not have: {reason}"
         ) from error
-    if [len(shape) for shape in shapes] != [4, 2] or None in shapes[0][1:]:
+    if [len(shape) for shape in shapes] not in ([4, 2], [5, 2]) or None in shapes[0][-3:]:
         raise InputError(f"{path} is not an image classifier: it maps {shapes[0]} to {shapes[1]}.")
     return model

@@ -1,11 +1,14 @@
 """The model of the tuned recipe: a convolutional stem, and order-free pooling of its tokens."""
 
+import math
 from collections.abc import Sequence
 
 import keras
 
 from ..common import Tensor
+from ..data.kinds import CASE, VOLUME, kind_of
 from ..layers import PatchWhitening, PositionalEmbedding, ZeroTokenEncoder
+from .cases import case_model
 from .parts import classify, image_input
 
 WORKING_SIDE = 40
@@ -14,11 +17,16 @@ WORKING_SIDE = 40
 TOKEN_SIDE = 8
 """The stem stops pooling once the mean side is at most this."""
 
+VOLUME_GRID = 16
+"""A volume's first layer cuts it into about this many blocks a side."""
+
+VOLUME_ENCODER = (64,)
+
 _COMPONENTS = 24
 
 
 def _side(x: Tensor) -> float:
-    return (x.shape[1] * x.shape[2]) ** 0.5
+    return math.prod(x.shape[1:-1]) ** (1 / (len(x.shape) - 2)) - 1e-9
 
 
 def _convolve(x: Tensor, width: int, strides: int = 1, pool: bool = False) -> Tensor:
@@ -26,6 +34,38 @@ def _convolve(x: Tensor, width: int, strides: int = 1, pool: bool = False) -> Te
     if pool:
         x = keras.layers.MaxPooling2D(padding="same")(x)
     return keras.layers.ReLU()(keras.layers.BatchNormalization(momentum=0.9)(x))
+
+
+def _image_stem(
+    x: Tensor, units: Sequence[int], halvings: int | None, whitening: bool, largest_patch: int
+) -> Tensor:
+    if halvings is None:
+        halvings = next(n for n in range(32) if _side(x) / 2**n <= WORKING_SIDE)
+    size = 2 if whitening and min(x.shape[1:3]) > 1 else 1
+    size = 4 if size > 1 and halvings > 1 and min(largest_patch, *x.shape[1:3]) == 4 else size
+    components = _COMPONENTS if size == 4 else None
+    x = PatchWhitening(size, min(size, 2**halvings), components=components, name="whitening")(x)
+    for _ in range(halvings - size // 2):
+        x = _convolve(x, units[0], strides=2)
+    for index, width in enumerate(units):
+        x = _convolve(x, width, pool=index in (0, 2) and _side(x) > TOKEN_SIDE)
+    return x
+
+
+def _volume_stem(x: Tensor, units: Sequence[int]) -> Tensor:
+    """Half as wide as an image's. It strides, since LiteRT cannot pool in three dimensions."""
+
+    def convolve(x: Tensor, width: int, size: Sequence[int], strides: Sequence[int]) -> Tensor:
+        x = keras.layers.Conv3D(max(1, width // 2), size, strides, "same", use_bias=False)(x)
+        return keras.layers.ReLU()(keras.layers.BatchNormalization(momentum=0.9)(x))
+
+    block = [max(1, round(side / VOLUME_GRID)) for side in x.shape[1:4]]
+    x = keras.layers.Rescaling(1 / 128, dtype="float32")(x)
+    x = convolve(x, units[0], [max(3, side) for side in block], block)
+    for index, width in enumerate(units):
+        halve = [1 + (index in (0, 2) and side > VOLUME_GRID // 3) for side in x.shape[1:4]]
+        x = convolve(x, 3 * width // 2 if index else 2 * width, (3, 3, 3), halve)
+    return x
 
 
 def zach_vit_plus(
@@ -47,11 +87,12 @@ def zach_vit_plus(
     `prepare` fits its first layer to the training images.
 
     Args:
-        input_shape: (height, width, channels).
+        input_shape: (height, width, channels). For cases, None comes first; for volumes, the depth.
         num_classes: Number of outputs.
         stem_units: Widths of the 3 x 3 convolutions. The first and the third are followed by
             pooling, while the grid is larger than `TOKEN_SIDE`.
         transformer_units: The width of each block of ZACH-ViT's encoder, before the pooling.
+            Volumes always have one, and cases one over their images.
         num_heads: Attention heads.
         classifier_activation: "softmax", "sigmoid", or None for logits.
         halvings: How often the image is halved before the stem. Default: see `WORKING_SIDE`.
@@ -64,24 +105,17 @@ def zach_vit_plus(
         >>> zk.zach_vit_plus((56, 56, 3), 8).count_params() < 300_000
         True
     """
-    images = image_input(input_shape)
-    if halvings is None:
-        halvings = next(n for n in range(32) if _side(images) / 2**n <= WORKING_SIDE)
-    if halvings < 0:
+    if halvings is not None and halvings < 0:
         raise ValueError(f"halvings must be at least 0, not {halvings}.")
     if pooling not in ("mean", "both") or largest_patch not in (2, 4):
         raise ValueError('pooling must be "mean" or "both", and largest_patch 2 or 4.')
-    size = 2 if whitening and min(input_shape[:2]) > 1 else 1
-    size = 4 if size > 1 and halvings > 1 and min(largest_patch, *input_shape[:2]) == 4 else size
-    components = _COMPONENTS if size == 4 else None
-    x = PatchWhitening(size, min(size, 2**halvings), components=components, name="whitening")(
-        images
-    )
-    for _ in range(halvings - size // 2):
-        x = _convolve(x, stem_units[0], strides=2)
-    for index, width in enumerate(stem_units):
-        x = _convolve(x, width, pool=index in (0, 2) and _side(x) > TOKEN_SIDE)
-    x = keras.layers.Reshape((x.shape[1] * x.shape[2], x.shape[3]), name="tokens")(x)
+    kind = kind_of(input_shape)
+    images = image_input(input_shape[1:] if kind is CASE else input_shape)
+    if kind is VOLUME:
+        x, transformer_units = _volume_stem(images, stem_units), transformer_units or VOLUME_ENCODER
+    else:
+        x = _image_stem(images, stem_units, halvings, whitening, largest_patch)
+    x = keras.layers.Reshape((math.prod(x.shape[1:-1]), x.shape[-1]), name="tokens")(x)
     if positional_embedding:
         x = PositionalEmbedding(1.0, name="positions")(x)
     if transformer_units:
@@ -96,6 +130,9 @@ def zach_vit_plus(
         )
     else:
         x = keras.layers.GlobalAveragePooling1D(name="pooling")(x)
+    if kind is CASE:
+        describe = keras.Model(images, x, name="image_features")
+        return case_model(describe, num_classes, classifier_activation, "zach_vit_plus")
     return keras.Model(
         images, classify(x, num_classes, classifier_activation), name="zach_vit_plus"
     )

@@ -4,8 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from ..common import ceil_div
 from ..data.copies import Member
 from ..data.dataset import Split
+from ..data.kinds import IMAGE
+from ..data.sampling import memberships
 from ..data.summary import Inspection
 from .page import Page
 from .tables import Table
@@ -20,24 +23,31 @@ def classes_table(inspection: Inspection) -> Table:
         [name, *(f"{some[index]:,}" for some in counts.values())]
         for index, name in enumerate(inspection.classes)
     ]
-    rows.append(["All images", *(f"{count:,}" for count in inspection.splits.values())])
+    noun = f"{inspection.dataset.kind.name}s"
+    rows.append([f"All {noun}", *(f"{count:,}" for count in inspection.splits.values())])
     if patients:
         rows.append(["Patients", *(f"{len(patients.get(name, ())):,}" for name in counts)])
-    header = ["Class", *(["Images"] if list(counts) == ["train"] else counts)]
+    header = ["Class", *([noun.capitalize()] if list(counts) == ["train"] else counts)]
     return Table("", header, rows)
 
 
 def add_samples(page: Page, split: Split, names: tuple[str, ...], each: int) -> None:
     page.heading("Sample images, as the model sees them")
-    classes = np.unique(split.labels)[:_SAMPLED_CLASSES]
-    members = [np.flatnonzero(split.labels == label) for label in classes]
-    spread = [rows[np.unique(np.linspace(0, len(rows) - 1, each).astype(int))] for rows in members]
-    sample = np.concatenate(spread)
-    images = split.images[sample]
-    page.gallery(
-        (images[split.labels[sample] == label], [f"{names[label]} ({len(rows)} images)"])
-        for label, rows in zip(classes, members, strict=True)
-    )
+    kind, entries = split.kind, list[tuple[np.ndarray, str]]()
+    each = each if kind is IMAGE else ceil_div(each, 3)
+    members = map(np.flatnonzero, memberships(split.labels, len(names)).T)
+    for name, rows in zip((*names, "No finding"), members, strict=True):
+        if len(rows) and len(entries) < _SAMPLED_CLASSES:
+            spread = rows[np.unique(np.linspace(0, len(rows) - 1, each).astype(int))]
+            entries.append((spread, f"{name} ({len(rows)} {kind.name}s)"))
+    shown = thumbnails(split, np.concatenate([rows for rows, _ in entries]))
+    page.gallery(([shown[row] for row in rows], [text]) for rows, text in entries)
+
+
+def thumbnails(split: Split, rows: np.ndarray) -> dict[int, np.ndarray]:
+    """By row. An archive is read only once."""
+    rows = np.unique(rows)
+    return dict(zip(rows.tolist(), map(split.kind.thumbnail, split.take(rows).images), strict=True))
 
 
 def write_inspection(path: Path, inspection: Inspection) -> None:
@@ -53,20 +63,21 @@ def write_inspection(path: Path, inspection: Inspection) -> None:
     if groups := copies.groups():
         page.heading("Copies, side by side")
         # Those that span splits or labels come first.
-        groups.sort(key=lambda group: len({(m[0], copies.label_of(m)) for m in group}) == 1)
+        groups.sort(
+            key=lambda group: len({(m[0], copies.label_of(m, inspection.task)) for m in group}) == 1
+        )
         shown = [group[:3] for group in groups[:_COPY_GROUPS]]
         if len(shown) < len(groups):
             page.text(f"The first {len(shown)} of {len(groups)} groups. inspection.json has all.")
         images: dict[Member, np.ndarray] = {}
         for name, split in dataset.splits():
-            members = [member for group in shown for member in group if member[0] == name]
-            rows = np.array([row for _, row in members], int)
-            images.update(zip(members, split.images[rows], strict=True))
+            rows = np.array([row for group in shown for side, row in group if side == name], int)
+            images |= {(name, row): image for row, image in thumbnails(split, rows).items()}
         page.gallery(
             (
                 [images[member] for member in group],
                 [
-                    f"{copies.name_of(m)} ({m[0]}, {dataset.class_names[copies.label_of(m)]})"
+                    f"{copies.name_of(m)} ({m[0]}, {copies.label_of(m, inspection.task)})"
                     for m in group
                 ],
             )

@@ -15,11 +15,16 @@ def _blank(question: str) -> str:
 
 
 def _preprocessing(rule: Decoding) -> str:
-    height, width, channels = rule.shape
+    *sides, channels = rule.shape
+    size = " x ".join(map(str, filter(None, sides[::-1])))
+    resizing = f"stretched to {size} px, bilinearly with anti-aliasing"
+    if rule.spacing:
+        voxel = " x ".join(f"{step:.3g}" for step in rule.spacing[::-1])
+        resizing = f"centred and resampled to {size} voxels of {voxel} mm"
     steps = [
         "turned upright",
         *(["cut to their central square"] if rule.square else []),
-        f"stretched to {width} x {height} px, bilinearly with anti-aliasing",
+        resizing,
         f"given to the model as {'grey' if channels == 1 else 'colour'} values from 0 to 255",
     ]
     depth = ""

@@ -45,7 +45,8 @@ def learning_curves(fits: Sequence[History], watched: str) -> Figure:
 
 @style.house_style()
 def confusion_figure(assessment: Assessment) -> Figure:
-    matrix, names = assessment.scorer.matrix(), fonts.class_labels(assessment.class_names)
+    (matrix, outcomes), names = assessment.confusion, fonts.class_labels(assessment.class_names)
+    columns = outcomes or names
     side = min(
         18.0,
         2.0
@@ -55,9 +56,9 @@ def confusion_figure(assessment: Assessment) -> Figure:
     figure, (axes,) = style.panels(1, width=side, height=side)
     shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
+    axes.set_xticks(range(len(columns)), columns, rotation=45, ha="right", rotation_mode="anchor")
     axes.set_yticks(range(len(names)), names)
-    axes.set(xlabel="Predicted", ylabel="True")
+    axes.set(xlabel="" if outcomes else "Predicted", ylabel="Finding" if outcomes else "True")
     if len(names) <= _MOST_NUMBERED_CLASSES:
         for (row, column), count in np.ndenumerate(matrix):
             colour = "white" if shares[row, column] > 0.55 else "black" if count else "0.7"
@@ -67,17 +68,16 @@ def confusion_figure(assessment: Assessment) -> Figure:
 
 @style.house_style()
 def roc_figure(assessment: Assessment) -> Figure:
-    names, labels = assessment.class_names, assessment.split.labels
-    figure, (axes,) = style.panels(
-        1, width=3.4, height=3.4, extra=0 if assessment.positive_class else 1.4
-    )
-    shown = (
-        [names.index(assessment.positive_class)] if assessment.positive_class else range(len(names))
-    )
+    task, labels, positive = assessment.task, assessment.split.labels, assessment.task.positive
+    names, questions = list(task.questions()), list(task.questions().values())
+    figure, (axes,) = style.panels(1, width=3.4, height=3.4, extra=0 if positive else 1.4)
+    shown = [names.index(positive)] if positive else list(map(names.index, task.curves()))
     lines = {}
     for order, index in enumerate(shown):
-        if 0 < np.mean(labels == index) < 1:
-            false, true, _ = roc_curve(labels == index, assessment.probabilities[:, index])
+        truth = task.answers(labels, questions[index])
+        if {0, 1} <= set(truth.tolist()):
+            risks = task.risks(assessment.probabilities, questions[index])
+            false, true, _ = roc_curve(truth[truth >= 0], risks[truth >= 0])
             lines[index] = axes.plot(false, true, linewidth=1.3, **style.line_style(order))[0]
             rates = assessment.class_scores[names[index]]
             point = 1 - rates["specificity"].value, rates["sensitivity"].value
@@ -92,7 +92,7 @@ def roc_figure(assessment: Assessment) -> Figure:
             )
     axes.plot([0, 1], [0, 1], ":", color="0.6")
     axes.set(xlabel="1 - specificity", ylabel="Sensitivity", aspect="equal")
-    if assessment.positive_class:
+    if positive:
         axes.set_title(fonts.class_labels(names)[shown[0]])
     elif 0 < len(lines) <= _MOST_NAMED_CURVES:
         # The space keeps a name that starts with an underscore in the legend.
@@ -109,61 +109,23 @@ def reliability_figure(assessment: Assessment) -> Figure:
     """The risk of the positive class if there is one; otherwise the top class's probability."""
     values, labels = assessment.at_tested_mix, assessment.split.labels
     figure, (axes,) = style.panels(1, width=3.4, height=3.4)
-    if assessment.positive_class:
-        index = assessment.task.names.positive
-        name = fonts.class_labels(assessment.class_names)[index]
-        curve = CalibrationError(values[:, index], labels == index)
+    if positive := (task := assessment.task).positive:
+        question, names = task.questions()[positive], list(task.questions())
+        truth, name = (
+            task.answers(labels, question),
+            fonts.class_labels(names)[names.index(positive)],
+        )
+        curve = CalibrationError(task.risks(values, question)[truth >= 0], truth[truth >= 0] == 1)
         axes.set(xlabel=f"Predicted risk of {name}", ylabel="Observed share")
     else:
-        curve = CalibrationError(values.max(axis=1), assessment.scorer.most_probable == labels)
-        axes.set(xlabel="Probability of the top class", ylabel="Share that are right")
+        curve = cast(CalibrationError, task.scores(labels, values, assessment.predictions)["ece"])
+        of = "a finding" if task.independent else "the top class"
+        axes.set(xlabel=f"Probability of {of}", ylabel="Share that are right")
     count = curve.by_bin()
     claimed, seen = (ratio(curve.by_bin(v), count) for v in (curve.probabilities, curve.outcomes))
     axes.plot([0, 1], [0, 1], ":", color="0.6")
     axes.scatter(claimed, seen, 8 + 200 * count / count.max(), color=style.COLOURS[0], alpha=0.8)
     axes.set_aspect("equal")
-    return figure
-
-
-@style.house_style()
-def heat_map_figure(
-    image: np.ndarray, heat: np.ndarray, title: str, scale: str, square: bool = False
-) -> Figure:
-    """`heat` is stretched over the image, or over its central `square`."""
-    height, width = image.shape[:2]
-    shape = np.clip(width / height, 1 / 3, 3) ** 0.5
-    figure, (plain, heated) = style.panels(2, width=3 * shape, height=3 / shape + 0.3, extra=0.9)
-    style.show_image(plain, image)
-    style.show_image(heated, image.mean(axis=-1, keepdims=True))
-    top, left = np.subtract((height, width), min(height, width)) / 2 if square else (0, 0)
-    overlay = heated.imshow(
-        heat,
-        "inferno",
-        vmin=0,
-        vmax=1,
-        alpha=0.6,
-        interpolation="bilinear",
-        extent=(left - 0.5, width - left - 0.5, height - top - 0.5, top - 0.5),
-    )
-    heated.set(xlim=plain.get_xlim(), ylim=plain.get_ylim())
-    figure.colorbar(overlay, ax=heated, shrink=0.8, label=scale, ticks=[0, 1])
-    figure.suptitle(title)
-    return figure
-
-
-@style.house_style()
-def attention_grid(images: np.ndarray, maps: dict[str, np.ndarray]) -> Figure:
-    """The MDMLP paper's Figure 2: images above the absolute values of each model's maps."""
-    figure = Figure((0.9 * len(images) + 1, 0.95 * (1 + len(maps))), layout="constrained")
-    grid = figure.subplots(1 + len(maps), len(images), squeeze=False)
-    for row, (name, pictures) in zip(grid, {"Image": images, **maps}.items(), strict=True):
-        for axes, picture in zip(row, pictures, strict=True):
-            if picture.ndim == 3:
-                style.show_image(axes, picture)
-            else:
-                axes.imshow(np.abs(picture), "gray")
-                axes.set_axis_off()
-        row[0].text(-0.08, 0.5, name, transform=row[0].transAxes, ha="right", va="center")
     return figure
 
 

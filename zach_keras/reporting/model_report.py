@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from ..evaluation.assessment import Assessment
 from ..evaluation.metrics import CALIBRATION_BINS
 from ..files import PathLike, write_csv
 from ..inference.predictions import Predictions
+from ..targets import marks
 from ..training.checkpoint import History
 from . import fonts, model_figures, score_tables
 from .inspection_page import add_samples, classes_table
@@ -65,15 +67,18 @@ class Report(Assessment):
     def summary(self) -> list[str]:
         """Three sentences: what was trained, how well it did, and what to be careful of."""
         *most, last = names = self.class_names
-        classes = f"{len(names)} classes" if len(names) > 4 else f"{', '.join(most)} and {last}"
-        first = f"A {self.model_name} was tested on telling {classes} apart."
+        classes = (
+            f"{len(names)} {self.task.noun}" if len(names) > 4 else f"{', '.join(most)} and {last}"
+        )
+        purpose = self.task.purpose.format(classes)
+        first = f"A {self.model_name} was tested on how well it can {purpose}."
         if self.training:
             train = self.training.train
             whose = (
                 "" if train.groups is None else f" of {counted(len(set(train.groups)), 'patient')}"
             )
-            images = f"{counted(len(train), 'image')}{whose}"
-            first = f"A {self.model_name} was trained on {images} to tell {classes} apart."
+            images = f"{counted(len(train), self.noun)}{whose}"
+            first = f"A {self.model_name} was trained on {images} to {purpose}."
         return [first, score_tables.how_well(self), score_tables.what_to_mind(self, self.floor)]
 
     def tables(self) -> list[Table]:
@@ -136,8 +141,8 @@ class Report(Assessment):
     def _add_figures(self, page: Page) -> None:
         moved = " Risks are moved back to the tested mix of classes." if self.prevalence else ""
         captions = {
-            model_figures.confusion_figure: "Numbers of images, shaded by their share of the true "
-            f"class.{fonts.key(self.class_names)}",
+            model_figures.confusion_figure: f"Numbers of {self.noun}s, shaded by their share of "
+            f"the row.{fonts.key(self.class_names)}",
             model_figures.roc_figure: "ROC, against the other classes. A dot marks the operating "
             "point: where the model's rule lies.",
             model_figures.reliability_figure: f"Reliability in {CALIBRATION_BINS} bins; a dot's "
@@ -146,15 +151,20 @@ class Report(Assessment):
         page.figures((draw(self), caption) for draw, caption in captions.items())
 
     def _add_mistakes(self, page: Page) -> None:
-        names, split, paths = self.class_names, self.split, self.split.names()
+        split, paths, task = self.split, self.split.names(), self.task
+
+        def told(labels: np.ndarray, row: int) -> str:
+            values = self.probabilities[row, marks(labels[[row]], task.width)[0] == 1]
+            text = task.texts(labels[[row]])[0] or "no finding"
+            return text + "".join(f" ({value:.2g})" for value in values)
 
         def entry(row: int) -> tuple[list[np.ndarray], list[str]]:
-            truth, chosen, image = split.labels[row], self.predictions[row], None
+            image = None
             if split.files is not None and self.decoding:
                 image = original(split.files[row], self.decoding, _SHOWN_SIDE)
-            return [split.images[row] if image is None else image], [
-                f"True: {names[truth]} ({self.probabilities[row, truth]:.2g})",
-                f"Predicted: {names[chosen]} ({self.probabilities[row, chosen]:.2g})",
+            return [split.kind.thumbnail(split.images[row]) if image is None else image], [
+                f"True: {told(split.labels, row)}",
+                f"Predicted: {told(self.predictions, row)}",
                 paths[row],
             ]
 
@@ -162,7 +172,7 @@ class Report(Assessment):
         if len(rows := self.worst_mistakes(_MISTAKES)):
             page.gallery(map(entry, rows))
         else:
-            page.text("None of these images was classified wrongly.")
+            page.text("None of these was classified wrongly.")
 
     def _origins(self) -> dict[str, list[object]]:
         columns = {"patient": self.split.groups, "fold": self.folds}
@@ -177,14 +187,13 @@ class Report(Assessment):
     def write_review(self, path: PathLike) -> None:
         """Every image, from the label that is most likely wrong."""
         values, labels = self.at_tested_mix, self.split.labels
-        own = self.task.targets(labels)
-        others = values - 2 * own
-        columns = {
+        found = self.task.suggestion(labels, values)
+        columns: dict[str, Any] = {
             "path": self.split.names(),
             "label": self.task.texts(labels),
-            "suggested": self.task.texts(self.task.most_probable(others)),
-            "label_probability": (values * own).sum(axis=1),
-            "suggested_probability": others.max(axis=1),
+            "suggested": self.task.texts(found.labels),
+            "label_probability": found.own,
+            "suggested_probability": found.other,
             **self._origins(),
         }
         rows = ([column[row] for column in columns.values()] for row in self.by_doubt())

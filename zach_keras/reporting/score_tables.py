@@ -6,7 +6,7 @@ import numpy as np
 
 from ..errors import arg, counted
 from ..evaluation.assessment import CLASS_METRICS, Assessment
-from ..evaluation.metrics import METRICS
+from ..evaluation.metrics import TITLES
 from .tables import Table
 
 _FEW_TEST_IMAGES = 10
@@ -17,21 +17,22 @@ def overall_table(assessment: Assessment, floor: Assessment | None = None) -> Ta
     note = "In brackets: 95% intervals"
     note += "." if groups is None else ", which treat patients as whole groups."
     if patients := assessment.by_patient:
-        columns = {"By image": assessment, "By patient": patients}
+        columns = {f"By {assessment.noun}": assessment, "By patient": patients}
         note += f" By patient: {patients.method}."
     elif groups is not None and len(set(groups)) < len(groups):
         note += " There are no scores by patient, since some patients have several labels."
     if floor:
         columns["Logistic regression floor"] = floor
     rows = [
-        [METRICS[name], *(str(column.scores[name]) for column in columns.values())]
+        [TITLES[name], *(str(column.scores[name]) for column in columns.values())]
         for name in assessment.scores
     ]
     return Table(f"Scores on {assessment.method}", ["Score", *columns], rows, note)
 
 
-def class_table(assessment: Assessment, intervals: bool = True, unit: str = "Images") -> Table:
-    counts = assessment.scorer.matrix().sum(axis=1)
+def class_table(assessment: Assessment, intervals: bool = True, unit: str = "") -> Table:
+    task, labels = assessment.task, assessment.split.labels
+    counts = [(task.answers(labels, question) == 1).sum() for question in task.questions().values()]
     rows = [
         [
             name,
@@ -40,12 +41,13 @@ def class_table(assessment: Assessment, intervals: bool = True, unit: str = "Ima
         ]
         for (name, scores), count in zip(assessment.class_scores.items(), counts, strict=True)
     ]
-    title = "Each class against the rest" + ("" if unit == "Images" else ", by patient")
+    title = "Each class against the rest" + (", by patient" if unit else "")
+    unit = unit or f"{assessment.noun.capitalize()}s"
     return Table(title, ["Class", unit, *CLASS_METRICS.values()], rows, _positive_note(assessment))
 
 
 def _positive_note(assessment: Assessment) -> str:
-    if not (positive := assessment.positive_class):
+    if not (positive := assessment.task.positive):
         return ""
     note = f"The positive class is {positive!r}."
     rates, rate = assessment.class_scores[positive], assessment.prevalence
@@ -59,9 +61,15 @@ def _positive_note(assessment: Assessment) -> str:
 
 
 def subgroup_tables(assessment: Assessment) -> Iterator[Table]:
-    positive, metrics = assessment.positive_class, ("accuracy", "balanced_accuracy", "roc_auc")
+    positive, metrics = assessment.task.positive, ["accuracy", "balanced_accuracy", "roc_auc"]
+    metrics = list(dict.fromkeys([*metrics, assessment.task.headline]))
     rates = ("sensitivity", "specificity") if positive else ()
-    header = ["Images", "Patients", *(METRICS[m] for m in metrics), *map(str.capitalize, rates)]
+    header = [
+        f"{assessment.noun.capitalize()}s",
+        "Patients",
+        *(TITLES[m] for m in metrics),
+        *map(str.capitalize, rates),
+    ]
     for column, parts in assessment.by_subgroup.items():
         rows = [
             [
@@ -79,14 +87,15 @@ def subgroup_tables(assessment: Assessment) -> Iterator[Table]:
 
 def cautions(assessment: Assessment, floor: Assessment | None) -> list[str]:
     found = []
-    if floor and assessment.scores["roc_auc" if assessment.threshold else "macro_f1"].value <= (
-        floor.scores["roc_auc" if assessment.threshold else "macro_f1"].value
-    ):
+    task = assessment.task
+    metric = "macro_f1" if task.name == "multiclass" else task.headline
+    metric = "roc_auc" if assessment.threshold else metric
+    if floor and assessment.scores[metric].value <= floor.scores[metric].value:
         found.append("The model does not beat logistic regression on pixels.")
-    counts = np.bincount(assessment.split.labels)
-    if (fewest := int(counts[counts > 0].min())) < _FEW_TEST_IMAGES:
+    counts = assessment.split.counts(task.width)
+    if (fewest := int(min(counts[counts > 0], default=0))) < _FEW_TEST_IMAGES:
         found.append(
-            f"A class was tested on only {counted(fewest, 'image')}, so little is known of it. "
+            f"A class was tested on only {counted(fewest, assessment.noun)}, so little is known of it. "
             f"Add images, or test on all of them with {arg('folds', 5)}."
         )
     return found
@@ -99,14 +108,16 @@ def how_well(assessment: Assessment) -> str:
             "" if np.isnan(low) else f" (95% interval {low:.0%} to {high:.0%})"
         )
 
-    start, positive = f"On {assessment.method}, it", assessment.positive_class
+    start, positive = f"On {assessment.method}, it", assessment.task.positive
     if positive and not np.isnan((rates := assessment.class_scores[positive])["roc_auc"].value):
         return (
-            f"{start} found {percent('sensitivity', rates)} of the images of {positive!r}, and "
-            f"rightly passed {percent('specificity', rates)} of the others."
+            f"{start} found {percent('sensitivity', rates)} of the {assessment.noun}s of "
+            f"{positive!r}, and rightly passed {percent('specificity', rates)} of the others."
         )
+    if (name := assessment.task.headline) != "balanced_accuracy":
+        return f"{start} scored {assessment.scores[name]} in {TITLES[name].replace('Qua', 'qua')}."
     right = percent("balanced_accuracy", assessment.scores)
-    return f"{start} recognised on average {right} of each class's images."
+    return f"{start} recognised on average {right} of each class's {assessment.noun}s."
 
 
 def what_to_mind(assessment: Assessment, floor: Assessment | None) -> str:

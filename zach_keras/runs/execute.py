@@ -1,6 +1,7 @@
 """Training, scoring and storing one run."""
 
 import functools
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,15 +13,14 @@ from ..data.sampling import few_shot_rows
 from ..data.stores import Images, batches
 from ..errors import InputError, arg
 from ..evaluation.assessment import Assessment
-from ..evaluation.metrics import score
 from ..files import atomic, remove_partials
 from ..inference.features import FeatureCache
 from ..inference.predictor import Predictor
-from ..layers import ClassNames
 from ..models.parts import frozen_parts
 from ..models.registry import is_import_path
 from ..models.trained import class_names_of, network_of, save_model, views_of
 from ..progress import Report
+from ..targets import Task, task_of
 from ..training.checkpoint import write_history
 from ..training.fit import FitResult, fit_network
 from .folder import RunFolder
@@ -33,9 +33,13 @@ SCORED_TRAINING_IMAGES = 2000
 
 _TRAINING_SHARE = 0.9
 
-_open_data = functools.lru_cache(maxsize=1)(open_data)
 _features = FeatureCache()
 _predictors: dict[str, Predictor] = {}
+
+
+@functools.lru_cache(maxsize=1)
+def _open_data(source: str, size: int | None, data_dir: str | None, reading: str) -> Dataset:
+    return open_data(source, size, data_dir, **json.loads(reading))
 
 
 def execute(run: Run, folder: RunFolder, report: Report | None = None, write: bool = True) -> None:
@@ -48,7 +52,8 @@ def execute(run: Run, folder: RunFolder, report: Report | None = None, write: bo
         write: False on the workers of a cluster other than its chief.
     """
     tell = report or (lambda done, total: None)
-    dataset = _open_data(run.data.source, run.data.size, run.data.data_dir)
+    data = run.data
+    dataset = _open_data(data.source, data.size, data.data_dir, json.dumps(data.reading))
     if dataset.checksum != run.data.checksum:
         raise InputError(f"{run.data.source} changed while the benchmark ran. Start it again.")
     path, train = folder.path_of(run), dataset.split("train")
@@ -58,7 +63,7 @@ def execute(run: Run, folder: RunFolder, report: Report | None = None, write: bo
         remove_partials(path)
     fitted = fit_network(
         train,
-        ClassNames(dataset.class_names, details={"decoding": dataset.decoding}),
+        dataset.names(),
         run.model,
         run.recipe,
         seed=run.seed,
@@ -102,7 +107,18 @@ def _predictor(run: Run, fitted: FitResult) -> Callable[[Images], np.ndarray]:
         # A user's factory may build something else for each seed.
         return fitted.predictor() if is_import_path(run.model) else _compiled(run, fitted)
     extract, head = _features.extractor(parts[0]), Predictor(parts[1])
-    return lambda images: np.concatenate([head(extract(x)) for x in batches(images, 256)])
+    return lambda images: np.concatenate(
+        [head(extract(x)) for x in batches(images, 256 if images.ndim == 4 else 1)]
+    )
+
+
+def _scores(task: Task, labels: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:
+    """Accuracy is that of the most probable label, as in MedMNIST's evaluator."""
+    found = task.scores(labels, probabilities, task.decide(probabilities))
+    likeliest = task.scores(labels, probabilities, task.most_probable(probabilities))
+    return {name: score.value for name, score in found.items()} | {
+        "accuracy": likeliest["accuracy"].value
+    }
 
 
 def _store(
@@ -129,12 +145,16 @@ def _store(
     write_history(path / "history.csv", fitted.history)
     names, judged = class_names_of(fitted.model), run.splits[-1]
     values = probabilities[judged]
-    method = f"the {len(values)} images of the {judged} split"
-    assessment = Assessment(splits[judged], names.names, values, names.decide(values), method)
+    method = f"the {len(values)} {dataset.kind.name}s of the {judged} split"
+    assessment = Assessment(
+        splits[judged], names.names, values, names.decide(values), method, task_name=names.task
+    )
     record = make_record(
         "benchmark", dataset, run.recipe, run.seed, run.settings(), fitted, assessment
     )
-    record["scores"] |= {k: score(splits[k].labels, p) for k, p in probabilities.items()}
+    record["scores"] |= {
+        k: _scores(task_of(names), splits[k].labels, p) for k, p in probabilities.items()
+    }
     record["model_bytes"] = model_bytes
     record["train_rows"] = None if rows is None else rows.tolist()
     write_record(path / "run.json", record)  # Last: it marks the run as finished.

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..data.copies import fingerprints
 from ..data.dataset import Split
+from ..data.kinds import parts_of
 from ..data.similarity import outlines, share_outline
 from ..data.sources.patients import patient_key
 from ..errors import counted, listed
@@ -31,11 +32,12 @@ def _patients(split: Split, run: str) -> np.ndarray:
 
 
 def write(folder: Path, run: str, splits: Sequence[Split]) -> None:
+    parts = [parts_of(split.images).images for split in splits]
     np.savez_compressed(
         folder / FILE,
         run=run,
-        images=np.sort(np.concatenate([fingerprints(split.images) for split in splits])),
-        outlines=np.concatenate([outlines(split.images) for split in splits]),
+        images=np.sort(np.concatenate([fingerprints(images) for images in parts])),
+        outlines=np.concatenate([outlines(images) for images in parts]),
         patients=np.unique(np.concatenate([_patients(split, run) for split in splits])),
     )
 
@@ -50,15 +52,17 @@ def overlap_notes(model: object, run: str | None, split: Split) -> list[str] | N
     with np.load(path) as stored:
         if str(stored["run"]) != run:
             return None
-        seen = np.isin(fingerprints(split.images), stored["images"])
-        seen |= share_outline(outlines(split.images), stored["outlines"])
+        images, owners = parts_of(split.images)
+        seen = np.isin(fingerprints(images), stored["images"])
+        seen |= share_outline(outlines(images), stored["outlines"])
+        seen = np.bincount(owners, seen) > 0
         own = _patients(split, run)
         met = np.isin(own, stored["patients"]) & (own != b"")
     notes = []
     if seen.any():
         heading = (
-            f"Warning: {seen.sum()} of these {len(split)} images, or copies of them, were used in "
-            "training or to choose the threshold, so the model does better on them than on others."
+            f"Warning: {seen.sum()} of these {len(split)} {split.kind.name}s, or copies of them, were "
+            "used in training or to choose the threshold, so the model does better on them."
         )
         notes.append(listed(heading, np.array(split.names(), object)[seen].tolist(), 10))
     if met.any() and split.groups is not None:

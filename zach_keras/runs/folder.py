@@ -1,6 +1,7 @@
 """The run folder. docs/run-folder.md describes its format."""
 
 import dataclasses
+import functools
 import math
 from pathlib import Path
 from typing import Any, cast
@@ -9,8 +10,10 @@ import numpy as np
 from filelock import FileLock
 
 from ..errors import InputError
-from ..evaluation.metrics import METRICS, main_metric
+from ..evaluation.metrics import METRICS, TITLES
 from ..files import PathLike, ensure_writable, write_csv, write_json
+from ..layers import ClassNames
+from ..targets import Task, task_of
 from ..training.recipes import RECIPES
 from ..version import FORMAT_VERSION
 from .record import RunRecord, read_record, read_versioned, without_nan
@@ -21,7 +24,8 @@ COLUMNS = (
     *(f"val_{metric}" for metric in METRICS),
     *("params", "trainable_params", "train_seconds", "model_path", "shots", "image_size"),
     *("epochs", "variant", "weights", "strategy", "precision", "xla", "official"),
-    *("data_checksum", "settings_id", "run_path"),
+    *("data_checksum", "settings_id", "run_path", "task"),
+    *(name for name in TITLES if name not in METRICS),
 )
 
 
@@ -35,9 +39,13 @@ class Result:
     def __getitem__(self, key: str) -> Any:
         return cast(dict[str, Any], self.record)[key]
 
+    @functools.cached_property
+    def task(self) -> Task:
+        return task_of(ClassNames(self["class_names"], details={"task": self["task"]}))
+
     @property
     def metric(self) -> str:
-        return main_metric(len(self["class_names"]))
+        return self.task.main_metric
 
     def score(self, metric: str | None = None, split: str = "test") -> float:
         """One score, by default the main one; NaN if it is undefined or was not measured."""
@@ -131,11 +139,13 @@ class RunFolder:
             **settings,
             **result.record,
             **result["runtime"],
-            **{metric: result.score(metric) for metric in METRICS},
+            **{metric: result.score(metric) for metric in TITLES},
             **{f"val_{metric}": result.score(metric, "val") for metric in METRICS},
             "train_test_gap": result.gap,
             "model_path": model and model.relative_to(self.path).as_posix(),
-            "image_size": "x".join(dict.fromkeys(map(str, settings["image_shape"][:2]))),
+            "image_size": "x".join(
+                dict.fromkeys(map(str, filter(None, settings["image_shape"][:-1])))
+            ),
             "epochs": result["plan"].get("epochs"),
             "variant": result.variant,
             "run_path": result.path.relative_to(self.path).as_posix(),

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..data.dataset import Dataset, multi_label_error
+from ..data.dataset import Dataset
+from ..data.kinds import kind_of
 from ..data.loading import load_dataset
 from ..data.sampling import few_shot_rows
-from ..data.sources import medmnist
 from ..data.splitting import hold_out
 from ..errors import InputError
 from ..models.registry import model_spec
@@ -18,13 +18,9 @@ from ..training.runtime import Runtime
 from .spec import DataSpec, Run
 
 
-def open_data(source: str, size: int | None, data_dir: str | None) -> Dataset:
+def open_data(source: str, size: int | None, data_dir: str | None, **reading: Any) -> Dataset:
     """Load data for a benchmark. Image files without a test split get a fixed hold-out."""
-    entry = medmnist.catalogue().get(source.lower())
-    if entry and entry.multi_label:  # Refused before gigabytes are fetched.
-        raise multi_label_error(entry.name)
-    dataset = load_dataset(source, size, data_dir)
-    dataset.require_single_label()
+    dataset = load_dataset(source, size, data_dir, **reading)
     train = dataset.split("train")
     if dataset.test is None and train.paths is not None:
         kept, held = hold_out(train, dataset.class_names, seed=0)
@@ -44,18 +40,18 @@ class Grid:
     splits: tuple[str, ...] = ("val", "test")
     curves: bool = False
     keep_model: bool = True
+    reading: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     def check_data(self, source: str) -> DataSpec:
         """Open a data set now, so that its faults show before anything is trained."""
-        dataset = open_data(source, self.size, self.data_dir)
+        dataset = open_data(source, self.size, self.data_dir, **self.reading)
         dataset.split(self.splits[-1])
         if dataset.num_classes < 2:
             raise InputError(f"{dataset.name} has only one class. Training needs at least two.")
         for shots in self.shots:
             few_shot_rows(dataset, 1 if shots is None else shots, 0)
-        return DataSpec(
-            source, self.size, self.data_dir, dataset.name, dataset.checksum, dataset.image_shape
-        )
+        found = dataset.name, dataset.checksum, dataset.image_shape
+        return DataSpec(source, self.size, self.data_dir, *found, self.reading, dataset.task)
 
     def unchecked_data(self, source: str) -> DataSpec:
         """A stand-in for listing runs without opening or fetching anything."""
@@ -71,6 +67,7 @@ class Grid:
     ) -> list[Run]:
         """One run for each number of shots and each seed. Pretrained models start pretrained."""
         spec = model_spec(model)
+        spec.check_kind(kind_of(data.image_shape))
         for seed in self.seeds:
             check_seed(seed)
         if weights not in (None, "pretrained", "random") and not Path(str(weights)).is_file():

@@ -8,8 +8,6 @@ from typing import Any, cast
 import numpy as np
 
 from ..evaluation.intervals import Estimate, difference, over_seeds
-from ..layers import ClassNames
-from ..targets import task_of
 from ..targets.scores import Score
 from .folder import Result
 from .spec import digest
@@ -49,7 +47,7 @@ class Group:
 
     @functools.cached_property
     def _main_scores(self) -> list[Score]:
-        task, metric = task_of(ClassNames(self["class_names"])), self.first.metric
+        task, metric = self.first.task, self.first.metric
         stored = (result.predictions(self.split) for result in self.results)
         return [cast(Score, task.scores(y, p, task.decide(p))[metric]) for y, p in stored]
 

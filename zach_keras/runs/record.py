@@ -17,6 +17,7 @@ from ..files import write_json
 from ..models.parts import trainable_parameters
 from ..models.registry import first_defaults
 from ..models.trained import class_names_of
+from ..targets import task_of
 from ..training.fit import FitResult, RuntimeUsed
 from ..training.plan import PlanSummary
 from ..training.recipes import Recipe
@@ -32,6 +33,7 @@ class RunRecord(Scores):
     dataset: str
     official: bool
     class_names: list[str]
+    task: str
     model: str
     options: dict[str, Any]
     recipe: str
@@ -44,6 +46,7 @@ class RunRecord(Scores):
     weights: str
     positive_class: str | None
     threshold: float | None
+    thresholds: NotRequired[dict[str, float]]
     params: int
     trainable_params: int
     train_seconds: float
@@ -77,6 +80,7 @@ def make_record(
         "dataset": dataset.name,
         "official": dataset.official,
         "class_names": list(names.names),
+        "task": names.task,
         "model": names.details["model"],
         "options": names.details["options"],
         "recipe": recipe.name,
@@ -89,6 +93,7 @@ def make_record(
         "weights": fitted.weights,
         "positive_class": assessment.positive_class,
         "threshold": names.threshold,
+        "thresholds": task_of(names).thresholds(),
         **assessment.as_dict(),
         "params": fitted.model.count_params(),
         "trainable_params": trainable_parameters(fitted.model),
@@ -124,6 +129,7 @@ def _from_version_1(old: Mapping[str, Any]) -> dict[str, Any]:
     """That version had two schemas. What one did not hold is left empty."""
     settings = old["settings"]
     record: dict[str, Any] = {"positive_class": None, "threshold": None, "notes": []}
+    record["task"] = "multiclass"
     record["options"] = first_defaults(settings["model"]) | settings["options"]
     if "settings_id" in old:
         judged = old["scores"].get(settings["splits"][-1], {})

@@ -24,6 +24,8 @@ class DataSpec:
     name: str
     checksum: str
     image_shape: tuple[int, ...]
+    reading: dict[str, Any] = dataclasses.field(default_factory=dict)
+    task: str = "multiclass"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,6 +71,8 @@ class Run:
         }
         if self.weights not in (None, "pretrained"):
             settings["weights"] = f"sha256:{checksum(str(self.weights), 'sha256')}"
+        if self.data.task != "multiclass":
+            settings["task"] = self.data.task
         if code := factory_checksum(spec):
             settings["factory_checksum"] = code
         if defaults := changed_defaults(spec):

@@ -3,15 +3,16 @@
 from ..errors import InputError
 from ..layers import ClassNames
 from .multiclass import Multiclass
-from .task import Task
+from .multilabel import Multilabel
+from .ordinal import Ordinal
+from .task import UNKNOWN, Task, marks
 
-__all__ = ["TASKS", "Task", "task_of"]
+__all__ = ["TASKS", "UNKNOWN", "Task", "marks", "task_of"]
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Multiclass,)}
+TASKS: dict[str, type[Task]] = {task.name: task for task in (Multiclass, Ordinal, Multilabel)}
 
 
 def task_of(names: ClassNames) -> Task:
-    name = names.details.get("task", Multiclass.name)
-    if name not in TASKS:
-        raise InputError(f"This release has no task {name!r}. Upgrade zach-keras.")
-    return TASKS[name](names)
+    if names.task not in TASKS:
+        raise InputError(f"This release has no task {names.task!r}. Upgrade zach-keras.")
+    return TASKS[names.task](names)

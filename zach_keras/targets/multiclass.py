@@ -1,7 +1,7 @@
 """One class an image, in no order."""
 
 import dataclasses
-from collections.abc import Iterator
+import itertools
 
 import keras
 import numpy as np
@@ -11,16 +11,27 @@ from ..common import Tensor
 from ..errors import InputError
 from ..layers.calibration import as_logits
 from .scores import CalibrationError, Score, against_the_rest, mean, share
-from .task import Task
+from .task import Confusion, Suggestion, Task, marks
 
 
 class Multiclass(Task):
     name = "multiclass"
+    headline = "balanced_accuracy"
+    purpose = "tell {} apart"
+
+    @property
+    def main_metric(self) -> str:
+        """The ZACH-ViT paper's: macro-F1, or "AUC@0.5" (balanced accuracy) for two classes."""
+        return "balanced_accuracy" if self.width == 2 else "macro_f1"
+
+    @property
+    def positive(self) -> str | None:
+        return self.names.names[self.names.positive] if self.width == 2 else super().positive
 
     def check_labels(self, labels: np.ndarray) -> None:
         names = self.names.names
         if labels.ndim != 1:
-            raise InputError("These images are multi-label. Training needs one class an image.")
+            raise InputError(f"These labels are multi-label, and the task is {self.name}.")
         if len(names) < 2:
             raise InputError(f"There is only one class, {names[0]!r}. Training needs at least two.")
         if empty := [name for index, name in enumerate(names) if not (labels == index).any()]:
@@ -37,7 +48,7 @@ class Multiclass(Task):
         return labels
 
     def targets(self, labels: np.ndarray) -> np.ndarray:
-        return (labels[:, None] == np.arange(self.width)).astype("float32")
+        return marks(labels, self.width).astype("float32")
 
     def smoothed(self, targets: np.ndarray, share: float) -> np.ndarray:
         return targets * (1 - share) + share / self.width
@@ -58,20 +69,12 @@ class Multiclass(Task):
         chosen = ops.argmax(as_logits(outputs, source), axis=1)
         return ops.cast(ops.equal(chosen, ops.argmax(targets, axis=1)), "float32")
 
-    def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        return self.names.decide(probabilities)
-
-    def class_scores(
-        self, labels: np.ndarray, probabilities: np.ndarray, decisions: np.ndarray
-    ) -> Iterator[dict[str, Score]]:
-        for index, column in enumerate(probabilities.T):
-            yield against_the_rest(labels == index, decisions == index, column)
-
     def scores(
         self, labels: np.ndarray, probabilities: np.ndarray, decisions: np.ndarray
     ) -> dict[str, Score | CalibrationError]:
         def averaged(metric: str) -> Score:
-            return mean(one[metric] for one in self.class_scores(labels, probabilities, decisions))
+            every = self.class_scores(labels, probabilities, decisions)
+            return mean(one[metric] for one in itertools.islice(every, self.width))
 
         second = against_the_rest(labels == 1, decisions == 1, probabilities[:, 1])
         right = self.most_probable(probabilities) == labels
@@ -83,9 +86,20 @@ class Multiclass(Task):
             "ece": CalibrationError(probabilities.max(axis=1).astype("float64"), right),
         }
 
-    def doubt(self, labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    def confusion(self, labels: np.ndarray, decisions: np.ndarray) -> Confusion:
+        cells = np.bincount(labels * self.width + decisions, minlength=self.width**2)
+        return Confusion(cells.reshape(self.width, self.width))
+
+    def suggestion(self, labels: np.ndarray, probabilities: np.ndarray) -> Suggestion:
         own = self.targets(labels)
-        return (probabilities * (1 - own)).max(axis=1) - (probabilities * own).sum(axis=1)
+        others = probabilities - 2 * own
+        given = (probabilities * own).sum(axis=1)
+        return Suggestion(others.argmax(axis=1), given, others.max(axis=1))
 
     def texts(self, labels: np.ndarray) -> list[str]:
         return [self.names.names[label] for label in labels]
+
+    def rule(self) -> str:
+        if (threshold := self.names.threshold) is None:
+            return "The most probable class is chosen."
+        return f"{self.positive!r} is chosen when its probability is at least {threshold:.4g}."

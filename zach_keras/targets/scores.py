@@ -18,7 +18,7 @@ def graded_gain(images: float) -> float:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Score:
-    """A number from 0 to 1, or NaN where it is undefined.
+    """A number within its `span`, or NaN where it is undefined.
 
     Attributes:
         influence: Its derivative by the weight of each image.
@@ -32,14 +32,19 @@ class Score:
     exposure: np.ndarray
     gain: float = 1.0
     allowance: float = 1.0
+    span: tuple[float, float] = (0.0, 1.0)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class CalibrationError:
-    """The mean gap between a probability and how often it comes true, in equal bins."""
+    """The mean gap between a probability and how often it comes true, in equal bins.
+
+    If an image has several probabilities, `rows` gives the image of each.
+    """
 
     probabilities: np.ndarray
     outcomes: np.ndarray
+    rows: np.ndarray | None = None
 
     @property
     def bins(self) -> np.ndarray:
@@ -51,7 +56,7 @@ class CalibrationError:
     @property
     def value(self) -> float:
         gaps = self.by_bin(self.probabilities - self.outcomes)
-        return float(np.abs(gaps).sum() / len(self.outcomes))
+        return float(np.abs(gaps).sum() / len(self.outcomes)) if len(self.outcomes) else np.nan
 
 
 def _undefined(count: int) -> Score:
@@ -73,11 +78,31 @@ def mean(scores: Iterable[Score]) -> Score:
         if not np.isnan(score.value):
             count, value, gain = count + 1, value + score.value, gain + score.gain
             sums = sums + np.array([score.influence, score.exposure])
-    return Score(value / count, sums[0] / count, sums[1] / count, gain / count) if count else score
+    if not count:
+        return score
+    return Score(value / count, sums[0] / count, sums[1] / count, gain / count, span=score.span)
 
 
-def against_the_rest(truth: np.ndarray, called: np.ndarray, values: np.ndarray) -> dict[str, Score]:
-    """The scores of one class, from two boolean arrays and its probabilities."""
+def quadratic_kappa(labels: np.ndarray, decisions: np.ndarray) -> Score:
+    """Cohen's: one less the mean squared error over that of chance pairs."""
+    count, errors = len(labels), np.square(labels - decisions)
+    chance = np.square(labels - decisions.mean()) + decisions.var()
+    mirrored = np.square(decisions - labels.mean()) + labels.var()
+    if not (expected := chance.mean()):
+        return _undefined(count)
+    ratio = errors.mean() / expected
+    influence = (ratio * (chance + mirrored - expected) - errors) / (expected * count)
+    exposure, gain = np.full(count, 1 / count), 2 * graded_gain(count)
+    return Score(float(1 - ratio), influence, exposure, gain, 1 + 10 / count, (-1.0, 1.0))
+
+
+def against_the_rest(
+    truth: np.ndarray, called: np.ndarray, values: np.ndarray, known: np.ndarray | None = None
+) -> dict[str, Score]:
+    """The scores of one class, from two boolean arrays and its probabilities, where `known`."""
+    if known is not None and not known.all():
+        found = against_the_rest(truth[known], called[known], values[known])
+        return {name: _among(score, known) for name, score in found.items()}
     hits, rejected = truth & called, ~truth & ~called
     return {
         "sensitivity": share(hits, truth),
@@ -87,6 +112,13 @@ def against_the_rest(truth: np.ndarray, called: np.ndarray, values: np.ndarray) 
         "f1": dataclasses.replace(share(2.0 * hits, 1.0 * truth + called), gain=2.0),
         **_areas(truth, values),
     }
+
+
+def _among(score: Score, known: np.ndarray) -> Score:
+    """A score of some images as one of all, which the others do not move."""
+    influence, exposure = np.zeros((2, len(known)))
+    influence[known], exposure[known] = score.influence, score.exposure
+    return dataclasses.replace(score, influence=influence, exposure=exposure)
 
 
 def _areas(truth: np.ndarray, values: np.ndarray) -> dict[str, Score]:

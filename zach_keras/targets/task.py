@@ -1,14 +1,37 @@
 """The slots that each kind of target fills."""
 
 import abc
-from collections.abc import Iterator
-from typing import ClassVar
+from collections.abc import Iterator, Mapping
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from ..common import Tensor
 from ..layers import ClassNames
-from .scores import CalibrationError, Score
+from .scores import CalibrationError, Score, against_the_rest
+
+UNKNOWN = -1
+"""In a row of findings, one that was not judged."""
+
+
+def marks(labels: np.ndarray, width: int) -> np.ndarray:
+    """For each image and class: 1, 0 or `UNKNOWN`."""
+    return labels if labels.ndim == 2 else (labels[:, None] == np.arange(width)).astype("int8")
+
+
+class Confusion(NamedTuple):
+    """Counts with a row for each class. `columns` is None if they are the classes too."""
+
+    counts: np.ndarray
+    columns: tuple[str, ...] | None = None
+
+
+class Suggestion(NamedTuple):
+    """For each image, the likeliest other label, and the probabilities of its own and of that."""
+
+    labels: np.ndarray
+    own: np.ndarray
+    other: np.ndarray
 
 
 class Task(abc.ABC):
@@ -19,9 +42,19 @@ class Task(abc.ABC):
 
     Args:
         names: The classes and the decision rule.
+
+    Attributes:
+        independent: Each class has a sigmoid of its own, instead of a share in a softmax.
+        headline: The score that candidates are compared by.
+        noun: What its classes are called.
+        purpose: What a model does, in words, with a place for the classes.
     """
 
     name: ClassVar[str]
+    independent: ClassVar[bool] = False
+    headline: ClassVar[str]
+    noun: ClassVar[str] = "classes"
+    purpose: ClassVar[str]
 
     def __init__(self, names: ClassNames) -> None:
         self.names = names
@@ -29,6 +62,66 @@ class Task(abc.ABC):
     @property
     def width(self) -> int:
         return len(self.names.names)
+
+    @property
+    def main_metric(self) -> str:
+        """The score that a benchmark ranks by."""
+        return self.headline
+
+    def questions(self) -> dict[str, np.ndarray]:
+        """By name, what can be asked with a yes or a no: is it any of these classes?"""
+        return dict(zip(self.names.names, np.eye(self.width, dtype=bool), strict=True))
+
+    @property
+    def positive(self) -> str | None:
+        """The question that a sensitivity or a prevalence is about, if there is one."""
+        return self.names.positive_class
+
+    def curves(self) -> list[str]:
+        """The questions that a report draws."""
+        return list(self.questions())
+
+    def aims(self) -> dict[str, np.ndarray]:
+        """The questions that a threshold can be chosen for."""
+        return {name: own for name, own in self.questions().items() if name == self.positive}
+
+    def thresholds(self) -> dict[str, float]:
+        """By question, those that have been set."""
+        threshold = self.names.threshold
+        return {} if threshold is None else {str(self.positive): threshold}
+
+    def with_thresholds(self, thresholds: Mapping[str, float]) -> ClassNames:
+        return self.names.replace(threshold=thresholds.get(str(self.positive)))
+
+    def answers(self, labels: np.ndarray, question: np.ndarray) -> np.ndarray:
+        """For each image: 1, 0 or `UNKNOWN`."""
+        return marks(labels, self.width)[:, question].max(axis=1)
+
+    @staticmethod
+    def risks(probabilities: np.ndarray, question: np.ndarray) -> np.ndarray:
+        return probabilities[:, question].sum(axis=1)
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """Labels, by the stored rule."""
+        return self.names.decide(probabilities)
+
+    def class_scores(
+        self, labels: np.ndarray, probabilities: np.ndarray, decisions: np.ndarray
+    ) -> Iterator[dict[str, Score]]:
+        """For each question in turn."""
+        for question in self.questions().values():
+            truth, called = self.answers(labels, question), self.answers(decisions, question)
+            risks = self.risks(probabilities, question)
+            yield against_the_rest(truth == 1, called == 1, risks, truth != UNKNOWN)
+
+    def wrong(self, labels: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+        truth = marks(labels, self.width)
+        return ((truth != marks(decisions, self.width)) & (truth != UNKNOWN)).any(axis=1)
+
+    def doubt(self, labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+        """For each image, how strongly the probabilities speak against its label."""
+        found = self.suggestion(labels, probabilities)
+        return found.other - found.own
 
     @abc.abstractmethod
     def check_labels(self, labels: np.ndarray) -> None:
@@ -40,7 +133,7 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def strata(self, labels: np.ndarray) -> np.ndarray:
-        """A whole number for each image, to balance batches and splits by."""
+        """A whole number for each image, to balance batches by."""
 
     @abc.abstractmethod
     def targets(self, labels: np.ndarray) -> np.ndarray: ...
@@ -63,24 +156,20 @@ class Task(abc.ABC):
         """For each image, from 0 to 1, how right its most probable answer is."""
 
     @abc.abstractmethod
-    def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        """Labels, by the stored rule."""
-
-    @abc.abstractmethod
-    def class_scores(
-        self, labels: np.ndarray, probabilities: np.ndarray, decisions: np.ndarray
-    ) -> Iterator[dict[str, Score]]:
-        """For each name in turn, that class against the rest."""
-
-    @abc.abstractmethod
     def scores(
         self, labels: np.ndarray, probabilities: np.ndarray, decisions: np.ndarray
     ) -> dict[str, Score | CalibrationError]:
         """Those of the whole, in the order in which a report shows them."""
 
     @abc.abstractmethod
-    def doubt(self, labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-        """For each image, how strongly the probabilities speak against its label."""
+    def confusion(self, labels: np.ndarray, decisions: np.ndarray) -> Confusion: ...
+
+    @abc.abstractmethod
+    def suggestion(self, labels: np.ndarray, probabilities: np.ndarray) -> Suggestion: ...
 
     @abc.abstractmethod
     def texts(self, labels: np.ndarray) -> list[str]: ...
+
+    @abc.abstractmethod
+    def rule(self) -> str:
+        """How a label is picked, in words."""

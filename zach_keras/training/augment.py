@@ -12,7 +12,11 @@ from scipy.special import betaincinv
 from ..common import Tensor, tf, traced
 from ..data.decoding.resize import LUMA
 
+Uniform = Callable[..., Tensor]
+"""Draws numbers from 0 to 1, in a given shape for each image."""
+
 _CROP_ATTEMPTS = 10
+_MOST_TILT = 15.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,28 +45,38 @@ class Augmentation:
     exposure: tuple[float, float, float] = (0.0, 0.0, 0.0)
 
     def __call__(self, images: Tensor, seed: Tensor) -> Tensor:
-        """Augment images (batch, height, width, channels) into float32, given two integers."""
-        count, size = tf.shape(images)[0], tuple(images.shape[1:3])
+        """Augment a batch into float32, given two integers."""
         seeds = tf.unstack(tf.random.experimental.stateless_split(seed, 7))
 
         def uniform(*shape: int) -> Tensor:
-            return tf.random.stateless_uniform((count, *shape), seeds.pop())
+            return tf.random.stateless_uniform((tf.shape(images)[0], *shape), seeds.pop())
 
-        if self.crop_area < 1:
-            boxes = crop_boxes(uniform(_CROP_ATTEMPTS, 4), size, self.crop_area)
-            images = resized_crop(tf.cast(images, "float32"), boxes)
-        shifts, angles, scales = tf.zeros((count, 2)), tf.zeros([count]), tf.ones([count])
+        return self._toned(self._moved(images, uniform), uniform)
+
+    def _motion(self, images: Tensor, turns: int, uniform: Uniform) -> tuple[Tensor, ...]:
+        """For each image: shifts, so many angles, a scale and a view."""
+        count, size = tf.shape(images)[0], tuple(images.shape[1:-1])
+        shifts, angles = tf.zeros((count, len(size))), tf.zeros((count, turns))
+        scales, views = tf.ones([count]), tf.zeros([count], "int32")
         if self.shift or self.rotation or self.zoom:
             reach = tf.constant([round(self.shift * side) for side in size], "float32")
-            shifts = tf.floor(uniform(2) * (2 * reach + 1)) - reach
-            chosen, turn, grow = tf.unstack(uniform(3), axis=1)
-            chosen = tf.cast(chosen < self.warp_share, "float32")
-            angles = chosen * (2 * turn - 1) * math.radians(self.rotation)
-            scales = 1 + chosen * (2 * grow - 1) * self.zoom
-        views = tf.zeros([count], "int32")
+            shifts = tf.floor(uniform(len(size)) * (2 * reach + 1)) - reach
+            draws = uniform(2 + turns)
+            chosen = tf.cast(draws[:, 0] < self.warp_share, "float32")
+            angles = chosen[:, None] * (2 * draws[:, 1:-1] - 1) * math.radians(self.rotation)
+            scales = 1 + chosen * (2 * draws[:, -1] - 1) * self.zoom
         if len(self.views) > 1:
             views = tf.gather(self.views, tf.cast(uniform() * len(self.views), "int32"))
-        images = _compiled(move)(images, shifts, angles, scales, views)
+        return shifts, angles, scales, views
+
+    def _moved(self, images: Tensor, uniform: Uniform) -> Tensor:
+        if self.crop_area < 1:
+            boxes = crop_boxes(uniform(_CROP_ATTEMPTS, 4), tuple(images.shape[1:3]), self.crop_area)
+            images = resized_crop(tf.cast(images, "float32"), boxes)
+        shifts, angles, scales, views = self._motion(images, 1, uniform)
+        return _compiled(move)(images, shifts, angles[:, 0], scales, views)
+
+    def _toned(self, images: Tensor, uniform: Uniform) -> Tensor:
         if self.jitter:
             factors = 1 + self.jitter * (2 * uniform(3) - 1)
             images = colour_jitter(images, factors, tf.argsort(uniform(3), axis=1))
@@ -70,6 +84,31 @@ class Augmentation:
             limits = [*self.exposure[:2], *[self.exposure[2]] * images.shape[-1]]
             images = _compiled(expose)(images, (2 * uniform(len(limits)) - 1) * limits)
         return images
+
+
+class CaseAugmentation(Augmentation):
+    """Each image of a case is changed on its own."""
+
+    def __call__(self, images: Tensor, seed: Tensor) -> Tensor:
+        flat = tf.reshape(images, (-1, *images.shape[2:]))
+        return tf.reshape(super().__call__(flat, seed), (-1, *images.shape[1:]))
+
+
+class VolumeAugmentation(Augmentation):
+    """Mirrors are those of the slices. A volume is also tilted, and shifted along its depth."""
+
+    def _moved(self, images: Tensor, uniform: Uniform) -> Tensor:
+        shifts, angles, scales, views = self._motion(images, 3, uniform)
+        tilt = _MOST_TILT / max(self.rotation, _MOST_TILT)
+        return _compiled(move_volume)(images, shifts, angles * [1, tilt, tilt], scales, views)
+
+    def _toned(self, images: Tensor, uniform: Uniform) -> Tensor:
+        depth, height, *rest = images.shape[1:]
+        tall = tf.reshape(images, (-1, depth * height, *rest))
+        return tf.reshape(super()._toned(tall, uniform), (-1, *images.shape[1:]))
+
+
+AUGMENTATIONS = {"image": Augmentation, "case": CaseAugmentation, "volume": VolumeAugmentation}
 
 
 @functools.cache
@@ -132,6 +171,28 @@ def move(images: Tensor, shifts: Tensor, angles: Tensor, scales: Tensor, views: 
     first = tf.range(tf.shape(images)[0])[:, None, None] * height
     places = (first + inside(sin * x + cos * y, height)) * width + inside(cos * x - sin * y, width)
     return tf.cast(tf.gather(tf.reshape(images, (-1, channels)), places), "float32")
+
+
+def move_volume(
+    volumes: Tensor, shifts: Tensor, angles: Tensor, scales: Tensor, views: Tensor
+) -> Tensor:
+    """As `move`, with a turn within the slices and two tilts. Edges are repeated."""
+    *size, channels = volumes.shape[1:]
+    z, down, across = (
+        tf.reshape(tf.range(n, dtype="float32") - (n - 1) / 2, (-1, *[1] * (2 - axis)))
+        for axis, n in enumerate(size)
+    )
+    views = _each(views)
+    y, x = tf.where(views >= 4, across, down), tf.where(views >= 4, down, across)
+    y, x = (v * tf.cast(1 - 2 * (views // bit % 2), "float32") for v, bit in ((y, 2), (x, 1)))
+    point = [(v - _each(shifts[:, axis])) / _each(scales) for axis, v in enumerate((z, y, x))]
+    for turn, (a, b) in enumerate(((2, 1), (1, 0), (2, 0))):
+        cos, sin = _each(tf.cos(angles[:, turn])), _each(tf.sin(angles[:, turn]))
+        point[a], point[b] = cos * point[a] - sin * point[b], sin * point[a] + cos * point[b]
+    places = _each(tf.range(tf.shape(volumes)[0]))
+    for place, n in zip(point, size, strict=True):
+        places = places * n + tf.cast(tf.clip_by_value(tf.floor(place + n / 2), 0, n - 1), "int32")
+    return tf.cast(tf.gather(tf.reshape(volumes, (-1, channels)), places), "float32")
 
 
 def crop_boxes(draws: Tensor, size: tuple[int, ...], least_area: float) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 
 import keras
 
+from ..data.kinds import KINDS
 from ..errors import InputError, arg
 from ..files import PathLike, checksum
 from ..layers import ClassNames
@@ -67,7 +68,7 @@ class EarlierModel:
             classes = None if num_classes == len(self.names.names) else num_classes
             return copy_of(network, keras.config.dtype_policy().name, input_shape, classes)
 
-        return dataclasses.replace(spec, factory=copy, fixed=False), stored
+        return dataclasses.replace(spec, factory=copy, fixed=False, kinds=tuple(KINDS)), stored
 
     def decision(self, class_names: Sequence[str]) -> tuple[str | None, float | None]:
         """The positive class and the threshold, if the new data still has that class."""

@@ -33,33 +33,40 @@ class Labelled:
 def shape_for(model: object) -> Shape | None:
     """The input of a Keras model that has a size."""
     shape = getattr(model, "input_shape", None) if isinstance(model, keras.Model) else None
-    if shape is not None and (not isinstance(shape, tuple) or len(shape) != 4):
+    if shape is not None and (not isinstance(shape, tuple) or len(shape) not in (4, 5)):
         raise InputError(f"The model must take one batch of images, not {shape}.")
-    return None if shape is None or None in shape[1:] else Shape(shape[1:])
+    return None if shape is None or None in shape[-3:] else Shape(shape[1:])
 
 
 def area_for(spec: ModelSpec) -> Area | None:
     return Area(spec.side) if spec.side else None
 
 
-def labelled(data: Any, class_names: Any = None, size: Shape | Area | None = None) -> Labelled:
+def labelled(
+    data: Any, class_names: Any = None, size: Shape | Area | None = None, **options: Any
+) -> Labelled:
     """Read the train split of anything that `load_dataset` takes, or images and then labels."""
     if isinstance(data, np.ndarray):
         data, class_names = (data, class_names), None
     names = class_names
     if class_names is not None and not isinstance(class_names, ClassNames):
         names = ClassNames(class_names)
+    if names and "task" in names.details:
+        options.setdefault("task", names.task)
+    if names and options.get("task") == "ordinal" and options.get("class_order") is None:
+        options["known_classes"] = names.names
     if isinstance(data, Split) and names:
         check_labels(data.labels, names.names)
         images = conform(data.images, size.shape) if isinstance(size, Shape) else data.images
         split = dataclasses.replace(data, images=images)
-        return Labelled(split, names, tuple(range(len(names.names))))
-    dataset = load_dataset(data, size)
-    dataset.require_single_label()
+        task = options.get("task") or ("multilabel" if split.labels.ndim > 1 else names.task)
+        numbers = tuple(range(len(names.names)))
+        return Labelled(split, names.replace(details={"task": task}), numbers)
+    dataset = load_dataset(data, size, **options)
     split, found = dataset.split("train"), dataset.class_names
-    details = {"decoding": dataset.decoding}
+    details = dataset.names().details
     if names is None:
-        return Labelled(split, ClassNames(found, details=details), _as_given(found), dataset.notes)
+        return Labelled(split, dataset.names(), _as_given(found), dataset.notes)
     if set(found) <= set(names.names):
         index, labels = np.array(list(map(names.names.index, found))), _as_given(names.names)
     elif all(name.isdecimal() for name in found):
@@ -68,7 +75,10 @@ def labelled(data: Any, class_names: Any = None, size: Shape | Area | None = Non
     else:
         stranger = min(set(found) - set(names.names))
         raise InputError(f"The label {stranger!r} is not among {', '.join(names.names)}.")
-    split = dataclasses.replace(split, labels=index[split.labels])
+    if split.labels.ndim > 1 and len(found) != len(names.names):
+        raise InputError(f"The labels hold {len(found)} findings, not {len(names.names)}.")
+    moved = index[split.labels] if split.labels.ndim == 1 else split.labels[:, np.argsort(index)]
+    split = dataclasses.replace(split, labels=moved)
     return Labelled(split, names.replace(details=details | names.details), labels, dataset.notes)
 
 

@@ -9,6 +9,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
+from ..models.head import use_sigmoid
+
 
 def fit_logistic(
     head: keras.Model, features: np.ndarray, labels: np.ndarray, c: float, balanced: bool
@@ -19,11 +21,19 @@ def fit_logistic(
         scaler = StandardScaler().fit(values)
         values = scaler.transform(values)
         layer.set_weights([scaler.mean_, scaler.scale_**2 - layer.epsilon])
-    solver = LogisticRegression(C=c, max_iter=2000, class_weight="balanced" if balanced else None)
-    with warnings.catch_warnings(), threadpool_limits(1):
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        solver.fit(values, labels)
-    kernel, bias = solver.coef_.T, solver.intercept_
-    if len(solver.classes_) == 2:
-        kernel, bias = kernel * [-0.5, 0.5], bias * [-0.5, 0.5]
-    head.layers[-1].set_weights([kernel, bias])
+
+    def solved(known: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """A column for each output, with the bias last."""
+        weights = "balanced" if balanced else None
+        solver = LogisticRegression(C=c, max_iter=2000, class_weight=weights)
+        with warnings.catch_warnings(), threadpool_limits(1):
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            solver.fit(known, truth)
+        return np.vstack([solver.coef_.T, solver.intercept_])
+
+    if labels.ndim > 1:
+        use_sigmoid(head)
+        found = np.hstack([solved(values[own >= 0], own[own >= 0]) for own in labels.T])
+    elif (found := solved(values, labels)).shape[1] == 1:
+        found = found * [-0.5, 0.5]
+    head.layers[-1].set_weights([found[:-1], found[-1]])

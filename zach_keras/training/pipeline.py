@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..common import Tensor, ceil_div, tf, traced
+from ..data.kinds import kind_in
 from ..data.stores import Images
 from .augment import Augmentation, blend
 
@@ -55,8 +56,13 @@ class Batches:
     augmentation: Augmentation | None = None
     mixup: float = 0.0
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one row of a batch."""
+        return kind_in(self.images).trained_shape(self.images)
+
     def _reader(self) -> Callable[[Any], tuple[np.ndarray, np.ndarray]]:
-        order = self.order
+        order, images = self.order, kind_in(self.images).reader(self.images)
 
         @functools.lru_cache(maxsize=2)
         def epoch_rows(epoch: int) -> np.ndarray:
@@ -65,12 +71,12 @@ class Batches:
         def read(step: Any) -> tuple[np.ndarray, np.ndarray]:
             epoch, batch = divmod(int(step), order.steps)
             rows = epoch_rows(epoch)[batch * order.batch_size :][: order.batch_size]
-            return self.images[rows], self.targets[rows]
+            return images(rows, (self.seed, int(step))), self.targets[rows]
 
         return read
 
     def _changed(self, images: Tensor, targets: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
-        x = tf.ensure_shape(images, (None, *self.images.shape[1:]))
+        x = tf.ensure_shape(images, (None, *self.shape))
         y = tf.ensure_shape(targets, (None, *self.targets.shape[1:]))
         key = tf.stack([tf.constant(self.seed, "int64"), step])
         x = self.augmentation(x, key) if self.augmentation else tf.cast(x, "float32")
@@ -96,7 +102,7 @@ class Batches:
         The augmentation therefore lies outside it.
         """
         length, passes, read = self.order.steps, 0, self._reader()
-        shapes = [(None, *values.shape[1:]) for values in (self.images, self.targets)]
+        shapes = [(None, *self.shape), (None, *self.targets.shape[1:])]
         given = map(tf.TensorSpec, [*shapes, ()], [self.images.dtype, "float32", "int64"])
         changed = traced(self._changed, input_signature=list(given)).get_concrete_function()
 

@@ -11,8 +11,9 @@ import keras
 import numpy as np
 
 from ..common import ceil_div
+from ..data.kinds import CASE, kind_in
 from ..data.stores import Images
-from .augment import Augmentation
+from .augment import AUGMENTATIONS, Augmentation
 from .exposure import safe_exposure
 from .pipeline import Order
 from .recipes import Recipe
@@ -89,29 +90,32 @@ def schedule(recipe: Recipe, steps: int) -> float | keras.optimizers.schedules.L
 
 def make_plan(recipe: Recipe, images: Images, labels: np.ndarray) -> TrainingPlan:
     """`labels` are the task's strata."""
-    length, batch = len(labels), recipe.batch_size
+    kind = kind_in(images)
+    length, batch = len(labels), kind.batch_size(images, recipe.batch_size)
+    pictures, owners = kind.pictures(images)
     if recipe.balanced:
         length = ceil_div(max(length, LEAST_BALANCED_EPOCH), batch) * batch
     order = Order(batch, length, recipe.balanced)
     by_rule = round(recipe.steps_per_root_image * math.sqrt(len(labels)) / order.steps)
-    symmetry = choose_symmetry(images, labels, recipe.symmetry)
-    augmentation = Augmentation(
+    symmetry = choose_symmetry(pictures, labels[owners], recipe.symmetry)
+    augmentation = AUGMENTATIONS[kind.name](
         views=SYMMETRIES[symmetry],
         shift=recipe.shift,
         rotation=recipe.rotation and {"none": 0.0, "all": 45.0}.get(symmetry, recipe.rotation),
         zoom=0.0 if symmetry == "none" else recipe.zoom,
-        crop_area=recipe.crop_area or (0.75 if max(images.shape[1:3]) <= 64 else 0.08),
+        crop_area=recipe.crop_area or (0.75 if max(pictures.shape[1:3]) <= 64 else 0.08),
         jitter=recipe.jitter,
-        exposure=safe_exposure(images, labels, recipe.exposure, recipe.tint),
+        exposure=safe_exposure(pictures, labels[owners], recipe.exposure, recipe.tint),
     )
     epochs = recipe.epochs or max(LEAST_EPOCHS, by_rule)
     repeats = recipe.mixup == "auto" and epochs * length >= MIXUP_PASSES * len(labels)
+    repeats &= kind is not CASE  # Images of two cases make no pairs.
     alpha = 1.0 if len(np.unique(labels)) == 2 else MILD_MIXUP
     return TrainingPlan(
         recipe,
         order,
         epochs,
         symmetry,
-        None if augmentation == Augmentation() else augmentation,
+        None if augmentation == type(augmentation)() else augmentation,
         alpha if recipe.mixup == "on" or repeats else 0.0,
     )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-import itertools
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -16,17 +15,18 @@ import numpy as np
 from ..common import ceil_div, gpus, tf
 from ..data.dataset import Split
 from ..data.decoding.rule import levels_of
+from ..data.kinds import CASE, IMAGE, parts_of
 from ..data.pixel_arrays import scale_note
-from ..data.stores import Images, batches, for_random_access, on_disk
+from ..data.stores import Images, for_random_access
 from ..errors import InputError
 from ..inference.unfamiliar import Familiar
 from ..layers import Calibration, ClassNames, PatchWhitening
 from ..models.copying import copy_of
-from ..models.head import classifier_of, outputs_of
+from ..models.head import classifier_of, outputs_of, use_sigmoid
 from ..models.parts import walk
 from ..models.registry import suits_xla
 from ..models.trained import network_of, package
-from ..targets import task_of
+from ..targets import TASKS, task_of
 from ..targets.objective import Objective, TaskAccuracy, TaskLoss
 from ..version import FORMAT_VERSION
 from .labelled import Labelled, labelled, shape_for
@@ -52,6 +52,8 @@ class Compilation:
     def apply(self, network: keras.Model, jit_compile: bool = False) -> keras.Model:
         """Compile a network, under the strategy that it was built in."""
         recipe, head = self.recipe, classifier_of(network, self.outputs)
+        if TASKS[self.objective.task].independent:
+            use_sigmoid(network)
         strategy = getattr(network, "distribute_strategy", None)
         spread = strategy is not None and strategy.num_replicas_in_sync > 1
         fields = dataclasses.asdict(self.objective)
@@ -97,16 +99,19 @@ class Setup:
         task, labels = task_of(data.names), data.split.labels
         task.check_labels(labels)
         images, strata = for_random_access(data.split.images), task.strata(labels)
+        if task.independent:
+            use_sigmoid(network)
         outputs, source = outputs_of(network, images.shape[1:])
         task.check_outputs(outputs, source)
         for layer in walk(network):
             if isinstance(layer, PatchWhitening) and not layer.adapted:
-                layer.adapt(images[:: ceil_div(len(images), WHITENING_IMAGES)])
+                flat = parts_of(images).images
+                layer.adapt(flat[:: ceil_div(len(flat), WHITENING_IMAGES)])
         self.network, self.names, self.notes = network, data.names, data.notes
         self._split = dataclasses.replace(data.split, images=images)
         targets = task.targets(labels)
         if taught:
-            images = on_disk(itertools.chain(*map(batches, (images, taught[0]))), images.shape[1:])
+            images = data.split.kind.joined(images, taught[0])
             targets = np.vstack([targets, taught[1]])
             strata = np.r_[strata, task.strata(task.most_probable(taught[1]))]
         targets = task.smoothed(targets, recipe.label_smoothing)
@@ -160,13 +165,15 @@ class Setup:
         if recipe.fresh_statistics:
             refresh_batch_norm(network, self.batches.between(plan.steps, plan.steps + NORM_BATCHES))
         source = self.compilation.objective.source
-        scale = recipe.logit_scale if len(names.names) > 2 else 1.0
+        independent, kind = task_of(names).independent, self._split.kind
+        scale = recipe.logit_scale if len(names.names) > 2 and not independent else 1.0
+        plain = scale == 1 and source == ("sigmoid" if independent else "softmax")
         return package(
             network,
             described(names, self._split, recipe),
-            SYMMETRIES[plan.symmetry] if recipe.average_views else (0,),
-            recipe.centre_crop,
-            None if (source, scale) == ("softmax", 1.0) else Calibration(source, scale),
+            SYMMETRIES[plan.symmetry] if recipe.average_views and kind is not CASE else (0,),
+            recipe.centre_crop if kind is IMAGE else 1.0,
+            None if plain else Calibration(source, scale, independent=independent),
         )
 
 
@@ -197,6 +204,7 @@ def prepare(
     class_names: Sequence[str] | ClassNames | None = None,
     epochs: int | None = None,
     jit_compile: bool | None = None,
+    **load_options: Any,
 ) -> Setup:
     """Adapt a model to its training images and compile it, ready for `model.fit`.
 
@@ -212,6 +220,8 @@ def prepare(
         class_names: The name of each label. Default: the labels themselves.
         epochs: Overrides the recipe. Give it here, so that the schedule fits it.
         jit_compile: Default: on a GPU, and on a CPU for the models that gain from XLA.
+        **load_options: For `load_dataset`, such as `task`. For several findings, a softmax in the
+            model's classifier becomes a sigmoid.
 
     Example:
         >>> network = zk.zach_vit_plus((8, 8, 3), 3, stem_units=[8], transformer_units=[])
@@ -223,7 +233,7 @@ def prepare(
         raise InputError("prepare takes a Keras model. Build one with create_model.")
     if network_of(model) is not model:
         raise InputError("This model is packaged. To train it further, prepare network_of(model).")
-    given = labelled(data, class_names, shape_for(model))
+    given = labelled(data, class_names, shape_for(model), **load_options)
     if scale_note(255)[0] in given.notes:
         raise InputError(
             "The pixels run from 0 to 1, and the model takes 0 to 255, in validation_data and in "

@@ -2,32 +2,38 @@
 
 import dataclasses
 import warnings
+from collections.abc import Container
 from typing import Any
 
 import keras
 import numpy as np
 
 from ..data.sources.listing import understood
-from ..errors import InputError, arg
+from ..errors import InputError
 from ..files import PathLike
 from ..inference.calibration import Adjustment, Goal, adjust
-from ..layers import ClassNames
 from ..models.trained import class_names_of, load_model
 from ..progress import console
 from ..runs.fingerprints import overlap_notes
-from .loading import in_model_classes, load_for_model, pixel_notes
+from ..targets import Task, task_of
+from .loading import in_model_classes, load_for_model, pixel_notes, unknown_class
 from .predict import probabilities_of
 
 
-def _same_point(old: ClassNames, adjustment: Adjustment, probabilities: np.ndarray) -> Adjustment:
-    """Move a threshold with the probabilities, so that it decides as it did."""
-    assert old.threshold is not None
-    row = probabilities.mean(axis=0, dtype="float64") + 1e-30
-    row[old.positive] = 0
-    row *= (1 - old.threshold) / row.sum()
-    row[old.positive] = old.threshold
-    threshold = float(np.clip(adjustment(row[None])[0, old.positive], 1e-30, 1 - 1e-7))
-    return dataclasses.replace(adjustment, names=adjustment.names.replace(threshold=threshold))
+def _same_points(
+    old: Task, anew: Container[str], adjustment: Adjustment, probabilities: np.ndarray
+) -> Adjustment:
+    """Move each threshold not chosen `anew` with the probabilities, so it decides as it did."""
+    task = task_of(adjustment.names)
+    thresholds = task.thresholds()
+    for name, threshold in old.thresholds().items():
+        question, row = old.questions()[name], probabilities.mean(axis=0, dtype="float64") + 1e-30
+        row[question] *= threshold / row[question].sum()
+        row[~question] *= (1 - threshold) / row[~question].sum()
+        if name not in anew:
+            moved = old.risks(adjustment(row[None]), question)[0]
+            thresholds[name] = float(np.clip(moved, 1e-30, 1 - 1e-7))
+    return dataclasses.replace(adjustment, names=task.with_thresholds(thresholds))
 
 
 def calibrate(
@@ -51,7 +57,8 @@ def calibrate(
             often, on average. Without this or `specificity`, a threshold decides as it did.
         specificity: Or one at which the other images are passed this often.
         prevalence: The positive class's rate where the model will be used. Default: as in `data`.
-        positive_class: Default: the model's.
+        positive_class: Default: the model's. Among grades, it means that grade or worse. Among
+            findings, a sensitivity or a specificity without it is for each.
         verbose: Print progress and notes. Otherwise notes are warnings.
         **load_options: For `load_dataset`.
 
@@ -73,17 +80,16 @@ def calibrate(
     name = "val" if dataset.val else next(iter(present))
     split, every = in_model_classes(model, dataset, present[name])
     if new := every[len(names.names) :]:
-        raise InputError(
-            f"The model has no class {new[0]!r}. Leave it out with {arg('ignore_label')}, or "
-            f"make it one of {', '.join(names.names)} with {arg('rename_label')}."
-        )
+        raise unknown_class(new[0], names.names)
     where = f"the {name} split of {dataset.name}" if len(present) > 1 else dataset.name
     if shortage := goal.shortage(names, split.labels, where):
         raise InputError(shortage)
     probabilities = probabilities_of(model, split.images, verbose)
-    adjustment = adjust(goal, names, split, probabilities, f"{len(split)} images of {where}")
-    if names.threshold is not None and not goal.rate:
-        adjustment = _same_point(names, adjustment, probabilities)
+    adjustment = adjust(
+        goal, names, split, probabilities, f"{len(split)} {split.kind.name}s of {where}"
+    )
+    task = task_of(names)
+    adjustment = _same_points(task, task.aims() if goal.rate else (), adjustment, probabilities)
     seen = overlap_notes(source, names.details.get("run"), split) or []
     if verbose and dataset.inferred:
         console.print(f"Read with {understood(dataset.inferred)}")

@@ -22,6 +22,7 @@ from .export import export
 EXTRAS = {
     "gpu": ("nvidia-cudnn-cu12",),
     "dicom": ("pydicom", "pylibjpeg"),
+    "volumes": ("nibabel",),
     "export": ("onnxruntime", "tf2onnx", "ai-edge-litert"),
     "pretrained": ("huggingface_hub", "safetensors"),
     "medmnist": ("medmnist",),

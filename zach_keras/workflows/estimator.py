@@ -5,11 +5,11 @@ from typing import Any
 import keras
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from ..data.inputs import load_inputs
-from ..data.sources.arrays import load_arrays
+from ..data.loading import load_dataset
 from ..data.sources.listing import Reading
 from ..inference.predictor import Predictor
 from ..models.trained import class_names_of, decoding_of
@@ -19,7 +19,7 @@ from .fit import fit
 
 
 class ImageClassifier(ClassifierMixin, BaseEstimator):
-    """A scikit-learn classifier whose `X` is an array of images.
+    """A scikit-learn classifier whose `X` is an array of images, and `y` classes or findings.
 
     Args:
         model: As for `fit`: a name, "auto", or a Keras model, of which a copy is trained.
@@ -50,10 +50,13 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         self.seed = seed
 
     def fit(self, X: Any, y: Any) -> "ImageClassifier":
-        check_classification_targets(y := column_or_1d(y))
-        classes, labels = np.unique(y, return_inverse=True)
+        check_classification_targets(y)
+        if is_multilabel(y):
+            classes, labels = np.arange(np.shape(y)[1]), np.asarray(y)
+        else:
+            classes, labels = np.unique(column_or_1d(y), return_inverse=True)
         recipe = get_recipe(self.recipe).overridden(epochs=self.epochs)
-        split = load_arrays((X, labels)).split("train")
+        split = load_dataset((X, labels), task="multilabel" if labels.ndim > 1 else None).train
         self.model_ = fit(split, list(map(str, classes)), self.model, recipe, seed=self.seed).model
         self.classes_ = classes
         return self
@@ -64,4 +67,5 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         probabilities = self.predict_proba(X)
-        return self.classes_[task_of(class_names_of(self.model_)).decide(probabilities)]
+        chosen = task_of(class_names_of(self.model_)).decide(probabilities)
+        return chosen if chosen.ndim > 1 else self.classes_[chosen]

@@ -1,6 +1,7 @@
 """Scoring a trained model on labelled images."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from ..evaluation.assessment import subgroups_of
 from ..evaluation.protocols import patient_notes
 from ..files import PathLike
 from ..inference.calibration import rule_in_words
+from ..layers import ClassNames
 from ..models.trained import class_names_of, decoding_of, load_model, network_of
 from ..reporting.model_report import Report
 from ..runs.fingerprints import overlap_notes
@@ -34,15 +36,15 @@ def report_on(
     names = class_names_of(model)
     task, details = task_of(names), names.details
     name = details.get("model", network_of(model).name)
-    has_positive = len(names.names) == 2 or names.positive_class is not None
     fields = {
         "class_names": names.names,
         "probabilities": probabilities,
         "predictions": task.decide(probabilities),
-        "positive_class": names.names[names.positive] if has_positive else None,
+        "positive_class": names.names[names.positive] if task.positive else None,
         "threshold": names.threshold,
         "prevalence": details.get("rule", {}).get("prevalence"),
         "task_name": task.name,
+        "thresholds": details.get("thresholds", {}),
         "model_name": f"{name} model of {model.count_params():,} parameters",
         "rule": rule_in_words(names),
         "decoding": decoding_of(model),
@@ -80,9 +82,13 @@ def evaluate(
     dataset = load_for_model(model, data, verbose=verbose, **load_options)
     name = split or default_split(dataset)
     part, every = in_model_classes(model, dataset, dataset.split(name))
-    new, present = every[len(names.names) :], {every[index] for index in np.unique(part.labels)}
+    task = task_of(ClassNames(every, details={"task": names.task}))
+    new, present = (
+        every[len(names.names) :],
+        set(itertools.compress(every, part.counts(len(every)))),
+    )
     notes = reading_note(dataset.inferred)
-    notes += [*dataset.notes, *pixel_notes(model, part), *Copies.find({name: part}).notes(every)]
+    notes += [*dataset.notes, *pixel_notes(model, part), *Copies.find({name: part}).notes(task)]
     notes += patient_notes(part)
     if new:
         notes.append(f"Unknown to the model, so always counted as errors: {', '.join(new)}.")
@@ -95,6 +101,6 @@ def evaluate(
         notes.append("If the model was trained on any of these images, the scores flatter it.")
     where = f" of the {name} split" if len(dict(dataset.splits())) > 1 else ""
     probabilities = probabilities_of(model, part.images, verbose)
-    known = report_on(model, part, probabilities, f"{len(part)} images{where}", notes)
+    known = report_on(model, part, probabilities, f"{len(part)} {part.kind.name}s{where}", notes)
     padded = np.pad(probabilities, ((0, 0), (0, len(new))))
     return dataclasses.replace(known, class_names=every, probabilities=padded, subgroups=subgroups)

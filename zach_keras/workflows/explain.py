@@ -1,38 +1,50 @@
 """Heat maps drawn over image files."""
 
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
+from scipy.special import expit
 
 from ..data.decoding.files import original
+from ..data.kinds import CASE, IMAGE, parts_of
+from ..data.stores import taken
 from ..errors import InputError
 from ..evaluation import heat_maps
-from ..files import PathLike, ensure_writable
+from ..files import PathLike, ensure_writable, write_csv
 from ..inference.predictor import Predictor
 from ..models.trained import class_names_of, decoding_of, load_model
 from ..progress import progress
 from ..reporting import fonts, style
-from ..reporting.model_figures import heat_map_figure
-from ..targets import task_of
+from ..reporting.heat_figures import case_figure, heat_map_figure, volume_figure
+from ..targets import marks, task_of
 from .loading import inputs_for, unfamiliar
 from .predict import probabilities_of
 
 _SHOWN_SIDE = 640
+_SHOWN_IMAGES = 6
 _SCALES = {"occlusion": "Relative fall in evidence when hidden", "attention": "MDAttnTool weight"}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Explanation:
-    """`heat` is (height, width) from 0 to 1, for the class `label`. `picture` is its drawing."""
+    """Why a model gives the class `label` its probability.
+
+    Attributes:
+        heat: From 0 to 1, for each pixel or voxel. Of a case, that of its first-ranked image.
+        picture: Its drawing.
+        ranking: A case's images, each with the probability that it gives alone, from the highest.
+    """
 
     path: Path
     label: str
     probability: float
     heat: np.ndarray
     picture: Path | None
+    ranking: tuple[tuple[str, float], ...] = ()
 
 
 def explain(
@@ -50,7 +62,7 @@ def explain(
     Args:
         model: A trained model, or its `.keras` file.
         images: Anything that `predict` takes.
-        out: A folder for one PNG an image.
+        out: A folder for one PNG an image or a volume; a case also gets its ranking.
         class_name: The class to explain. Default: the predicted one.
         method: "occlusion"; "attention" for the maps of `MDAttnTool`; or "auto", which takes those
             maps if the model has the tool and no class is named.
@@ -63,7 +75,8 @@ def explain(
         (8, 8)
     """
     model = load_model(model)
-    names, has_tool = class_names_of(model), heat_maps.has_attention_tool(model)
+    names = class_names_of(model)
+    has_tool = heat_maps.has_attention_tool(model) and decoding_of(model).kind is IMAGE
     if method == "auto":
         method = "attention" if has_tool and class_name is None else "occlusion"
     if method not in _SCALES or (method == "attention" and not has_tool):
@@ -73,30 +86,53 @@ def explain(
     folder = None if out is None else ensure_writable(out)
     inputs = inputs_for(model, images, verbose=verbose, **load_options)
     probabilities, predict = probabilities_of(model, inputs.images), Predictor(model)
-    chosen, rule = task_of(names).decide(probabilities), decoding_of(model)
+    task, rule = task_of(names), decoding_of(model)
+    chosen = (marks(task.decide(probabilities), task.width) + probabilities).argmax(axis=1)
     explanations, used = [], set()
+
+    def evidence(target: int, images: np.ndarray) -> np.ndarray:
+        """For a model of cases, each image is a case of its own."""
+        found = predict(images[:, None] if rule.kind is CASE else images)
+        return heat_maps.log_odds(found, target, task.independent)
+
     with progress("Explaining", verbose) as report:
-        for row, image in enumerate(inputs.images):
-            path = Path(inputs.names[row])
+        for row, path in enumerate(map(Path, inputs.names)):
             target = chosen[row] if class_name is None else names.names.index(class_name)
             label, probability = names.names[target], float(probabilities[row, target])
+            parts = np.asarray(parts_of(taken(inputs.images, np.array([row]))).images)
+            weigh, ranking = functools.partial(evidence, target), list[tuple[str, float]]()
+            if rule.kind is CASE:
+                own = inputs.files[row].frame_names() if inputs.files else None
+                order = np.argsort(-(odds := weigh(parts)), kind="stable")
+                ranking = [(own[n] if own else f"image {n}", float(expit(odds[n]))) for n in order]
+                parts = parts[order[: _SHOWN_IMAGES if folder else 1]]
             if method == "attention":
-                heat = heat_maps.attention_map(model, image)
+                heats = [heat_maps.attention_map(model, parts[0])]
             else:
-                heat = heat_maps.occlusion_map(predict, image, target)
+                heats = [heat_maps.occlusion_map(weigh, part) for part in parts]
             picture = None
             if folder:
-                stem = path.stem[:60]
+                stem = Path(path.name.removesuffix(".gz")).stem[:60] or "case"
                 while stem.casefold() in used:
                     stem += f"-{row + 1}"
                 used.add(stem.casefold())
                 picture = folder / f"{stem}-heat.png"
                 shown = style.short(fonts.escaped(path.name), 40)
                 title = f"{shown}: {fonts.class_labels(names.names)[target]} ({probability:.2f})"
-                whole = original(inputs.files[row], rule, _SHOWN_SIDE) if inputs.files else None
-                under = image if whole is None else whole
-                figure = heat_map_figure(under, heat, title, _SCALES[method], rule.square)
+                if rule.kind is IMAGE:
+                    whole = original(inputs.files[row], rule, _SHOWN_SIDE) if inputs.files else None
+                    under = parts[0] if whole is None else whole
+                    figure = heat_map_figure(under, heats[0], title, _SCALES[method], rule.square)
+                elif rule.kind is CASE:
+                    figure = case_figure(parts, heats, ranking, title, _SCALES[method])
+                    ranks = ([rank, *pair] for rank, pair in enumerate(ranking, 1))
+                    write_csv(
+                        folder / f"{stem}-ranking.csv", ["rank", "path", "probability"], ranks
+                    )
+                else:
+                    figure = volume_figure(parts[0], heats[0], title, _SCALES[method], rule.spacing)
                 style.save(figure, picture)
-            explanations.append(Explanation(path, label, probability, heat, picture))
+            found = Explanation(path, label, probability, heats[0], picture, tuple(ranking))
+            explanations.append(found)
             report(row + 1, len(inputs.images))
     return explanations, inputs.notes + unfamiliar(model, inputs.images, inputs.names)[1]

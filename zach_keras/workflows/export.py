@@ -14,9 +14,9 @@ from ..data.decoding.pixels import png_bytes
 from ..data.decoding.resize import resize, to_bytes
 from ..data.decoding.rule import conform
 from ..data.inputs import windowed
+from ..data.kinds import CASE, IMAGE, as_cases
 from ..data.stores import Images, batches
 from ..errors import InputError
-from ..evaluation.metrics import confusion_matrix, matrix_scores
 from ..export import converters, saved_model
 from ..export.client import check_client, client_path, write_client
 from ..export.serving import statement
@@ -72,9 +72,13 @@ def _sample(model: keras.Model, data: Any, **options: Any) -> tuple[Split, list[
     """Images to compare on, and notes on them."""
     if data is None:
         shape, random = model.input_shape[1:], np.random.RandomState(0)
-        coarse = [random.uniform(0, 255, (_BATCH, n, n, shape[2])) for n in (2, 5, 14)]
-        images = np.concatenate([resize(noise, shape[:2]) for noise in coarse])
-        return Split(to_bytes(images), np.zeros(len(images), int)), []
+        rows = (_BATCH, *(side or 3 for side in shape[:-3]))
+        coarse = [random.uniform(0, 255, (*rows, n, n, shape[-1])) for n in (2, 5, 14)]
+        images: Images = np.concatenate([to_bytes(resize(noise, shape[-3:-1])) for noise in coarse])
+        if decoding_of(model).kind is CASE:
+            np.asarray(images)[::2, -1] = 0  # Some are shorter.
+            images = as_cases(images)
+        return Split(images, np.zeros(len(images), int)), []
     dataset = load_for_model(model, data, **options)
     split = dataset.split(default_split(dataset)).at_most(_CHECKED_IMAGES)
     return in_model_classes(model, dataset, split)[0], [*dataset.notes, *pixel_notes(model, split)]
@@ -128,10 +132,10 @@ def export(
     check_target(out, format, overwrite)
     preprocessing, has_client = (
         preprocessing and format != "savedmodel",
-        model.input_shape[3] in (1, 3),
+        decoding_of(model).kind is IMAGE and model.input_shape[3] in (1, 3),
     )
     if preprocessing and not has_client:
-        raise InputError("Only a model of grey or RGB images can do its own preprocessing.")
+        raise InputError("Only a model of flat grey or RGB images can do its own preprocessing.")
     check_client(client_path(out, format))
     sample, notes = _sample(model, data, **load_options)
     # On a GPU, TF32 would move the reference by more than the tolerance.
@@ -175,12 +179,12 @@ def _macro_f1(
     model: keras.Model, labels: np.ndarray, expected: np.ndarray, found: np.ndarray
 ) -> tuple[float, float]:
     task = task_of(class_names_of(model))
-    known = labels < task.width
+    known = (labels < task.width).reshape(len(labels), -1).all(axis=1)
     before, after = (
-        matrix_scores(confusion_matrix(labels[known], task.decide(p[known]), task.width))
+        task.scores(labels[known], p[known], task.decide(p[known]))["macro_f1"].value
         for p in (expected, found)
     )
-    return before["macro_f1"], after["macro_f1"]
+    return before, after
 
 
 def _judge(worst: np.ndarray, scores: tuple[float, float] | None, int8: bool, limit: float) -> None:

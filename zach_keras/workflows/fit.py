@@ -10,6 +10,7 @@ import keras
 
 from ..data.dataset import Split
 from ..data.decoding.rule import Area, Decoding, Shape
+from ..data.kinds import VOLUME, InputKind
 from ..errors import InputError, arg
 from ..evaluation import selection
 from ..evaluation.cross_validation import Candidate
@@ -66,6 +67,14 @@ class Method:
     def name(self) -> str:
         return selection.AUTO if is_auto(self.model) else self.spec.name
 
+    def check(self, kind: InputKind) -> None:
+        """Refuse what cannot take this kind of input."""
+        if kind is VOLUME and (is_auto(self.model) or is_auto(self.teacher)):
+            raise InputError(
+                "auto cannot take volumes, since DINOv2 sees flat images. Leave it out."
+            )
+        self.spec.check_kind(kind)
+
     def size(self) -> Shape | Area | None:
         """At which to read files."""
         if is_auto(self.model):
@@ -112,6 +121,7 @@ def fit(
     report: Report | None = None,
     watch: Split | None = None,
     features: Any = None,
+    **load_options: Any,
 ) -> FitResult:
     """Train a model, and write nothing.
 
@@ -133,6 +143,7 @@ def fit(
         report: Told of each step.
         watch: Images to score now and then for the learning curves. They change nothing.
         features: Runs a frozen backbone over images; give one that remembers its results.
+        **load_options: For `load_dataset`, such as `task`.
 
     Example:
         >>> fitted = zk.fit((images, labels), ["red", "green", "blue"], "logreg")
@@ -143,7 +154,9 @@ def fit(
     runtime.devices()
     taught = teacher is not None or unlabelled is not None
     method = Method(model, get_recipe(recipe), weights, teacher, taught)
-    data, pool, notes = labelled(split, class_names, method.size()), None, list[str]()
+    data = labelled(split, class_names, method.size(), **load_options)
+    method.check(data.split.kind)
+    pool, notes = None, list[str]()
     if unlabelled is not None:
         shape = data.split.images.shape[1:]
         pool, notes = load_unlabelled(

@@ -18,23 +18,24 @@ from ..data.stores import Images
 from ..errors import InputError, arg, counted, listed
 from ..inference.unfamiliar import Familiar
 from ..models.trained import class_names_of, decoding_of, details_of, levels_of_model
+from ..targets import UNKNOWN
 
 
 def load_for_training(data: Any, side: Any, **options: Any) -> Dataset:
-    if isinstance(side, int) and isinstance(data, str) and data.lower() in medmnist.catalogue():
-        data = load_dataset(data, medmnist.nearest_size(side), options.get("data_dir"))
-    dataset = load_dataset(data, side, **options)
-    dataset.require_single_label()
-    return dataset
+    entry = medmnist.catalogue().get(data.lower()) if isinstance(data, str) else None
+    if entry and isinstance(side, int):
+        data = medmnist.load_official(entry.name, entry.nearest_size(side), options.get("data_dir"))
+    return load_dataset(data, side, **options)
 
 
 def load_for_model(model: keras.Model, data: Any, **options: Any) -> Dataset:
     """Labelled images, read by the model's rule and spelled as its classes are."""
-    rule = decoding_of(model)
-    if isinstance(data, tuple) and len(data) == 2 and isinstance(data[0], np.ndarray):
+    rule, names = decoding_of(model), class_names_of(model)
+    if isinstance(data, tuple) and len(data) == 2 and not isinstance(data[0], tuple):
         data = windowed(data[0], rule), data[1]
-    dataset = load_dataset(data, rule, known_classes=class_names_of(model).names, **options)
-    dataset.require_single_label()
+    if options.get("class_order") is None:
+        options["task"] = options.get("task") or names.task
+    dataset = load_dataset(data, rule, known_classes=names.names, **options)
     return dataclasses.replace(dataset, decoding=rule.as_dict())
 
 
@@ -80,14 +81,30 @@ def in_model_classes(
     model: keras.Model, dataset: Dataset, split: Split
 ) -> tuple[Split, tuple[str, ...]]:
     """The split with labels that index the model's classes and then any others, and all those."""
-    known = class_names_of(model).names
-    present = [dataset.class_names[index] for index in np.unique(split.labels)]
+    names, own = class_names_of(model), dataset.class_names
+    known, counts = names.names, split.counts(len(own))
+    if dataset.task != names.task:
+        raise InputError(f"The model's task is {names.task}. Leave out {arg('task')}.")
+    present = [name for name, count in zip(own, counts, strict=True) if count]
     new = [label for label in present if label not in known]
-    if len(new) == len(present):
+    if present and len(new) == len(present):
         raise InputError(
             f"No class of the data ({', '.join(present[:20])}) is one of the model's "
             f"({', '.join(known)}). Classes are matched by name: use {arg('rename_label')}."
         )
+    if names.task != "multiclass" and (new or not set(own) & set(known)):
+        raise unknown_class((new or own)[0], known)
+    if split.labels.ndim > 1:
+        padded = np.c_[split.labels, np.full(len(split), UNKNOWN)]
+        columns = [own.index(name) if name in own else -1 for name in known]
+        return dataclasses.replace(split, labels=padded[:, columns]), known
     every = (*known, *new)
-    index = np.array([every.index(name) if name in every else 0 for name in dataset.class_names])
+    index = np.array([every.index(name) if name in every else 0 for name in own])
     return dataclasses.replace(split, labels=index[split.labels]), every
+
+
+def unknown_class(name: str, known: Sequence[str]) -> InputError:
+    return InputError(
+        f"The model has no class {name!r}. Leave it out with {arg('ignore_label')}, or make it "
+        f"one of {', '.join(known)} with {arg('rename_label')}."
+    )

@@ -24,7 +24,7 @@ class Decided:
     model: keras.Model
     probabilities: np.ndarray
     predictions: np.ndarray
-    thresholds: np.ndarray | None = None
+    fold_rules: dict[int, ClassNames] = dataclasses.field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
 
@@ -63,7 +63,9 @@ class OperatingPoint:
             faults = (goal.shortage(names, some, "all folds but one") for some in labels)
             shortage = next(filter(None, faults), None)
         elif val and not goal.shortage(names, val.labels, ""):
-            return cls(goal, protocol, val, f"the {len(val)} images of the validation split")
+            return cls(
+                goal, protocol, val, f"the {len(val)} {val.kind.name}s of the validation split"
+            )
         else:
             shortage = goal.shortage(names, train.labels, where)
         if shortage and goal.asked:
@@ -97,11 +99,11 @@ class OperatingPoint:
         """The saved rule comes from all folds. Each fold is scored by a rule from the others."""
         names, tested = class_names_of(found.last.model), self.protocol.tested
         values, decisions = found.probabilities.copy(), tested.labels.copy()
-        thresholds = np.zeros(len(tested))
+        rules = {}
         for fold in np.unique(found.folds):
             own, rest = found.folds == fold, np.flatnonzero(found.folds != fold)
             rule = adjust(self.goal, names, tested.take(rest), found.probabilities[rest], "")
-            values[own], thresholds[own] = rule(values[own]), rule.names.threshold or 0
+            values[own], rules[int(fold)] = rule(values[own]), rule.names
             decisions[own] = task_of(rule.names).decide(values[own])
         chosen = adjust(self.goal, names, tested, found.probabilities, self.where)
         note = "Each fold was scored with a calibration and a rule from the other folds."
@@ -109,6 +111,6 @@ class OperatingPoint:
             chosen.applied(found.last.model),
             values,
             decisions,
-            thresholds if self.goal.rate else None,
+            rules,
             (*chosen.notes, note),
         )

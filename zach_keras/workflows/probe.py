@@ -11,6 +11,7 @@ from keras import ops
 
 from ..data.dataset import Dataset, Split
 from ..data.decoding.rule import conform
+from ..data.kinds import IMAGE
 from ..data.loading import load_dataset
 from ..data.sampling import rows_by_class
 from ..data.splitting import check_classes
@@ -108,6 +109,8 @@ def probe(
     runtime.devices()
     dataset = load_dataset(data, verbose=verbose, **load_options)
     dataset.require_single_label()
+    if dataset.kind is not IMAGE:
+        raise InputError(f"The probe takes flat images, and these are {dataset.kind.name}s.")
     inspection = Inspection(dataset)
     if verbose:
         console.print(str(inspection))

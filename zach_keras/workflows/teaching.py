@@ -23,6 +23,7 @@ from ..inference.predictor import Predictor
 from ..layers import ClassNames
 from ..models.trained import class_names_of, decoding_of
 from ..progress import Report
+from ..targets import task_of
 from ..training.fit import FitResult
 
 Learner = Callable[..., FitResult]
@@ -83,13 +84,10 @@ def load_unlabelled(
 def teacher_rule(split: Split, rule: Decoding) -> Decoding:
     """Twice the student's size, if the files have that much to give."""
     sides = [] if split.files is None else [min(f.height, f.width) for f in split.files]
-    if (
-        not sides
-        or np.median(sides) < 1.3 * min(rule.shape[:2])
-        or np.prod(rule.shape[:2]) > 128**2
-    ):
+    if not sides or np.median(sides) < 1.3 * min(rule.sides) or np.prod(rule.sides) > 128**2:
         return rule
-    return dataclasses.replace(rule, shape=(2 * rule.shape[0], 2 * rule.shape[1], rule.shape[2]))
+    *length, height, width, channels = rule.shape
+    return dataclasses.replace(rule, shape=(*length, 2 * height, 2 * width, channels))
 
 
 def fit_taught(
@@ -137,6 +135,8 @@ def fit_taught(
         )
         origin = f"a model that started from {fitted.weights}"
     known = class_names_of(model).names
+    if task_of(class_names_of(model)).independent != task_of(names).independent:
+        raise InputError(f"The teacher's task is {class_names_of(model).task}, not {names.task}.")
     if set(known) != set(names.names):
         raise InputError(f"The teacher's classes are not the data's. It has: {', '.join(known)}.")
     lessons = predict(read_again(asked, decoding_of(model)))[:, list(map(known.index, names.names))]

@@ -29,6 +29,7 @@ from ..runs import fingerprints
 from ..runs.record import make_record
 from ..runs.spec import digest, factory_checksum
 from ..runs.train_folder import Output
+from ..targets import task_of
 from ..training.finetune import EarlierModel, slowed
 from ..training.prepare import check_seed
 from ..training.recipes import Recipe, get_recipe
@@ -118,7 +119,7 @@ def train(
         shareable: Leave images and paths out of the report.
         overwrite: Replace a finished run in `out`.
         verbose: Show notes and progress.
-        **load_options: For `load_dataset`, such as `group_by` and `skip_bad`.
+        **load_options: For `load_dataset`, such as `task`, `group_by` and `case_by`.
 
     Example:
         >>> run = zk.train((images, labels), "run", model="logreg")
@@ -157,12 +158,13 @@ def train(
     inspection = Inspection(dataset)
     if verbose:
         console.print(str(inspection), *runtime.summary(method.spec.xla_on_cpu), sep="\n")
+    method.check(dataset.kind)
     protocol = make_protocol(dataset, seed, folds, test_share, inspection.found_copies)
     subgroups = subgroups_of(protocol.tested, subgroup)
     names = _decision(dataset, positive_class, threshold, earlier)
     goal.check(names)
     point = OperatingPoint(goal, protocol)
-    if goal.asked or (recipe.temperature and names.threshold is None):
+    if goal.asked or (recipe.temperature and not task_of(names).thresholds()):
         point = OperatingPoint.plan(goal, names, dataset, protocol, seed)
     elif earlier and threshold is None:
         point = OperatingPoint(goal, protocol, kept=stored_adjustment(earlier.names, names))
@@ -187,7 +189,7 @@ def train(
     if earlier:
         initial = functools.partial(earlier.load_into, class_names=names.names)
         method = dataclasses.replace(method, weights=initial)
-    names = names.replace(details={"decoding": dataset.decoding, "run": digest(settings)})
+    names = names.replace(details={"run": digest(settings)})
     candidate = method.candidate(names, pool, options, seed=seed, runtime=runtime)
 
     with output.staging(digest(settings)) if output else contextlib.nullcontext() as stage:
@@ -214,7 +216,7 @@ def train(
             protocol.method,
             [*inspection.notes, *protocol.notes, *fitted.notes, *decided.notes],
             predictions=decided.predictions,
-            thresholds=decided.thresholds,
+            fold_rules=decided.fold_rules,
             folds=found.folds if folds else None,
             subgroups=subgroups,
         )
@@ -234,7 +236,7 @@ def _load(
 ) -> Dataset:
     own = decoding_of(earlier.model) if earlier else method.size()
     if size and isinstance(own, Shape | Decoding):
-        if own.shape[:2] != ((size, size) if isinstance(size, int) else size.shape):
+        if own.sides != ((size, size) if isinstance(size, int) else size.sides):
             raise InputError(f"The model takes {own.shape}. Leave out {arg('image_size')}.")
         size = None
     if earlier:
@@ -249,9 +251,12 @@ def _decision(
     kept_class, kept_threshold = earlier.decision(dataset.class_names) if earlier else (None, None)
     if (positive := kept_class if positive is None else str(positive)) == kept_class:
         threshold = kept_threshold if threshold is None else threshold
-    if threshold is not None and positive is None:
+    task = task_of(dataset.names(positive))
+    if threshold is not None and positive is None and not task.independent:
         raise InputError(f"A threshold applies to one class. Name it with {arg('positive_class')}.")
-    return ClassNames(dataset.class_names, positive, threshold)
+    if threshold is not None and not 0 < threshold < 1:
+        raise InputError(f"The threshold must lie between 0 and 1, not {threshold}.")
+    return task.with_thresholds(dict.fromkeys(task.aims(), threshold)) if threshold else task.names
 
 
 def _settings(
@@ -274,6 +279,7 @@ def _settings(
     return {
         "data_checksum": dataset.checksum,
         "image_shape": dataset.image_shape,
+        "task": dataset.task,
         "model": method.name,
         "factory_checksum": code,
         "options": spec.defaults() | dict(options),

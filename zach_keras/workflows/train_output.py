@@ -12,17 +12,20 @@ import numpy as np
 
 from ..data.dataset import Split
 from ..data.decoding.rule import conform
+from ..data.kinds import VOLUME
 from ..data.sampling import rows_by_class
 from ..data.summary import Inspection
 from ..evaluation.assessment import Assessment, plain
 from ..evaluation.cross_validation import OutOfFold, cross_validate
 from ..evaluation.protocols import EvaluationProtocol
 from ..layers import ClassNames
+from ..models.linear import LARGEST_VOLUME_SIDE
 from ..models.trained import save_model
 from ..reporting.model_card import write_model_card
 from ..reporting.model_report import Report, Training
 from ..runs.record import RunRecord, write_record
 from ..runs.train_folder import FILES
+from ..targets import task_of
 from ..training.checkpoint import write_history
 from ..training.fit import FitResult, fit_network
 from ..training.recipes import Recipe
@@ -86,9 +89,10 @@ def _floor(protocol: EvaluationProtocol, names: ClassNames) -> Assessment:
 
     It picks the most probable class: the model's threshold would mean nothing on its scale.
     """
-    names = names.replace(threshold=None)
+    names = task_of(names).with_thresholds({})
     *size, channels = protocol.tested.images.shape[1:]
-    shape = (*(min(side, FLOOR_SIDE) for side in size), channels)
+    most = LARGEST_VOLUME_SIDE if protocol.tested.kind is VOLUME else FLOOR_SIDE
+    shape = (*(side and min(side, most) for side in size), channels)
     each = max(1, FLOOR_IMAGES // len(names.names))
 
     def small(split: Split) -> Split:
@@ -107,8 +111,13 @@ def _describe(record: RunRecord, trained: Split) -> dict[str, str]:
     def listing(values: Mapping[str, Any]) -> str:
         return ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in values.items())
 
-    shape = " x ".join(map(str, record["settings"]["image_shape"]))
-    balanced = " Each class was shown equally often." if record["full_recipe"]["balanced"] else ""
+    shape = " x ".join(map(str, filter(None, record["settings"]["image_shape"])))
+    even = (
+        "Rare findings were shown more"
+        if record["task"] == "multilabel"
+        else "Each class was shown equally"
+    )
+    balanced = f" {even} often." if record["full_recipe"]["balanced"] else ""
     return {
         "Model": f"{record['model']}, {record['params']:,} parameters",
         "Started from": record["weights"],

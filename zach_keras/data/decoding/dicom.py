@@ -1,7 +1,9 @@
-"""Single-frame DICOM, shown as a viewer would show it (PS3.3, C.11). Needs the `dicom` extra."""
+"""DICOM, shown as a viewer would show it (PS3.3, C.11). Needs the `dicom` extra."""
 
+import dataclasses
+import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 import numpy as np
@@ -24,12 +26,12 @@ def has_signature(start: bytes) -> bool:
     return start[128:132] == b"DICM" or bool(_FIRST_ELEMENT.match(start))
 
 
-def _read(file: IO[bytes], header_only: bool) -> Any:
+def read_dataset(file: IO[bytes], header_only: bool) -> Any:
     pydicom = require("pydicom", "dicom")
     found = pydicom.dcmread(file, force=True, stop_before_pixels=header_only)
     if "Rows" not in found:
         raise BadImage("not a DICOM file, or one without an image")
-    check_size(found.Rows, found.Columns, int(found.get("NumberOfFrames") or 1))
+    check_size(found.Rows, found.Columns)
     if "TransferSyntaxUID" not in found.file_meta:
         implicit, little_endian = found.original_encoding
         explicit = "ExplicitVRLittleEndian" if little_endian else "ExplicitVRBigEndian"
@@ -43,23 +45,53 @@ def _read(file: IO[bytes], header_only: bool) -> Any:
     return found
 
 
-def read_size(file: IO[bytes]) -> tuple[int, int]:
-    header = _read(file, header_only=True)
-    return header.Rows, header.Columns
+def _frames(found: Any) -> int:
+    return int(found.get("NumberOfFrames") or 1)
 
 
-def read_pixels(file: IO[bytes], hide_padding: bool = True) -> Pixels:
-    found = _read(file, header_only=False)
-    stored = np.atleast_3d(found.pixel_array)
+def read_size(file: IO[bytes]) -> tuple[int, int, int]:
+    header = read_dataset(file, header_only=True)
+    return _frames(header), header.Rows, header.Columns
+
+
+def read_frames(file: IO[bytes], hide_padding: bool = True) -> Iterator[Pixels]:
+    """One at a time. Those of one file share their window, which a few of them decide."""
+    found = read_dataset(file, header_only=False)
+    decode, count = require("pydicom.pixels", "dicom").pixel_array, _frames(found)
+    if count == 1:
+        stored = np.atleast_3d(found.pixel_array)
+        yield _toned(found, stored, thinned(stored), hide_padding)
+        return
+    spread = np.unique(np.linspace(0, count - 1, 8).astype(int)).tolist()
+    sample = np.vstack([thinned(np.atleast_3d(decode(found, index=n))) for n in spread])
+    like = _toned(found, sample, sample, hide_padding)
+    own = found.get("PerFrameFunctionalGroupsSequence") or ()
+    scales = [group.get("PixelValueTransformationSequence") or () for group in own]
+    for index, frame in enumerate(require("pydicom.pixels", "dicom").iter_pixels(found)):
+        for elements in scales[index][:1] if index < len(scales) else ():
+            found.update(elements)
+        yield dataclasses.replace(like, values=np.atleast_3d(frame))
+
+
+def _toned(found: Any, stored: np.ndarray, sample: np.ndarray, hide_padding: bool) -> Pixels:
     bits = int(found.get("BitsStored") or found.BitsAllocated)
     pixels = Pixels(stored, "DICOM", bits, patient=str(found.get("PatientID") or "").strip())
     if found.get("PhotometricInterpretation") == "PALETTE COLOR":
         colour = require("pydicom.pixels", "dicom").apply_color_lut
-        full = 255 if colour(thinned(stored)[..., 0], found).max() <= 255 else 65535
+        full = 255 if colour(sample[..., 0], found).max() <= 255 else 65535
         pixels.tone = lambda part: _to_bytes(colour(part[..., 0], found)[..., :3] / full)
     elif stored.shape[-1] == 1:
-        pixels.tone, pixels.remarks = _grey(found, thinned(stored), bits, hide_padding)
+        pixels.tone, pixels.remarks = _grey(found, sample, bits, hide_padding)
     return pixels
+
+
+def padding(found: Any, stored: np.ndarray) -> np.ndarray:
+    """Which stored values lie outside the scanned field."""
+    if not isinstance(value := found.get("PixelPaddingValue"), int):
+        return np.zeros(stored.shape, bool)
+    ends = [value, found.get("PixelPaddingRangeLimit", value)]
+    low, high = np.sort(np.array(ends).astype(stored.dtype))  # Often stored with the wrong sign.
+    return (stored >= low) & (stored <= high)
 
 
 def _grey(
@@ -68,16 +100,7 @@ def _grey(
     def rescaled(stored: np.ndarray) -> np.ndarray:
         return require("pydicom.pixels", "dicom").apply_modality_lut(stored, found)
 
-    def is_padding(stored: np.ndarray) -> np.ndarray:
-        value = found.get("PixelPaddingValue") if hide_padding else None
-        if not isinstance(value, int):
-            return np.zeros(stored.shape, bool)
-        ends = [value, found.get("PixelPaddingRangeLimit", value)]
-        low, high = np.sort(
-            np.array(ends).astype(stored.dtype)
-        )  # Often stored with the wrong sign.
-        return (stored >= low) & (stored <= high)
-
+    is_padding = functools.partial(padding, found if hide_padding else {})
     inside = sample[~is_padding(sample)]
     values = rescaled(inside if inside.size else sample.ravel())
     window, remarks = _window(found, values), []

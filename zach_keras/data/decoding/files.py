@@ -1,6 +1,7 @@
-"""Many image files to one store of equal-sized 8-bit images. Each file is decoded once."""
+"""Many files to one store of equal-sized 8-bit images. Each file is decoded once."""
 
 import collections
+import contextlib
 import dataclasses
 import itertools
 import math
@@ -8,7 +9,7 @@ import pickle
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -17,8 +18,9 @@ from ...errors import InputError, arg, counted, listed
 from ...files import PathLike
 from ...progress import progress
 from ..dataset import Split
-from ..stores import DiskImages, Images
-from . import formats, intensity
+from ..kinds import CASE, IMAGE, VOLUME, InputKind, parts_of
+from ..stores import DiskImages, Images, Stacks
+from . import formats, intensity, scans, volumes
 from .pixels import BadImage, Pixels
 from .resize import to_bytes, with_channels
 from .rule import REVISION, Area, Decoding, Shape, Size, flat_note, is_flat
@@ -47,6 +49,8 @@ class FileFacts(NamedTuple):
     Attributes:
         span: The range of its values, if it is deep: it has more than 8 bits and no window.
         few_values: Whether it has as few different values as a mask.
+        frames: The number of its images or, once resampled, of its slices.
+        others: The other files of its case.
     """
 
     path: PathLike
@@ -58,6 +62,16 @@ class FileFacts(NamedTuple):
     few_values: bool
     patient: str
     remarks: tuple[str, ...]
+    frames: int = 1
+    others: tuple[Any, ...] = ()
+
+    def frame_names(self) -> list[str]:
+        """Of each image of its case."""
+        return [
+            f"{file.path}, frame {frame}" if file.frames > 1 else str(file.path)
+            for file in (self, *self.others)
+            for frame in range(1, file.frames + 1)
+        ]
 
 
 Small = tuple[np.ndarray, FileFacts]
@@ -67,7 +81,7 @@ Small = tuple[np.ndarray, FileFacts]
 class Decoded:
     """The images of `paths[kept]`, the rule that made them, and what to tell the user."""
 
-    images: DiskImages
+    images: DiskImages | Stacks
     kept: np.ndarray
     files: list[FileFacts]
     decoding: Decoding
@@ -76,7 +90,7 @@ class Decoded:
 
 def _size(path: PathLike) -> tuple[int, int] | None:
     try:
-        return formats.read_size(path)
+        return formats.read_size(path)[1:]
     except BadImage:
         return None
 
@@ -84,7 +98,7 @@ def _size(path: PathLike) -> tuple[int, int] | None:
 def _shape(asked: int | Shape | Area | None, sizes: Sequence[tuple[int, int]]) -> tuple[int, ...]:
     """For a new model, given the sizes of some files. None is enlarged unless that is asked."""
     if isinstance(asked, int | Shape):
-        return (asked, asked, 3) if isinstance(asked, int) else (*asked.shape[:2], 3)
+        return (asked, asked, 3) if isinstance(asked, int) else (*asked.sides, 3)
     most = asked.side if asked else DEFAULT_SIDE
     if len(set(sizes)) == 1 and max(sizes[0]) <= max(KEPT_SIDE, most):
         return *sizes[0], 3
@@ -96,6 +110,19 @@ def _shape(asked: int | Shape | Area | None, sizes: Sequence[tuple[int, int]]) -
     return height, width, 3
 
 
+def _volume_rule(asked: int | Shape | Area | None, paths: Sequence[PathLike]) -> Decoding:
+    grids = []
+    for path in paths:
+        with contextlib.suppress(BadImage), formats.faults():
+            grids.append(volumes.own_grid(scans.open_scan(path)))
+    if isinstance(asked, Shape) and len(asked.shape) < 4:
+        raise InputError(f"For volumes, {arg('image_size')} is N or DEPTHxHEIGHTxWIDTH.")
+    sides = asked.shape[:3] if isinstance(asked, Shape) else asked
+    grids = grids or [volumes.Grid((1, 1, 1), (1, 1, 1))]
+    grid = volumes.shared_grid(grids, None if isinstance(sides, Area) else sides)
+    return Decoding((*grid.shape, 1), revision=REVISION, spacing=grid.spacing)
+
+
 def _few_values(pixels: Pixels) -> bool:
     if isinstance(pixels.values, np.ndarray):
         return len(np.unique(pixels.sample(ceil_div(max(pixels.size), 32)))) <= _MASK_VALUES
@@ -103,7 +130,7 @@ def _few_values(pixels: Pixels) -> bool:
 
 
 def _small(path: PathLike, rule: Decoding) -> Small | str:
-    """The resized image, in float32 if it is deep, or why the file cannot be used."""
+    """The resized frames, in float32 if they are deep, or why the file cannot be used."""
 
     def use(pixels: Pixels) -> Small:
         values, span = rule.shrink(pixels), None
@@ -117,9 +144,26 @@ def _small(path: PathLike, rule: Decoding) -> Small | str:
         return values if span else to_bytes(values), facts
 
     try:
-        return formats.read_pixels(path, use, hide_padding=rule.revision > 1)
+        if rule.kind is VOLUME:
+            return _small_volume(path, rule)
+        frames = formats.read_frames(path, use, rule.revision > 1, several=rule.kind is CASE)
     except BadImage as error:
         return str(error)
+    values, facts = zip(*frames, strict=True)
+    if len({(one.shape, one.dtype) for one in values}) > 1:
+        return "its pages differ in bit depth or in colour"
+    spans = np.array([one.span for one in facts if one.span]).T.tolist()
+    span = (min(spans[0]), max(spans[1])) if spans else None
+    return np.array(values), facts[0]._replace(span=span, frames=len(frames))
+
+
+def _small_volume(path: PathLike, rule: Decoding) -> Small:
+    with formats.faults():
+        scan = scans.open_scan(path)
+        values, span, remarks = volumes.resampled(scan, rule.shape[:3], rule.spacing)
+    _, height, width = volumes.own_grid(scan).shape
+    kind = height, width, scan.format, scan.bits
+    return values, FileFacts(path, *kind, span, False, scan.patient, remarks, len(values))
 
 
 def _chunks(paths: Sequence[PathLike], rule: Decoding, threads: int) -> Iterator[list[Small | str]]:
@@ -129,9 +173,10 @@ def _chunks(paths: Sequence[PathLike], rule: Decoding, threads: int) -> Iterator
         large = math.prod(_size(path) or ()) * threads > _PIXELS_AT_ONCE
         return None if large else _small(path, rule)
 
+    size = _CHUNK if rule.kind is IMAGE else threads
     with ThreadPoolExecutor(threads) as pool:
-        for start in range(0, len(paths), _CHUNK):
-            chunk = paths[start : start + _CHUNK]
+        for start in range(0, len(paths), size):
+            chunk = paths[start : start + size]
             done = list(pool.map(unless_large, chunk)) if threads > 1 else [None] * len(chunk)
             yield [item or _small(path, rule) for item, path in zip(done, chunk, strict=True)]
 
@@ -144,6 +189,7 @@ def decode_files(
     paths: Sequence[PathLike],
     size: Size = None,
     *,
+    kind: InputKind = IMAGE,
     training: Sequence[bool] | None = None,
     intensity_rule: str = "auto",
     skip_bad: bool = False,
@@ -154,6 +200,7 @@ def decode_files(
     Args:
         paths: The files.
         size: A side, a `Shape`, an `Area`, a model's `Decoding`, or None to choose from the images.
+        kind: What each path is, unless `size` is a `Decoding`. A case is a file's frames.
         training: Which files may decide the size, the channels and the window. Default: all.
         intensity_rule: For deep images; one of `intensity.RULES`.
         skip_bad: Leave out files that cannot be used. Otherwise they are all listed in an error.
@@ -163,9 +210,15 @@ def decode_files(
         raise InputError(f"{arg('intensity')} must be one of {', '.join(intensity.RULES)}.")
     decides = list(training) if training and any(training) else [True] * len(paths)
     deciding = list(itertools.compress(paths, decides))
-    sampled = np.random.RandomState(0).permutation(len(deciding))[:_SAMPLED_HEADERS]
-    sizes = list(filter(None, (_size(deciding[row]) for row in sampled))) or [(1, 1)]
-    rule = size if isinstance(size, Decoding) else Decoding(_shape(size, sizes), revision=REVISION)
+    sample = [deciding[row] for row in np.random.RandomState(0).permutation(len(deciding))]
+    sizes = list(filter(None, map(_size, sample[:_SAMPLED_HEADERS]))) or [(1, 1)]
+    if isinstance(size, Decoding):
+        rule = size
+    elif kind is VOLUME:
+        rule = _volume_rule(size, sample[:_SAMPLED_HEADERS])
+    else:
+        length: tuple = (None,) if kind is CASE else ()
+        rule = Decoding((*length, *_shape(size, sizes)), revision=REVISION)
     threaded = np.prod(sizes, axis=1).mean() >= _THREADED_PIXELS
     threads = min(cpu_cores(), _MOST_THREADS) if threaded else 1
     files: dict[int, FileFacts] = {}
@@ -179,7 +232,7 @@ def decode_files(
                 else:
                     values, files[row] = item
                     colour = colour or (decides[row] and _is_colour(values))
-                    waiting.append((values.tobytes(), files[row].span))
+                    waiting.append((values.tobytes(), len(values), files[row].span))
                 row += 1
             pickle.dump(waiting, scratch)
             report(row, len(paths))
@@ -189,10 +242,12 @@ def decode_files(
             raise InputError(listed(heading, bad, None if files else 20))
         if not isinstance(size, Decoding):
             spans = [facts.span for row, facts in files.items() if decides[row]]
-            colour = size.shape[2] == 3 if isinstance(size, Shape) and size.shape[2:] else colour
+            colour = size.shape[-1] == 3 if isinstance(size, Shape) and size.shape[2:] else colour
             rule = _settled(rule, colour, spans, intensity_rule)
-        images, flat = _finished(scratch, ceil_div(len(paths), _CHUNK), rule)
+        frames, flat = _finished(scratch, rule)
     kept = list(files.values())
+    lengths, ragged = [facts.frames for facts in kept], rule.kind is CASE
+    images = frames if rule.kind is IMAGE else Stacks.of_lengths(frames, lengths, ragged)
     skipped = f"Skipped {counted(len(bad), 'image')} that cannot be used."
     notes = [listed(skipped, bad)] if bad else []
     notes += flat_note([facts.path for facts in itertools.compress(kept, flat)])
@@ -207,27 +262,29 @@ def _settled(
     deep = [span for span in spans if span]
     return dataclasses.replace(
         rule,
-        shape=(*rule.shape[:2], 3 if colour else 1),
+        shape=(*rule.shape[:-1], 3 if colour else 1),
         window=intensity.shared_window(deep, len(deep) < len(spans), intensity_rule),
         deep=bool(deep) if len(deep) in (0, len(spans)) else None,
     )
 
 
-def _finished(scratch: IO[bytes], chunks: int, rule: Decoding) -> tuple[DiskImages, list[bool]]:
-    """Apply the window and the channels to what is waiting, and find the flat images."""
+def _finished(scratch: IO[bytes], rule: Decoding) -> tuple[DiskImages, list[bool]]:
+    """Apply the window and the channels to what is waiting, and find the flat files."""
 
-    def finish(data: bytes, span: intensity.Window | None) -> np.ndarray:
-        values = np.frombuffer(data, "float32" if span else "uint8").reshape(*rule.shape[:2], -1)
+    def finish(data: bytes, frames: int, span: intensity.Window | None) -> np.ndarray:
+        values = np.frombuffer(data, "float32" if span else "uint8")
+        values = values.reshape(frames, *rule.sides, -1)
         if span:
             values = intensity.apply_window(values, rule.window or intensity.own_window(*span))
-        return with_channels(values, rule.shape[2])
+        return with_channels(values, rule.shape[-1])
 
-    images, flat = DiskImages(rule.shape), []
+    images, flat, end = DiskImages(rule.shape[-3:]), [], scratch.tell()
     scratch.seek(0)
-    for _ in range(chunks):
-        if waiting := pickle.load(scratch):
-            images.extend(batch := np.array(list(itertools.starmap(finish, waiting))))
-            flat += is_flat(batch).tolist()
+    while scratch.tell() < end:
+        if files := list(itertools.starmap(finish, pickle.load(scratch))):
+            images.extend(batch := np.concatenate(files))
+            starts = np.cumsum([0, *map(len, files[:-1])])
+            flat += np.logical_and.reduceat(is_flat(batch), starts).tolist()
     return images, flat
 
 
@@ -265,6 +322,8 @@ def _depth_notes(files: Sequence[FileFacts], rule: Decoding) -> list[str]:
 
 def original(facts: FileFacts, rule: Decoding, longest: int) -> np.ndarray | None:
     """A file for a person to look at: whole, at its own shape, and through the model's window."""
+    if rule.kind is not IMAGE:
+        return None
     share = min(1, longest / max(facts.height, facts.width))
     shape = max(1, round(facts.height * share)), max(1, round(facts.width * share)), 3
     try:
@@ -277,6 +336,8 @@ def original(facts: FileFacts, rule: Decoding, longest: int) -> np.ndarray | Non
 
 def read_again(split: Split, rule: Decoding) -> Images:
     """A split's images as another model takes them: from their files, if they have any."""
-    if split.files is None:
+    if split.files is None or split.kind is not rule.kind:
         return rule.conform(split.images)
-    return decode_files([facts.path for facts in split.files], rule).images
+    rows = [[first, *first.others] for first in split.files]
+    found = decode_files([facts.path for row in rows for facts in row], rule).images
+    return CASE.rebuilt(split.images, parts_of(found).images) if rule.kind is CASE else found

@@ -1,6 +1,7 @@
 """PNG, JPEG, BMP and WebP."""
 
 import functools
+from collections.abc import Iterator
 from typing import IO
 
 import numpy as np
@@ -30,17 +31,20 @@ _TURNS = {
 }
 
 
-def read_size(file: IO[bytes]) -> tuple[int, int]:
-    """Height and width from the header alone."""
+def read_size(file: IO[bytes]) -> tuple[int, int, int]:
     image = Image.open(file, formats=_FORMATS)
     height, width = check_size(image.height, image.width)
     turned = "exif" in image.info and _orientation(image) in (5, 6, 7, 8)
-    return (width, height) if turned else (height, width)
+    return (1, width, height) if turned else (1, height, width)
 
 
 def _orientation(image: Image.Image) -> int:
     tagged = any("exif" in key or "xmp" in key for key in map(str, image.info))
     return image.getexif().get(ORIENTATION, 1) if tagged else 1
+
+
+def read_frames(file: IO[bytes]) -> Iterator[Pixels]:
+    yield read_pixels(file)
 
 
 def read_pixels(file: IO[bytes]) -> Pixels:

@@ -36,6 +36,11 @@ def resize(images: np.ndarray, size: Sequence[int]) -> np.ndarray:
     return _along(_along(images, -3, size[0]), -2, size[1])
 
 
+def resize_volume(volume: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    """Stretch (depth, height, width, channels) in float32."""
+    return resize(_along(volume, 0, size[0]), size[1:])
+
+
 def shrink(pixels: Pixels, size: Sequence[int], in_bytes: bool, square: bool) -> np.ndarray:
     """One image at a size. It is converted in bands, so that no second copy of it is made.
 

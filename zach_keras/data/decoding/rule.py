@@ -8,10 +8,11 @@ from typing import Any, TypedDict
 import numpy as np
 
 from ...errors import InputError, counted, listed
+from ..kinds import CASE, VOLUME, InputKind, as_cases, kind_in, kind_of, parts_of, pictures_of
 from ..stores import Images, batches, on_disk
 from .intensity import Window
 from .pixels import Pixels
-from .resize import resize, shrink, to_bytes, with_channels
+from .resize import resize, resize_volume, shrink, to_bytes, with_channels
 
 REVISION = 2
 """1 shrinks in float32. 2 shrinks 8-bit images in bytes, and hides DICOM's padding."""
@@ -23,9 +24,16 @@ _FAR_MEAN = 32
 
 @dataclasses.dataclass(frozen=True)
 class Shape:
-    """A new model's (height, width), and its channels if they are fixed. Files decide the rest."""
+    """A new model's size, and its channels if they are fixed. Files decide the rest.
+
+    `shape` is (height, width), or the whole shape of a row; see `kinds`.
+    """
 
     shape: tuple[int, ...]
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        return self.shape[-3:-1] if self.shape[2:] else self.shape
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,11 +55,13 @@ class Decoding:
     """How files become a model's input. It is stored with the model, and never changes for it.
 
     Attributes:
-        shape: (height, width, channels).
+        shape: Of a row; see `kinds`.
         window: The values of deep images that become 0 and 255. None gives each its own.
         revision: See `REVISION`.
         square: Keep the central square of an image, instead of stretching all of it.
         deep: Whether the training files had more than 8 bits; None if mixed or unknown.
+        spacing: Of a volume's voxels along each axis, in millimetres. None stretches it to fit.
+        case_by: What joined the training images into cases; see `Reading`.
     """
 
     shape: tuple[int, ...]
@@ -59,6 +69,17 @@ class Decoding:
     revision: int = 1
     square: bool = False
     deep: bool | None = None
+    spacing: tuple[float, ...] | None = None
+    case_by: str | None = None
+
+    @property
+    def kind(self) -> InputKind:
+        return kind_of(self.shape)
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        """The height and the width of an image or a slice."""
+        return self.shape[-3:-1]
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any] | None, shape: Sequence[int]) -> "Decoding":
@@ -67,34 +88,45 @@ class Decoding:
             raise InputError("This model reads images by a newer rule. Upgrade zach-keras.")
         if window := fields.get("window"):
             fields = {"deep": True, **fields, "window": tuple(window)}
+        fields["spacing"] = tuple(fields.get("spacing") or ()) or None
         return cls(**fields)
 
     def as_dict(self) -> dict[str, Any]:
         lists = {"shape": list(self.shape), "window": self.window and list(self.window)}
-        return {**dataclasses.asdict(self), **lists}
+        own = {"spacing": self.spacing and list(self.spacing), "case_by": self.case_by}
+        fields = {k: v for k, v in dataclasses.asdict(self).items() if k not in own}
+        return fields | lists | {name: value for name, value in own.items() if value}
 
     def shrink(self, pixels: Pixels) -> np.ndarray:
-        return shrink(pixels, self.shape[:2], self.revision > 1, self.square)
+        return shrink(pixels, self.sides, self.revision > 1, self.square)
 
     def conform(self, images: Images) -> Images:
         """8-bit images at this shape, treated as files of them would be."""
         if tuple(images.shape[1:]) == self.shape:
             return images
-        if images.shape[-1] != self.shape[2] and {images.shape[-1], self.shape[2]} != {1, 3}:
-            raise InputError(f"The images have {images.shape[-1]} channels, not {self.shape[2]}.")
+        if self.kind is CASE and kind_in(images) is VOLUME:
+            return self.conform(as_cases(images))
+        if (kind := kind_in(images)) is not self.kind:
+            raise InputError(f"The model takes {self.kind.name}s, and these are {kind.name}s.")
+        channels = self.shape[-1]
+        if images.shape[-1] != channels and {images.shape[-1], channels} != {1, 3}:
+            raise InputError(f"The images have {images.shape[-1]} channels, not {channels}.")
 
         def convert(batch: np.ndarray) -> np.ndarray:
-            if self.revision == 1 and not self.square:
-                batch = resize(batch, self.shape[:2])
+            if kind is VOLUME:
+                batch = np.stack([resize_volume(volume, self.shape[:3]) for volume in batch])
+            elif self.revision == 1 and not self.square:
+                batch = resize(batch, self.sides)
             else:
                 batch = np.stack([self.shrink(Pixels(image, "array")) for image in batch])
-            return with_channels(to_bytes(batch), self.shape[2])
+            return with_channels(to_bytes(batch), channels)
 
-        return on_disk(map(convert, batches(images, 64)), self.shape)
+        parts = map(convert, batches(parts_of(images).images, 1 if kind is VOLUME else 64))
+        return kind.rebuilt(images, on_disk(parts, tuple(filter(None, self.shape))))
 
 
 def conform(images: Images, shape: Sequence[int]) -> Images:
-    """Arrays at another (height, width, channels)."""
+    """Arrays at another shape."""
     return Decoding(tuple(shape)).conform(images)
 
 
@@ -105,7 +137,8 @@ def _measured(images: Images) -> np.ndarray:
 
 
 def levels_of(images: Images) -> Levels:
-    mean, spread = np.percentile(_measured(images), [1, 99], axis=0).T.astype(float).round(1)
+    measured = _measured(pictures_of(images).images)
+    mean, spread = np.percentile(measured, [1, 99], axis=0).T.astype(float).round(1)
     return {"mean": mean.tolist(), "spread": spread.tolist()}
 
 
@@ -118,7 +151,9 @@ def is_flat(images: np.ndarray) -> np.ndarray:
 
 
 def flat_rows(images: Images) -> np.ndarray:
-    return np.flatnonzero(np.concatenate(list(map(is_flat, batches(images)))))
+    parts = parts_of(images)
+    flat = (is_flat(b.reshape(len(b), -1, *b.shape[-2:])) for b in batches(parts.images))
+    return np.flatnonzero(parts.mostly(np.concatenate(list(flat))))
 
 
 def flat_note(names: Sequence[object]) -> list[str]:
@@ -132,10 +167,12 @@ def range_note(images: Images, names: Sequence[object], trained: Levels | None) 
     """Report images whose brightness or contrast is far from that of all the training images."""
     if trained is None:
         return []
-    mean, spread = _measured(images).T
+    pictures = pictures_of(images)
+    mean, spread = _measured(pictures.images).T
     (darkest, brightest), (dullest, harshest) = trained["mean"], trained["spread"]
     far = (mean < max(darkest - _FAR_MEAN, darkest / _FAR_SPREAD)) | (mean > brightest + _FAR_MEAN)
     far |= (spread < dullest / _FAR_SPREAD) | (spread > harshest * _FAR_SPREAD + 1)
+    far = pictures.mostly(far)
     heading = (
         "Far from the range of brightness or contrast that the model was trained on, so its "
         f"answer is not to be trusted: {counted(int(far.sum()), 'image')}."
@@ -147,10 +184,12 @@ Size = int | Shape | Area | Decoding | None
 
 
 def as_size(given: Any) -> Size:
-    """From a side, (height, width), or text such as "64x192"."""
+    """From a side, (height, width), a volume's three sides, or text such as "64x192"."""
     if given is None or isinstance(given, Shape | Area | Decoding):
         return given
     sides = list(given) if isinstance(given, tuple | list) else str(given).lower().split("x")
-    if len(sides) not in (1, 2) or not all(str(s).strip().isdecimal() and int(s) for s in sides):
+    if len(sides) not in (1, 2, 3) or not all(str(s).strip().isdecimal() and int(s) for s in sides):
         raise InputError(f"The image size must be at least 1, as N or HEIGHTxWIDTH, not {given}.")
+    if len(sides) == 3:
+        return Shape((*map(int, sides), 1))
     return int(sides[0]) if len(sides) == 1 else Shape(tuple(map(int, sides)))

@@ -1,5 +1,7 @@
 """TIFF, with any depth, orientation, planes, palette, extra samples and previews."""
 
+import collections
+from collections.abc import Iterator
 from typing import IO, Any
 
 import numpy as np
@@ -7,6 +9,7 @@ import tifffile
 from PIL import Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
+from ..kinds import MOST_IMAGES
 from .pixels import (
     ORIENTATION,
     TRANSPARENT,
@@ -30,48 +33,60 @@ _COLOUR_SAMPLES = {
 }
 
 
-def _main_page(tiff: tifffile.TiffFile) -> Any:
-    """The largest page. Any other must be a preview of it: marked as one, or a small likeness."""
-    pages: list[Any] = list(tiff.pages[: _MOST_PREVIEWS + 1])
+def _pages(tiff: tifffile.TiffFile) -> tuple[list[Any], int]:
+    """The pages that are no previews, and the number of images that they hold.
+
+    A preview is marked as one, or is a small likeness of the largest page.
+    """
+    pages: list[Any] = [page.aspage() for page in tiff.pages[: MOST_IMAGES + _MOST_PREVIEWS]]
     pages += [inner for page in pages if page.is_reduced for inner in page.pages or ()]
     main = max(pages, key=lambda page: page.imagelength * page.imagewidth)
+    widths = collections.Counter(page.imagewidth for page in pages)
 
     def is_preview(page: Any) -> bool:
         share = page.imagewidth / main.imagewidth
         alike = share <= 0.51 and abs(page.imagelength - share * main.imagelength) <= 2
-        alone = sum(other.imagewidth == page.imagewidth for other in pages) == 1
-        return (alike and alone) or page.is_reduced or page.is_mask
+        return (alike and widths[page.imagewidth] == 1) or page.is_reduced or page.is_mask
 
-    stack = any(page is not main and not is_preview(page) for page in pages)
-    # ImageJ writes a large stack under one page's tags.
-    frames = max(main.imagedepth, (tiff.imagej_metadata or {}).get("frames", 1))
-    frames = max(frames, (tiff.imagej_metadata or {}).get("slices", 1))
-    check_size(main.imagelength, main.imagewidth, len(tiff.pages) if stack else frames)
-    return main
+    check_size(main.imagelength, main.imagewidth)
+    pages = [page for page in pages if page is main or not is_preview(page)]
+    stated = ((tiff.imagej_metadata or {}).get(name, 1) for name in ("frames", "slices"))
+    return pages, max(len(pages), main.imagedepth, *stated)
 
 
-def read_size(file: IO[bytes]) -> tuple[int, int]:
+def read_size(file: IO[bytes]) -> tuple[int, int, int]:
     with tifffile.TiffFile(file) as tiff:
-        page = _main_page(tiff)
+        (page, *_), count = _pages(tiff)
         size = page.imagelength, page.imagewidth
-        return size[::-1] if page.tags.valueof(ORIENTATION, 1) in (5, 6, 7, 8) else size
+        height, width = size[::-1] if page.tags.valueof(ORIENTATION, 1) in (5, 6, 7, 8) else size
+        return count, height, width
 
 
-def read_pixels(file: IO[bytes]) -> Pixels:
+def read_frames(file: IO[bytes]) -> Iterator[Pixels]:
     with tifffile.TiffFile(file) as tiff:
-        page = _main_page(tiff)
-        if page.photometric in _COLOUR_SAMPLES and page.dtype.kind != "c":
-            pixels = _samples(page)
-            others = (other.aspage() for other in tiff.pages if other.index != page.index)
-            if any(not other.subfiletype for other in others):
+        pages, count = _pages(tiff)
+        if count > len(pages):  # As ImageJ writes a large stack.
+            raise BadImage(
+                f"a multi-page file with {count} images in one page; save it as OME-TIFF"
+            )
+        if count > 1 and (tiff.imagej_metadata or {}).get("channels", 1) > 1:
+            raise BadImage("a multi-page file whose pages are channels; save it as grey or RGB")
+        used = {page.index for page in pages}
+        others = (other.aspage() for other in tiff.pages if other.index not in used)
+        unmarked = any(not other.subfiletype for other in others)
+        for page in pages:
+            if page.photometric in _COLOUR_SAMPLES and page.dtype.kind != "c":
+                pixels = _samples(page)
+            elif page.bitspersample != 8:
+                raise BadImage("a deep TIFF that is neither grey nor RGB")
+            else:  # CMYK, YCbCr or Lab. Pillow turns it upright.
+                image = Image.open(file, formats=["TIFF"])
+                image.seek(page.index)
+                image.load()
+                pixels = from_pillow(image, "TIFF")
+            if unmarked:
                 pixels.remarks += ("hold smaller pages, which were taken for previews",)
-            return pixels
-        if page.bitspersample != 8:
-            raise BadImage("a deep TIFF that is neither grey nor RGB")
-        image = Image.open(file, formats=["TIFF"])  # CMYK, YCbCr or Lab. Pillow turns it upright.
-        image.seek(page.index)
-        image.load()
-        return from_pillow(image, "TIFF")
+            yield pixels
 
 
 def _samples(page: Any) -> Pixels:

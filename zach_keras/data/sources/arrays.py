@@ -5,9 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ...errors import InputError
+from ...targets import UNKNOWN
 from ..dataset import SPLITS, Dataset, Split, check_labels, content_checksum
+from ..kinds import CASE, as_cases, kind_in
 from ..pixel_arrays import as_array, as_images
 from .cells import as_text
 
@@ -19,7 +22,7 @@ def read_labels(
 
     Args:
         arrays: Whole numbers, text, or one-hot rows. If any row has no mark or several, all stay
-            as indicator rows: the set is multi-label.
+            as rows of findings, in which NaN and -1 are unknown.
         names: For numbers: one for each from 0, or one for each that occurs, in order. By default
             a class is named by its number.
         multi_label: Keep indicator rows, even if they are one-hot.
@@ -40,11 +43,16 @@ def read_labels(
         if "" in found:
             raise InputError(f"{', '.join(flat)}: some labels are blank. Label every image.")
         return {n: np.searchsorted(found, t) for n, t in texts.items()}, tuple(found.tolist())
+    if first.ndim == 2 and first.dtype.kind not in "US":
+        every = np.concatenate(list(flat.values()))
+        if (every == UNKNOWN).any() and not (every == 0).any():
+            raise InputError(f"{', '.join(flat)}: -1 means unknown. Write 0 for an absent finding.")
+        flat = {name: np.where(np.isnan(rows), UNKNOWN, rows) for name, rows in flat.items()}
     for name, labels in flat.items():
         whole = (
             first.dtype.kind not in "US" and np.isfinite(labels).all() and not (labels % 1).any()
         )
-        if not whole or (first.ndim == 2 and not np.isin(labels, (0, 1)).all()):
+        if not whole or (first.ndim == 2 and not np.isin(labels, (0, 1, UNKNOWN)).all()):
             raise InputError(f"{name} must hold whole numbers, one-hot rows or text, and no NaN.")
     numbers = {name: labels.astype("int64") for name, labels in flat.items()}
     if first.ndim == 1:
@@ -54,7 +62,8 @@ def read_labels(
         numbers = {name: np.searchsorted(values, labels) for name, labels in numbers.items()}
     else:
         values = np.arange(first.shape[1])
-        if not multi_label and all((rows.sum(axis=1) == 1).all() for rows in numbers.values()):
+        every = np.concatenate(list(numbers.values()))
+        if not multi_label and (every.sum(axis=1) == 1).all() and (every >= 0).all():
             numbers = {name: rows.argmax(axis=1) for name, rows in numbers.items()}
     if len(names) and (len(names) != len(values) or len(set(names)) < len(names)):
         raise InputError(
@@ -85,6 +94,8 @@ def _pairs(source: Any) -> dict[str, Any]:
 
 def _label_array(labels: Any) -> np.ndarray:
     values = as_array("The labels", labels)
+    if values.dtype == object and values.shape[1:] > (1,):  # Findings, with gaps.
+        return pd.DataFrame(values).apply(pd.to_numeric).to_numpy(float, na_value=np.nan)
     if values.dtype == object:  # As pandas holds text, and numbers with gaps.
         values = np.array(list(map(as_text, values.ravel())), str).reshape(values.shape)
     return values
@@ -106,9 +117,12 @@ def load_arrays(source: Any, known: Sequence[str] = ()) -> Dataset:
     given = {f"The {name} label array": _label_array(pair[1]) for name, pair in pairs.items()}
     numbered = all(labels.dtype.kind not in "US" for labels in given.values())
     indexed = known if numbered and not any(name.lstrip("-").isdecimal() for name in known) else ()
-    labels, names = read_labels(given, indexed)
+    rows = any(labels.shape[1:] > (1,) for labels in given.values())
+    labels, names = read_labels(given, indexed := known if rows else indexed)
     if indexed:
         notes.append(f"The labels' numbers were taken to stand for, in order: {', '.join(known)}.")
+    if any(kind_in(values) is CASE for values in images.values()):
+        images = {name: as_cases(values) for name, values in images.items()}
     if len({values.shape[1:] for values in images.values()}) > 1:
         raise InputError("The splits differ in image size. Give them all one size.")
     splits = dict(zip(pairs, map(Split, images.values(), labels.values()), strict=True))

@@ -156,7 +156,7 @@ class Columns:
             columns = list(dict.fromkeys(self.given(n.strip(), "label_columns") for n in names))
             if len(columns) < 2:
                 raise InputError(
-                    f"{arg('label_columns')} takes a one-hot column for each class. "
+                    f"{arg('label_columns')} takes a column for each class or finding. "
                     f"For one column, use {arg('label_column')}."
                 )
             return columns
@@ -164,15 +164,18 @@ class Columns:
         return [] if found is None else [found]
 
     def remaining_labels(self, taken: Sequence[int | None]) -> list[int]:
-        """The only column that is left, or the yes-or-no columns if they are one-hot."""
+        """The only column that is left, or the yes-or-no columns if they can be nothing else."""
         free = [i for i, name in enumerate(self.header) if name and i not in taken]
         distinct = {i: set(self.cells[i]) for i in free}
-        if len(free) == 1 and len(distinct[free[0]]) <= max(2, len(self.cells[0]) / 2):
+        few_values = len(distinct[free[0]]) <= max(2, len(self.cells[0]) / 2) if free else False
+        if len(free) == 1 and (few_values or self.reading.task == "multilabel"):
             return free
         flags = [i for i in free if all(mark(cell) is not None for cell in distinct[i])]
         flags = [i for i in flags if any(distinct[i])]
         marks = [sum(map(bool, map(mark, row))) for row in zip(*(self.cells[i] for i in flags))]  # noqa: B905
         if len(flags) > 1 and max(marks) == 1 and marks.count(1) >= 0.9 * len(marks):
+            return flags
+        if len(flags) > 1 and (flags == free or self.reading.task == "multilabel"):
             return flags
         few = [i for i in free if 1 < len(distinct[i] - {""}) <= 20]
         several = (
@@ -180,6 +183,6 @@ class Columns:
         )
         raise InputError(
             f"{self.source} does not say which column is the label.{several} Name it with "
-            f"{arg('label_column')}, or one-hot columns with {arg('label_columns')}. "
+            f"{arg('label_column')}, or several with {arg('label_columns')}. "
             f"It could be: {self._listing(few or free) or 'none, as there is no other column'}."
         )

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
-from ...errors import InputError, arg, counted, listed
+from ...errors import InputError, arg, counted
 from .listing import Reading
 
 _LOOK_ALIKES = str.maketrans("\u2018\u2019`\u201c\u201d\u2010\u2013\u2014\u2212", "'''\"\"----")
@@ -27,7 +27,7 @@ def spelling_key(text: str) -> str:
     return text
 
 
-def _requests(reading: Reading) -> dict[str, str | None]:
+def requests_of(reading: Reading) -> dict[str, str | None]:
     """What the user asked for: a new name for each label, or None to leave it out."""
     renames, ignored = reading.rename_label or {}, reading.ignore_label
     if not isinstance(renames, Mapping):
@@ -56,7 +56,7 @@ def classes_for(
         reading: For the labels to ignore and to rename.
         known: A model's classes. Their spelling wins.
     """
-    requests, notes = _requests(reading), []
+    requests, notes = requests_of(reading), []
     asked = _finder(requests)
     present = _finder(counts)
     if absent := [label for label in requests if spelling_key(label) not in present]:
@@ -91,25 +91,3 @@ def classes_for(
     if not any(classes.values()):
         raise InputError(f"{arg('ignore_label')} leaves no images.")
     return classes, notes
-
-
-def refuse_joined_findings(classes: Sequence[str], source: object) -> None:
-    """Raise if some labels are lists of others, such as `Edema|Mass` beside `Mass`."""
-    single = set(map(spelling_key, classes))
-    piped = collections.Counter(spelling_key(part) for name in classes for part in name.split("|"))
-
-    def is_joined(name: str) -> bool:
-        if "|" in name:
-            return any(piped[spelling_key(part)] > 1 for part in name.split("|"))
-        pieces = (re.split(pattern, name.strip("[]")) for pattern in ("[;,+/&]| and ", r"\s"))
-        parts = ({spelling_key(part.strip(" '\"")) for part in some} for some in pieces)
-        is_list = bool(re.fullmatch(r"\[.+,.+\]", name))
-        return is_list or any(len(some) > 1 and some <= single for some in parts)
-
-    if joined := list(filter(is_joined, classes)):
-        heading = (
-            f"{source} is multi-label: some labels join several findings, and a model takes one "
-            f"class an image. Leave them out with {arg('ignore_label')}, or give each a name of "
-            f"its own with {arg('rename_label')}."
-        )
-        raise InputError(listed(heading, joined, 10))

@@ -3,11 +3,13 @@
 import dataclasses
 import difflib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ...errors import InputError, arg, listed
 from ...files import PathLike
+from ...targets import TASKS
+from ..kinds import KINDS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Reading:
         intensity: The window of deep images: "auto", "shared" or "per-image".
         path_column: A table's column of paths or image ids.
         label_column: Its column of labels.
-        label_columns: Its one-hot columns, each named after its class.
+        label_columns: Its yes-or-no columns, each named after its class or finding.
         split_column: Its column of train, val and test; or "none".
         sheet: The sheet of a workbook.
         image_root: The folder below which a table's images are. Default: the table's own.
@@ -30,6 +32,12 @@ class Reading:
         encoding: Of a CSV file, and of folder names that are not UTF-8.
         ignore_label: One or several labels whose images are left out.
         rename_label: A mapping from old to new labels, or texts of the form "OLD=NEW".
+        task: "multiclass", "ordinal" or "multilabel". Default: a model's, a MedMNIST set's, or
+            "multilabel" if some images have several labels.
+        class_order: The grades from the mildest, unless they are numbers. It implies "ordinal".
+        case_by: What joins images into a case: a column, a level of `layout`, "folder", or a
+            regular expression as for `group_by`.
+        input: "image", "case" or "volume". Default: a model's, or by the files.
         verbose: Show progress.
     """
 
@@ -46,7 +54,22 @@ class Reading:
     encoding: str | None = None
     ignore_label: str | int | Iterable[str | int] | None = None
     rename_label: str | Iterable[str] | Mapping[Any, Any] | None = None
+    task: str | None = None
+    class_order: str | Iterable[Any] | None = None
+    case_by: str | None = None
+    input: str | None = None
     verbose: bool = False
+
+    def __post_init__(self) -> None:
+        for name, choices in (("task", TASKS), ("input", KINDS)):
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise InputError(f"{arg(name)} must be one of {', '.join(choices)}, not {value!r}.")
+        if self.class_order is not None and self.task not in (None, "ordinal"):
+            raise InputError(f"{arg('class_order')} is for grades, not the {self.task} task.")
+        if self.case_by and self.input not in (None, "case"):
+            raise InputError(f"{arg('case_by')} joins flat images. Leave out {arg('input')}.")
+        if self.class_order is not None:
+            object.__setattr__(self, "task", "ordinal")
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Reading":
@@ -80,13 +103,15 @@ def is_none(option: object) -> bool:
 
 @dataclasses.dataclass(slots=True)
 class Item:
-    """One file.
+    """One file, or the folder of a series.
 
     Attributes:
         path: Where it is.
         name: As the user knows it: a relative path with slashes, or a table's id.
         patient: Blank if unknown.
         columns: The other cells of its row, or its other levels of folders.
+        marks: Its cells under the listing's `findings`.
+        case: The name of its case, if there are cases.
     """
 
     path: str
@@ -95,6 +120,8 @@ class Item:
     split: str = "train"
     patient: str = ""
     columns: dict[str, str] = dataclasses.field(default_factory=dict)
+    marks: Sequence[str] = ()
+    case: str = ""
 
 
 @dataclasses.dataclass
@@ -103,18 +130,21 @@ class Listing:
 
     Attributes:
         inferred: Such as {"label column": "diagnosis"}.
+        findings: The names of the label columns, if an image can have several.
     """
 
     items: list[Item] = dataclasses.field(default_factory=list)
     inferred: dict[str, str] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)
+    findings: Sequence[str] = ()
 
 
 def understood(inferred: Mapping[str, str], whole: bool = True) -> str:
     """What was inferred, in a line. Unless `whole`, it holds no part of a path."""
     shown = {name: value for name, value in inferred.items() if whole or name != "image root"}
-    if not whole and shown.get("patient key", "").startswith("the pattern"):
-        shown["patient key"] = "a pattern on the path"
+    for key in ("patient key", "cases"):
+        if not whole and shown.get(key, "").startswith("the pattern"):
+            shown[key] = "a pattern on the path"
     return "; ".join(f"{name}: {value}" for name, value in shown.items())
 
 

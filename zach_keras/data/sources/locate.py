@@ -17,8 +17,8 @@ def _fold(text: str) -> str:
 
 def _stem(name: str) -> str:
     """Without an image's suffix. An id may hold dots of its own."""
-    stem, suffix = os.path.splitext(name)
-    return stem if suffix in formats.SUFFIXES or suffix in formats.dicom.SUFFIXES else name
+    suffixes = (*formats.SUFFIXES, *formats.dicom.SUFFIXES, *formats.NIFTI)
+    return next((name.removesuffix(end) for end in suffixes if name.endswith(end)), name)
 
 
 def _number(stem: str) -> str:
@@ -76,7 +76,7 @@ class Locator:
         return indexes
 
     def find(self, name: str) -> list[str]:
-        """The files that a cell could mean: none, one, or several that fit equally well."""
+        """The files that a cell could mean, or else folders: none, one, or several that fit."""
         if path := self.direct(name):
             return [path]
         *folders, last = _fold(name).split("/")
@@ -85,7 +85,19 @@ class Locator:
         for index, key in zip(self._indexes, wanted, strict=True):
             if found := self._best(index.get(key, []), folders):
                 return found
-        return []
+        if name.strip("./") and os.path.isdir(folder := os.path.join(self.root, name)):
+            return [os.path.normpath(folder)]
+        ending = "/".join(["", *folders, last]).rstrip("/")
+        fitting = [own for own in self._holders.get(ending.rpartition("/")[2], ()) if ending]
+        return [os.path.join(self.root, f) for f in fitting if _fold(f"/{f}").endswith(ending)]
+
+    @functools.cached_property
+    def _holders(self) -> dict[str, list[str]]:
+        """The folders that hold files, by their names."""
+        found = collections.defaultdict(list)
+        for folder in filter(None, dict.fromkeys(map(os.path.dirname, self._files))):
+            found[_fold(os.path.basename(folder))].append(folder)
+        return found
 
     def _best(self, names: list[str], folders: list[str]) -> list[str]:
         """The images that share most of their last folders with the cell."""

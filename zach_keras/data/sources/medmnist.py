@@ -1,4 +1,4 @@
-"""The twelve 2D sets of MedMNIST v2 (Yang et al., 2023), in the official package's folder."""
+"""The eighteen sets of MedMNIST v2 (Yang et al., 2023), in the official package's folder."""
 
 import dataclasses
 import functools
@@ -18,9 +18,6 @@ from .download import official_file
 
 BASE_URL = "https://zenodo.org/records/10519652/files"
 SIZES = (28, 64, 128, 224)
-VOLUME_SETS = tuple(
-    f"{name}mnist3d" for name in ("organ", "nodule", "adrenal", "fracture", "vessel", "synapse")
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +36,10 @@ class Entry:
     def multi_label(self) -> bool:
         return self.task.startswith("multi-label")
 
+    def nearest_size(self, side: int) -> int:
+        """The published size to resize from: the largest that is not above `side`."""
+        return max((size for size in self.md5 if size <= side), default=SIZES[0])
+
     def filename(self, size: int) -> str:
         return f"{self.name}.npz" if size == 28 else f"{self.name}_{size}.npz"
 
@@ -56,19 +57,19 @@ def catalogue() -> dict[str, Entry]:
     return entries
 
 
-def nearest_size(side: int) -> int:
-    """The published size to resize from: the largest that is not above `side`."""
-    return max((size for size in SIZES if size <= side), default=SIZES[0])
-
-
 def load_official(name: str, size: int = 28, data_dir: PathLike | None = None) -> Dataset:
     """Open a set by name, downloading it if need be."""
     entry = catalogue()[name]
-    if size not in SIZES:
-        raise InputError(f"{name} comes at 28, 64, 128 and 224 px, not {size}.")
+    if size not in entry.md5:
+        *most, last = map(str, entry.md5)
+        raise InputError(f"{name} comes at {', '.join(most)} and {last} px, not {size}.")
     path = Path(data_dir or "~/.medmnist").expanduser() / entry.filename(size)
     official_file(entry.url(size), path, entry.md5[size])
     return _official(path, entry, entry.md5[size])
+
+
+def _task(theirs: str) -> str:
+    return "ordinal" if theirs.startswith("ordinal") else "multiclass"
 
 
 def _official(path: Path, entry: Entry, md5: str) -> Dataset:
@@ -77,6 +78,7 @@ def _official(path: Path, entry: Entry, md5: str) -> Dataset:
         name=entry.name,
         official=True,
         licence=entry.licence,
+        task=_task(entry.task),
     )
 
 
@@ -96,8 +98,6 @@ def load_objects(*objects: Any) -> Dataset:
     `transform` is not applied.
     """
     first = objects[0]
-    if first.flag in VOLUME_SETS:
-        raise InputError(f"{first.flag} is a 3D set. Only 2D images are supported.")
     if len({item.flag for item in objects}) > 1 or len({o.split for o in objects}) < len(objects):
         raise InputError("Give medmnist objects of one data set, one for each split.")
     names = tuple(name for _, name in sorted(first.info["label"].items(), key=lambda p: int(p[0])))
@@ -123,4 +123,5 @@ def load_objects(*objects: Any) -> Dataset:
             return stored
         splits = {**dict(stored.splits()), **splits}
     train, val, test = map(splits.get, SPLITS)
-    return Dataset(first.flag, names, content_checksum(train, val, test), train, val, test)
+    checksum, task = content_checksum(train, val, test), _task(first.info["task"])
+    return Dataset(first.flag, names, checksum, train, val, test, task=task)

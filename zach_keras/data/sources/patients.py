@@ -7,10 +7,10 @@ import numpy as np
 
 from ...errors import InputError, arg, counted, listed
 from .labels import spelling_key
-from .listing import Listing, Reading, is_none
+from .listing import Item, Listing, Reading, is_none
 
 _DICOM = ("dicom", "patientid", "patient-id", "patient_id")
-_NOBODY = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "anonymous", "?", "-"}
+NOBODY = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "anonymous", "?", "-"}
 
 
 def patient_key(text: str) -> str:
@@ -37,11 +37,11 @@ def patients_of(listing: Listing, in_files: Sequence[str], reading: Reading) -> 
     elif source is None:
         source, ids = "DICOM's patient ID", list(in_files)
     keys = list(map({text: patient_key(text) for text in set(ids)}.get, ids))
-    unknown = [item.name for item, key in zip(items, keys, strict=True) if key in _NOBODY]
+    unknown = [item.name for item, key in zip(items, keys, strict=True) if key in NOBODY]
     if asked and (blank := [item.name for item, id in zip(items, ids, strict=True) if not id]):
         heading = f"{arg('group_by', asked)} finds no patient for {counted(len(blank), 'image')}."
         raise InputError(listed(heading, blank, 10))
-    if not (known := set(keys) - _NOBODY):
+    if not (known := set(keys) - NOBODY):
         return None
     if not asked and len(known) == 1 and len(items) > 1:
         listing.notes.append(
@@ -59,7 +59,17 @@ def patients_of(listing: Listing, in_files: Sequence[str], reading: Reading) -> 
         heading = f"Without a patient, so each counts as its own: {counted(len(unknown), 'image')}."
         listing.notes.append(listed(heading, unknown, 10))
     pairs = zip(items, keys, strict=True)
-    return np.array([f"({i.name})" if key in _NOBODY else spelled[key] for i, key in pairs], object)
+    return np.array([f"({i.name})" if key in NOBODY else spelled[key] for i, key in pairs], object)
+
+
+def matched(option: str, text: str, items: Sequence[Item]) -> list[str]:
+    """A pattern's first group, or its whole match, in each item's name; blank without a match."""
+    try:
+        pattern = re.compile(text)
+    except re.error as error:
+        raise InputError(f"{arg(option, text)} is not a valid pattern: {error}.") from error
+    matches = (pattern.search(item.name) for item in items)
+    return [(match and match[min(1, pattern.groups)]) or "" for match in matches]
 
 
 def _as_asked(asked: str, listing: Listing, in_files: Sequence[str]) -> tuple[str, list[str]]:
@@ -69,14 +79,7 @@ def _as_asked(asked: str, listing: Listing, in_files: Sequence[str]) -> tuple[st
     if asked.lower() in _DICOM:
         source, ids, fault = "DICOM's patient ID", list(in_files), "have no DICOM patient ID"
     else:
-        try:
-            pattern = re.compile(asked)
-        except re.error as error:
-            raise InputError(
-                f"{arg('group_by', asked)} is not a valid pattern: {error}."
-            ) from error
-        matches = [pattern.search(item.name) for item in items]
-        ids = [(match and match[min(1, pattern.groups)]) or "" for match in matches]
+        ids = matched("group_by", asked, items)
         source, fault = f"the pattern {asked}", "do not match it as a pattern"
     if lacking := [item.name for item, id in zip(items, ids, strict=True) if not id]:
         heading = f"{arg('group_by', asked)} is not a CSV column, and {len(lacking)} files {fault}."

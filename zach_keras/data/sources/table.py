@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from ...errors import InputError, arg, counted, listed
-from . import cells
+from . import cells, findings
 from .cells import Row, Sheet
 from .columns import LABEL, PATH, PATIENT, Columns, header_key, mark
 from .listing import Item, Listing, Reading, split_named
@@ -84,7 +84,9 @@ def _joined(sheets: Sequence[Found], name: str) -> tuple[Row, list[Row]]:
     return Row(header.number, ["sheet", *header.cells]), rows
 
 
-def list_table(source: Path | pd.DataFrame, reading: Reading, labelled: bool = True) -> Listing:
+def list_table(
+    source: Path | pd.DataFrame, reading: Reading, known: Sequence[str] = (), labelled: bool = True
+) -> Listing:
     """List a table's rows. Unless `labelled`, only their images are looked for."""
     reading.refuse(["layout"], "a table")
     name = str(source) if isinstance(source, Path) else "The DataFrame"
@@ -113,10 +115,16 @@ def list_table(source: Path | pd.DataFrame, reading: Reading, labelled: bool = T
         if (fault := _row_fault(row, width, path, locator))
     }
     unlabelled = _label(table, path, listing, faults) if labelled else set()
+    texts = (item.label for item in listing.items)
+    single = "label column" in listing.inferred
+    if unlabelled and single and findings.are_several(texts, reading, known, name):
+        unlabelled = {row for row in unlabelled if not listing.items[row].split}
     blank = {row: table.header[path] for row, cell in enumerate(ids) if not cell}
     for column in [] if labelled else _patient_columns(table)[:1]:
         for item, cell in zip(listing.items, table.cells[column], strict=True):
             item.patient = cell
+    for row, item in enumerate(() if labelled else listing.items):
+        item.columns = {name: own[row] for name, own in zip(table.header, table.cells, strict=True)}
     if labelled:
         blank |= dict.fromkeys(unlabelled, listing.inferred.get("label column", "label"))
     skipped = {row: f"has a blank {what}: {ids[row]}" for row, what in blank.items()}
@@ -129,6 +137,8 @@ def list_table(source: Path | pd.DataFrame, reading: Reading, labelled: bool = T
         )
     if faults:
         fix = f" {arg('skip_bad', True)} leaves out those with blanks." if skipped else ""
+        if unlabelled and "label columns" in listing.inferred:
+            fix += f" If an image can have no finding, give {arg('task', 'multilabel')}."
         lines = [
             f"line {(header if n < 0 else rows[n]).number} {faults[n]}" for n in sorted(faults)
         ]
@@ -160,7 +170,9 @@ def _label(table: Columns, path: int, listing: Listing, faults: dict[int, str]) 
     split, read_split = table.split([path, *labels]) or (None, split_named)
     patient = table.patient([path, split, *labels])
     if not labels:
-        labels = table.remaining_labels([path, split, patient, *_patient_columns(table)])
+        labels = table.remaining_labels(
+            [path, split, patient, *_patient_columns(table), *table.lookup(reading.case_by or "")]
+        )
         shown = ", ".join(table.header[column] for column in labels)
         listing.notes.append(
             f"The labels were taken from: {shown}. If not, give {arg('label_column')}."
@@ -179,21 +191,28 @@ def _label(table: Columns, path: int, listing: Listing, faults: dict[int, str]) 
             )
     used = {path, split, *labels}
     kept = {h: table.cells[i] for i, h in enumerate(table.header) if h and i not in used}
-    for row, item in enumerate(items):
-        found = [table.cells[column][row] for column in labels]
-        item.label, fault = _one_hot(found, names) if labels[1:] else (found[0], None)
+    rows = list(zip(*(table.cells[column] for column in labels), strict=True))
+    several = any(sum(map(bool, map(mark, found))) > 1 for found in set(rows))
+    if labels[1:] and (reading.task == "multilabel" or (several and reading.task is None)):
+        listing.findings = names
+    for row, (item, found) in enumerate(zip(items, rows, strict=True)):
+        if listing.findings:
+            item.marks, fault = found, None
+        else:
+            item.label, fault = _one_hot(found, names) if labels[1:] else (found[0], None)
         item.patient = "" if patient is None else table.cells[patient][row]
         item.columns = {name: column[row] for name, column in kept.items()}
         if split is not None:
             item.split = sides[cell := table.cells[split][row]] or ""
-            if not item.split and item.label and item.name:
+            if not item.split and (item.label or item.marks) and item.name:
                 fix = arg("split_column", "none")
                 fault = f"has the split {cell!r}, not train, val or test; {fix} ignores splits"
         if any(character in item.name + item.label for character in "\n\r\0"):
             fault = "starts a cell that spans lines; check its quotes"
         if fault:
             faults.setdefault(row, fault)
-    return {row for row, item in enumerate(items) if not item.label and row not in faults}
+    blank = {row for row, item in enumerate(items) if not item.label and not item.marks}
+    return blank - set(faults)
 
 
 def _patient_columns(table: Columns) -> list[int]:
@@ -205,7 +224,7 @@ def _one_hot(found: Sequence[str], names: Sequence[str]) -> tuple[str, str | Non
     if None in marks:
         return "", f"has {found[marks.index(None)]!r} under {names[marks.index(None)]}, not 0 or 1"
     if len(marked := list(itertools.compress(names, marks))) > 1:
-        return "", f"is multi-label ({' and '.join(marked)}), and a model takes one class an image"
+        return "", f"is multi-label ({' and '.join(marked)}); give {arg('task', 'multilabel')}"
     return "".join(marked), None
 
 

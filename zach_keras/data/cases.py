@@ -1,0 +1,72 @@
+"""Joining decoded files into cases."""
+
+import collections
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from ..errors import InputError, counted, listed
+from .decoding.files import FileFacts
+from .kinds import check_case_length
+from .sources.listing import Item
+from .stores import Images, Stacks
+
+
+class Cases(NamedTuple):
+    """`rows` are each case's files, in order of name, so that no listing's order matters."""
+
+    names: list[str]
+    rows: list[list[int]]
+
+    @classmethod
+    def of(cls, items: Sequence[Item]) -> "Cases":
+        found = collections.defaultdict(list)
+        for row, item in enumerate(items):
+            found[item.case].append(row)
+        rows = [sorted(own, key=lambda row: items[row].name) for own in found.values()]
+        return cls(list(found), rows)
+
+    @property
+    def firsts(self) -> list[int]:
+        return [rows[0] for rows in self.rows]
+
+    def images(self, by_file: Images) -> Stacks:
+        files = cast(Stacks, by_file)
+        members = [np.concatenate([files.members[row] for row in rows]) for rows in self.rows]
+        for name, own in zip(self.names, members, strict=True):
+            check_case_length(len(own), f"The case {name}")
+        return Stacks(files.images, members)
+
+    def files(self, facts: Sequence[FileFacts]) -> list[FileFacts]:
+        return [
+            facts[first]._replace(others=tuple(facts[row] for row in rest))
+            for first, *rest in self.rows
+        ]
+
+    def check_same(
+        self,
+        items: Sequence[Item],
+        what: str,
+        texts: Sequence[Any],
+        differ: Callable[[list[int]], bool] | None = None,
+    ) -> None:
+        """Raise, naming the files, if a case's files differ in something. Blank agrees with all."""
+
+        def several(rows: list[int]) -> bool:
+            return len(set(filter(None, (texts[row] for row in rows)))) > 1
+
+        lines = []
+        for name, rows in zip(self.names, self.rows, strict=True):
+            if (differ or several)(rows):
+                one_each = {texts[row]: row for row in rows[::-1]}.values()
+                shown = sorted({*one_each, *rows[:4]})
+                lines.append(
+                    f"{name}: " + ", ".join(f"{items[n].name} ({texts[n]})" for n in shown)
+                )
+        if lines:
+            heading = (
+                f"A case has one {what}, and the images of {counted(len(lines), 'case')} have "
+                f"conflicting {what}s. Correct them, or join the images by something else."
+            )
+            raise InputError(listed(heading, lines, 20))
