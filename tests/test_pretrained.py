@@ -11,9 +11,8 @@ from PIL import Image
 import zach_keras as zk
 from benchmarks.grids import papers
 from zach_keras.layers.bicubic import BicubicResize
-from zach_keras.models.head import features_before
 from zach_keras.models.parts import IMAGENET_MEAN, IMAGENET_STD, trainable_parameters
-from zach_keras.models.pretrained.applications import APPLICATIONS
+from zach_keras.models.pretrained.applications import APPLICATIONS, KERAS_RESNET50
 from zach_keras.models.pretrained.checkpoints import fetch
 from zach_keras.workflows.predict import embedding_model
 
@@ -49,7 +48,7 @@ def test_sizes_of_table_1(name):
     ],
 )
 def test_input_scaling_equals_keras(name, module, photo):
-    record = APPLICATIONS[name]
+    record = APPLICATIONS.get(name, KERAS_RESNET50)
     ours = ((photo / 255 - record.mean) / record.std)[..., :: -1 if record.bgr else 1]
     np.testing.assert_allclose(
         ours, getattr(keras.applications, module).preprocess_input(photo), atol=1e-3
@@ -61,10 +60,17 @@ def test_missing_weights_are_an_error_that_says_what_to_do(monkeypatch):
         raise OSError("no network")
 
     monkeypatch.setattr(pytest.importorskip("huggingface_hub"), "hf_hub_download", offline)
-    monkeypatch.setattr(keras.applications, "ResNet50", offline)
-    for name in ("deit-small", "resnet50"):
+    monkeypatch.setattr(keras.applications, "MobileNetV2", offline)
+    for name in ("deit-small", "mobilenet-v2"):
         with pytest.raises(zk.InputError, match="give its path as `weights`"):
             zk.models.registry.load_weights(zk.models.model_spec(name), None, "pretrained")
+
+
+def test_resnet50_still_takes_keras_weights(tmp_path):
+    source = keras.applications.ResNet50(include_top=False, weights=None)
+    source.save_weights(path := tmp_path / "notop.weights.h5")
+    model = zk.create_model("resnet50", (28, 28, 3), 2, path)
+    np.testing.assert_array_equal(model.get_weights()[0], source.get_weights()[0])
 
 
 def test_bicubic_equals_pillow_away_from_the_edges(random):
@@ -102,12 +108,14 @@ def test_dinov2_layers_equal_transformers(photo):
 
 
 @pytest.mark.slow
-def test_resnet18_equals_transformers_on_timms_weights(photo):
+@pytest.mark.parametrize("name", ["resnet18", "resnet50"])
+def test_resnets_equal_transformers_on_timms_weights(name, photo):
     transformers, load = (
         pytest.importorskip("transformers"),
         pytest.importorskip("safetensors.torch"),
     )
     sizes = {"hidden_sizes": [64, 128, 256, 512], "depths": [2] * 4, "layer_type": "basic"}
+    sizes, options = (sizes, {"resize": None}) if name == "resnet18" else ({}, {})
     theirs = transformers.ResNetModel(transformers.ResNetConfig(**sizes)).eval()
     names = {
         r"^conv1": "embedder.embedder.convolution",
@@ -118,13 +126,14 @@ def test_resnet18_equals_transformers_on_timms_weights(photo):
         r"downsample\.0": "shortcut.convolution",
         r"downsample\.1": "shortcut.normalization",
     }
-    state = load.load_file(fetch("timm/resnet18.a1_in1k"))
+    state = load.load_file(fetch(f"timm/{name}.a1_in1k"))
     for pattern, new in names.items():
         state = {re.sub(pattern, new, k): v for k, v in state.items() if not k.startswith("fc")}
     theirs.load_state_dict(state)
-    model = zk.create_model("resnet18", (224, 224, 3), 2, "pretrained", resize=None)
+    model = zk.create_model(name, (224, 224, 3), 2, "pretrained", **options)
     expected = theirs(for_torch(photo)).pooler_output.detach().flatten(1)
-    np.testing.assert_allclose(features_before(model, model.layers[-1])(photo), expected, atol=1e-3)
+    ours = keras.Model(model.input, model.get_layer("pooling").output)
+    np.testing.assert_allclose(ours(photo), expected, atol=1e-3)
 
 
 TIMM_NAMES = {

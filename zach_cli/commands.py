@@ -40,7 +40,7 @@ def _tell(notes: Sequence[str]) -> None:
 def _show(report: Report) -> None:
     score_tables.overall_table(report, report.floor).show()
     score_tables.class_table(report, intervals=False).show()
-    for table in score_tables.subgroup_tables(report):
+    for table in (*score_tables.subgroup_tables(report), *score_tables.robustness_tables(report)):
         table.show()
     print("", *report.rule, *score_tables.cautions(report, report.floor), sep="\n")
 
@@ -124,7 +124,7 @@ def evaluate(args: Namespace) -> None:
     assessment = zk.evaluate(
         args.model,
         args.data,
-        **_pick(args, "split", "subgroup"),
+        **_pick(args, "split", "subgroup", "robustness"),
         verbose=True,
         **arguments.reading_from(args),
     )

@@ -84,6 +84,7 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     add("--split", choices=["train", "val", "test"], help="default: the last that the data has")
     add("--out", metavar="DIR", help="gets evaluation.html, evaluation.json and predictions.csv")
     add("--subgroup", **_SUBGROUP)
+    add("--robustness", action="store_true", help="also score under noise, blur and the like")
     add("--shareable", action="store_true", help="leave images and paths out of the page")
 
 

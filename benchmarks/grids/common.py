@@ -49,6 +49,15 @@ def add_grid_flags(parser: argparse.ArgumentParser, out: str, seeds: Sequence[in
     arguments.add_runtime_flags(parser)
 
 
+def add_folder_flags(parser: argparse.ArgumentParser) -> None:
+    """For the commands that go on from finished runs."""
+    add = parser.add_argument
+    add("folder", metavar="RUN_FOLDER", help="the --out folder of a benchmark")
+    add("--out", metavar="DIR", help="where to write (default: RUN_FOLDER)")
+    add("--dataset", nargs="+", default=[], metavar="PATH", help="the runs' data, if it has moved")
+    add("--data-dir", metavar="DIR", help="where downloads are kept (MedMNIST: ~/.medmnist)")
+
+
 def make_grid(args: argparse.Namespace, **fields: Any) -> "Grid":
     """Check the output folder, start a cluster if there is one, and gather what runs share."""
     from zach_keras.runs.folder import RunFolder

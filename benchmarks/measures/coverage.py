@@ -2,7 +2,7 @@
 
 A class's evidence is a unit normal, raised for the true class. A patient has one class, and the
 patient's images share part of their noise. The probabilities are the exact posterior, or are
-sharpened to make a model overconfident.
+sharpened to make a model overconfident. Grades and findings are read off the same evidence.
 """
 
 import collections
@@ -10,18 +10,19 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import ndtr, softmax
+from scipy.special import expit, ndtr, ndtri, softmax
 
 from zach_keras import ClassNames
 from zach_keras.evaluation.assessment import CLASS_METRICS
 from zach_keras.evaluation.intervals import Estimate, difference, estimate, over_seeds
-from zach_keras.evaluation.metrics import METRICS
+from zach_keras.evaluation.metrics import METRICS, TITLES
 from zach_keras.progress import progress
 from zach_keras.reporting.tables import Table
+from zach_keras.targets import marks, task_of
 from zach_keras.targets.multiclass import Multiclass
 from zach_keras.targets.scores import Score, mean, share
 
@@ -42,6 +43,7 @@ class Case:
     sharpening: float = 1.0
     seeds: int = 0
     seed_spread: float = 0.0
+    task: str = "multiclass"
 
     @property
     def kind(self) -> str:
@@ -69,6 +71,10 @@ def cases() -> Iterator[Case]:
         sizes = ((5, 20), (5, 100), (10, 100), (30, 100), (100, 100), (100, 500))
         for (patients, count), correlation in itertools.product(sizes, (0.3, 0.8)):
             yield Case(accuracy, (count, count), patients, correlation)
+        for task, (patients, count) in itertools.product(
+            ("ordinal", "multilabel"), ((0, 10), (0, 30), (0, 100), (30, 100))
+        ):
+            yield Case(accuracy, (count,) * 5, patients, 0.5 * bool(patients), task=task)
         for seeds, spread, count in itertools.product((3, 5, 10), (0.03, 0.2), (10, 100, 500)):
             yield Case(accuracy, (count, count), seeds=seeds, seed_spread=spread)
 
@@ -107,9 +113,25 @@ def _draw(case: Case, random: np.random.Generator) -> tuple[np.ndarray, np.ndarr
     return labels, groups, noise
 
 
+def _other_task(case: Case, labels: np.ndarray, noise: np.ndarray) -> dict[str, Any]:
+    """The scores that only grades or findings have. `accuracy` is that of a pair of classes."""
+    width, lift = len(case.images), 2 * ndtri(case.accuracy)
+    task = task_of(ClassNames(list(map(str, range(width))), details={"task": case.task}))
+    if task.independent:  # A second finding comes with every other class.
+        labels = marks(labels, width) | marks(np.where(labels % 2, labels - 1, -1), width)
+        values = expit(lift * (lift * (labels - 0.5) + 0.6 * noise[:, :1] + 0.8 * noise))
+        found = task.scores(labels, values, task.decide(values))
+        return {f"Findings: {TITLES[name]}": found[name] for name in METRICS}
+    chosen = np.rint(labels + noise[:, 0] / lift).clip(0, width - 1).astype(int)
+    found = task.scores(labels, np.eye(width)[chosen], chosen)
+    return {TITLES[name]: found[name] for name in TITLES if name not in METRICS}
+
+
 def trial(case: Case, random: np.random.Generator) -> dict[str, Estimate]:
     """Every interval of one simulated test set."""
     labels, groups, noise = _draw(case, random)
+    if case.task != "multiclass":
+        return {name: estimate(s, groups) for name, s in _other_task(case, labels, noise).items()}
     task = _task(len(case.images))
     lift = _strength(case.accuracy, task.width)
     signal = lift * task.targets(labels)
@@ -134,9 +156,13 @@ def trial(case: Case, random: np.random.Generator) -> dict[str, Estimate]:
 
 
 @functools.cache
-def _population(accuracy: float, mix: tuple[float, ...], sharpening: float) -> dict[str, float]:
+def _population(
+    accuracy: float, mix: tuple[float, ...], sharpening: float, task: str
+) -> dict[str, float]:
     images = tuple(round(part * _POPULATION) for part in mix)
-    found = trial(Case(accuracy, images, sharpening=sharpening), np.random.default_rng(0))
+    found = trial(
+        Case(accuracy, images, sharpening=sharpening, task=task), np.random.default_rng(0)
+    )
     calibrated = sharpening == 1 and len(set(mix)) == 1
     return {k: 0.0 if calibrated and k == METRICS["ece"] else v.value for k, v in found.items()}
 
@@ -144,7 +170,7 @@ def _population(accuracy: float, mix: tuple[float, ...], sharpening: float) -> d
 def truth(case: Case) -> dict[str, float]:
     if not case.seeds:
         mix = tuple(count / sum(case.images) for count in case.images)
-        return _population(case.accuracy, mix, case.sharpening)
+        return _population(case.accuracy, mix, case.sharpening, case.task)
     lifts = _strength(case.accuracy, 2) * np.array([1, _RIVAL])
     ours, theirs = ndtr(lifts / np.sqrt(2 + (lifts * case.seed_spread) ** 2))
     return {"Mean": ours, "Difference": ours - theirs}

@@ -106,7 +106,7 @@ def cases(source: str, split: str, positive_class: str) -> Study:
         risks = np.bincount(owners, fitted.predictor()(images)[:, 1]) / np.bincount(owners)
         return fitted, (values := np.c_[1 - risks, risks]), names.decide(values)
 
-    ways = {
+    ways: dict[str, Callable[[int], Answer]] = {
         "The encoder over a case": functools.partial(_answer, train, names, scored),
         "The mean of each image's prediction": averaged,
     }

@@ -10,6 +10,7 @@ from matplotlib.ticker import EngFormatter
 
 from zach_keras.common import ceil_div
 from zach_keras.evaluation.comparison import ALPHA, Ranking
+from zach_keras.evaluation.intervals import Estimate
 from zach_keras.reporting import style
 from zach_keras.reporting.tables import Table
 from zach_keras.runs.groups import Group
@@ -151,33 +152,40 @@ class Comparison:
             axes.set(xlabel="Train minus test", title=title, ylim=(len(row) - 0.5, -0.5))
         return figure
 
-    @style.house_style()
-    def regime_spectrum(self) -> Figure | None:
-        """ZACH-ViT's lead over the other scratch models that were run on every set."""
+    def lead(self) -> tuple[pd.Series, int] | None:
+        """By data set, ZACH-ViT's over so many other scratch models that were run on every set."""
         scores, models = self.complete(), self.models
         label = {
             models[k]["model"]: k
             for k in scores
             if models[k]["recipe"] == "paper" and models[k]["model"] in papers.SCRATCH_MODELS
         }
-        strengths = {
-            title: strength
+        if not ((ours := label.pop("zach-vit", None)) and label):
+            return None
+        return scores[ours] - scores[list(label.values())].mean(axis=1), len(label)
+
+    @style.house_style()
+    def regime_spectrum(self, measured: Mapping[str, Estimate] | None = None) -> Figure | None:
+        """That lead against what the probe `measured`, or else against the paper's rating."""
+        strengths = measured or {
+            title: Estimate(strength, strength, strength)
             for title, row in self.cells.items()
             for name, strength in papers.DATASETS.items()
             if next(iter(row.values()))["dataset"] in (name, name.removesuffix("mnist"))
         }
-        ours = label.pop("zach-vit", None)
-        if not (ours and label and strengths):
+        if not (strengths and (found := self.lead())):
             return None
-        lead = scores[ours] - scores[list(label.values())].mean(axis=1)
         figure, (axes,) = style.panels(1, width=4.2, height=3.2, extra=1.6)
-        for index, (title, strength) in enumerate(strengths.items()):
-            axes.plot(strength, lead[title], linestyle="", label=title, **style.point_style(index))
+        for index, (title, (value, low, high)) in enumerate(strengths.items()):
+            lead, look = found[0][title], style.point_style(index)
+            axes.plot(value, lead, linestyle="", label=title, **look)
+            axes.hlines(lead, low, high, look["color"])
         axes.axhline(0, color="0.6", linestyle=":")
-        axes.set(
-            xticks=range(1, 6), xlim=(0.5, 5.5), xlabel="Spatial structure, as the paper rates it"
-        )
-        axes.set_ylabel(f"Lead over {len(label)} other scratch models")
+        axes.set_xlabel("Balanced accuracy lost when patches are shuffled")
+        if not measured:
+            rated = "Spatial structure, as the paper rates it"
+            axes.set(xticks=range(1, 6), xlim=(0.5, 5.5), xlabel=rated)
+        axes.set_ylabel(f"Lead over {found[1]} other scratch models")
         style.shared_legend(figure)
         return figure
 

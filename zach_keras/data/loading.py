@@ -122,7 +122,9 @@ def _with_task(dataset: Dataset, reading: Reading, known: Sequence[str]) -> Data
             f"{task} task takes one class an image."
         )
     if task == "ordinal":
-        return graded(dataset, reading, known)
+        return graded(
+            dataset, reading, known or (dataset.class_names if dataset.task == task else ())
+        )
     return dataclasses.replace(dataset, task=task)
 
 

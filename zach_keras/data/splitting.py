@@ -83,7 +83,8 @@ def _finding_folds(split: Split, names: Sequence[str], count: int, seed: int) ->
     units, counts = _counts_by_unit(split, names)
     shares, held = counts / counts.sum(axis=0), np.zeros((count, counts.shape[1]))
     fold_of = np.zeros(len(counts), int)
-    for unit in _rare_first(counts, np.random.RandomState(seed)):
+    order = np.random.RandomState(seed).permutation(len(counts))
+    for unit in order[np.argsort(-np.square(shares[order]).sum(axis=1), kind="stable")]:
         fold_of[unit] = (held @ shares[unit] ** 2 + 1e-9 * held.sum(axis=1)).argmin()
         held[fold_of[unit]] += shares[unit]
     return fold_of[units]

@@ -44,6 +44,7 @@ class Scores(TypedDict):
     confusion_matrix: list[list[int]]
     by_patient: NotRequired["Scores"]
     subgroups: NotRequired[dict[str, dict[str, "Scores"]]]
+    robustness: NotRequired[list[dict[str, Any]]]
 
 
 def plain(scores: dict[str, Estimate]) -> Plain:
@@ -94,6 +95,7 @@ class Assessment:
         subgroups: By column, each image's subgroup.
         task_name: A key of `targets.TASKS`.
         thresholds: For several findings, that of each.
+        robustness: By corruption and severity, the main score, if it was measured.
     """
 
     split: Split
@@ -110,6 +112,7 @@ class Assessment:
     subgroups: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     task_name: str = "multiclass"
     thresholds: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    robustness: Mapping[tuple[str, int], Estimate] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def task(self) -> Task:
@@ -218,6 +221,11 @@ class Assessment:
         }
         if self.by_patient:
             found["by_patient"] = self.by_patient.as_dict()
+        if self.robustness:
+            found["robustness"] = [
+                {"corruption": name, "severity": severity, **score._asdict()}
+                for (name, severity), score in self.robustness.items()
+            ]
         if self.subgroups:
             found["subgroups"] = {
                 column: {value: part.as_dict() for value, part in parts.items()}

@@ -10,7 +10,7 @@ from .pretrained import vit
 from .pretrained.applications import APPLICATIONS
 from .pretrained.checkpoints import loader
 from .pretrained.mambaout import mambaout_tiny
-from .pretrained.resnet import resnet18
+from .pretrained.resnet import load_resnet50, resnet18, resnet50
 from .pretrained.swin import swin_tiny
 from .registry import ModelSpec, create_model, list_models, model_spec, register_model
 from .rivals.as_mlp import as_mlp
@@ -56,6 +56,13 @@ for _spec in (
     *(
         ModelSpec(name, application.build, _PRETRAINED, load_pretrained=application.load)
         for name, application in APPLICATIONS.items()
+    ),
+    ModelSpec(
+        "resnet50",
+        resnet50,
+        _PRETRAINED,
+        load_pretrained=load_resnet50,
+        file_options=lambda path: {"publisher": "keras"} if path.suffix == ".h5" else {},
     ),
     *(
         ModelSpec(name, factory, _PRETRAINED, load_pretrained=load)

@@ -42,6 +42,7 @@ class ModelSpec:
         fixed: The factory always builds the same thing, so what is compiled for it can be kept.
         side: `train` reads files at about this many pixels a side, and keeps their shape.
         kinds: The inputs that the factory takes. One for images is wrapped to take cases.
+        file_options: The options that a publisher's weights file calls for.
     """
 
     name: str
@@ -54,6 +55,7 @@ class ModelSpec:
     fixed: bool = True
     side: int | None = None
     kinds: tuple[str, ...] = ("image",)
+    file_options: Callable[[Path], dict[str, Any]] | None = None
 
     def check_kind(self, kind: InputKind) -> None:
         whole = self.load_pretrained and self.logistic_c is None
@@ -177,7 +179,7 @@ def model_spec(name: str | keras.Model | ModelSpec) -> ModelSpec:
 def options_in(weights: object, spec: ModelSpec) -> dict[str, Any]:
     """Those that a `.keras` file of this model was built with, whatever the defaults are now."""
     if not str(weights).endswith(".keras") or not Path(str(weights)).is_file():
-        return {}
+        return spec.file_options(Path(str(weights))) if spec.file_options else {}
     details = details_of(load_model(str(weights)))
     same = details.get("model") == spec.name
     return first_defaults(spec.name) | details["options"] if same else {}

@@ -85,7 +85,7 @@ class Report(Assessment):
         found = [score_tables.overall_table(self, self.floor), score_tables.class_table(self)]
         if self.by_patient:
             found.append(score_tables.class_table(self.by_patient, unit="Patients"))
-        return [*found, *score_tables.subgroup_tables(self)]
+        return [*found, *score_tables.subgroup_tables(self), *score_tables.robustness_tables(self)]
 
     def _opening(self) -> Page:
         page = Page("Classifier report")

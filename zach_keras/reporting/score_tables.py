@@ -6,6 +6,7 @@ import numpy as np
 
 from ..errors import arg, counted
 from ..evaluation.assessment import CLASS_METRICS, Assessment
+from ..evaluation.corruptions import CORRUPTIONS
 from ..evaluation.metrics import TITLES
 from .tables import Table
 
@@ -85,6 +86,17 @@ def subgroup_tables(assessment: Assessment) -> Iterator[Table]:
         yield Table(f"Scores by {column}", [column, *header], rows, note).without_empty_columns()
 
 
+def robustness_tables(assessment: Assessment) -> Iterator[Table]:
+    rows = []
+    for (name, severity), score in assessment.robustness.items():
+        own = CORRUPTIONS.get(name)
+        strength = own.wording.format(own.strengths[severity - 1]) if own else ""
+        rows.append([name, str(severity or ""), strength, str(score)])
+    header = ["Corruption", "Severity", "Strength", TITLES[assessment.task.main_metric]]
+    if rows:
+        yield Table("Robustness", header, rows, "Images are corrupted at the model's own size.")
+
+
 def cautions(assessment: Assessment, floor: Assessment | None) -> list[str]:
     found = []
     task = assessment.task
@@ -95,8 +107,8 @@ def cautions(assessment: Assessment, floor: Assessment | None) -> list[str]:
     counts = assessment.split.counts(task.width)
     if (fewest := int(min(counts[counts > 0], default=0))) < _FEW_TEST_IMAGES:
         found.append(
-            f"A class was tested on only {counted(fewest, assessment.noun)}, so little is known of it. "
-            f"Add images, or test on all of them with {arg('folds', 5)}."
+            f"A class was tested on only {counted(fewest, assessment.noun)}, so little is "
+            f"known of it. Add images, or test on all of them with {arg('folds', 5)}."
         )
     return found
 

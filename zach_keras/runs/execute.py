@@ -155,7 +155,7 @@ def _store(
     record["scores"] |= {
         k: _scores(task_of(names), splits[k].labels, p) for k, p in probabilities.items()
     }
-    record["model_bytes"] = model_bytes
+    record["model_bytes"], record["source"] = model_bytes, run.data.located()
     record["train_rows"] = None if rows is None else rows.tolist()
     write_record(path / "run.json", record)  # Last: it marks the run as finished.
     for name in ("checkpoint.npz", "failure.json"):

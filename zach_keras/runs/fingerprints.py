@@ -61,8 +61,8 @@ def overlap_notes(model: object, run: str | None, split: Split) -> list[str] | N
     notes = []
     if seen.any():
         heading = (
-            f"Warning: {seen.sum()} of these {len(split)} {split.kind.name}s, or copies of them, were "
-            "used in training or to choose the threshold, so the model does better on them."
+            f"Warning: {seen.sum()} of these {len(split)} {split.kind.name}s, or copies of them, "
+            "were used in training or to choose the threshold, so the model does better on them."
         )
         notes.append(listed(heading, np.array(split.names(), object)[seen].tolist(), 10))
     if met.any() and split.groups is not None:

@@ -55,6 +55,7 @@ class RunRecord(Scores):
     hardware: dict[str, Any]
     model_bytes: NotRequired[int]
     train_rows: NotRequired[list[int] | None]
+    source: NotRequired[dict[str, Any]]
     arguments: NotRequired[dict[str, Any]]
     data: NotRequired[dict[str, Any]]
     rule: NotRequired[list[str]]

@@ -27,6 +27,19 @@ class DataSpec:
     reading: dict[str, Any] = dataclasses.field(default_factory=dict)
     task: str = "multiclass"
 
+    def located(self) -> dict[str, Any]:
+        """The arguments of `open_data`, from any working folder."""
+        found = {
+            "source": self.source,
+            "size": self.size,
+            "data_dir": self.data_dir,
+            **self.reading,
+        }
+        for name in ("source", "data_dir", "image_root"):
+            if (path := found.get(name)) and Path(path).exists():
+                found[name] = str(Path(path).absolute())
+        return found
+
 
 @dataclasses.dataclass(frozen=True)
 class Run:

@@ -12,11 +12,14 @@ from ..data.copies import Copies
 from ..data.dataset import Split
 from ..data.sources.listing import reading_note
 from ..evaluation.assessment import subgroups_of
+from ..evaluation.corruptions import CLEAN, CORRUPTIONS, each_corruption
 from ..evaluation.protocols import patient_notes
 from ..files import PathLike
 from ..inference.calibration import rule_in_words
+from ..inference.predictor import Predictor
 from ..layers import ClassNames
 from ..models.trained import class_names_of, decoding_of, load_model, network_of
+from ..progress import progress
 from ..reporting.model_report import Report
 from ..runs.fingerprints import overlap_notes
 from ..targets import task_of
@@ -58,6 +61,7 @@ def evaluate(
     *,
     split: str | None = None,
     subgroup: str | Iterable[str] | None = None,
+    robustness: bool = False,
     verbose: bool = False,
     **load_options: Any,
 ) -> Report:
@@ -68,6 +72,7 @@ def evaluate(
         data: Anything that `load_dataset` takes.
         split: Default: test, or else val, or else all the images.
         subgroup: One or several columns of a table to give scores by.
+        robustness: Also score the images under noise, blur and other corruptions.
         verbose: Show progress.
         **load_options: For `load_dataset`, such as `group_by` and `skip_bad`.
 
@@ -102,5 +107,18 @@ def evaluate(
     where = f" of the {name} split" if len(dict(dataset.splits())) > 1 else ""
     probabilities = probabilities_of(model, part.images, verbose)
     known = report_on(model, part, probabilities, f"{len(part)} {part.kind.name}s{where}", notes)
-    padded = np.pad(probabilities, ((0, 0), (0, len(new))))
-    return dataclasses.replace(known, class_names=every, probabilities=padded, subgroups=subgroups)
+
+    def widened(values: np.ndarray) -> Report:
+        found: dict[str, Any] = {"probabilities": np.pad(values, ((0, 0), (0, len(new))))}
+        found["predictions"] = known.task.decide(values)
+        return dataclasses.replace(known, class_names=every, subgroups=subgroups, **found)
+
+    report, scores = widened(probabilities), {}
+    if robustness:
+        predict, metric = Predictor(model), report.task.main_metric
+        with progress("Corrupting", verbose) as tell:
+            for corruption, severity, images in each_corruption(part.images):
+                scores[corruption, severity] = widened(predict(images)).scores[metric]
+                tell(len(scores), 3 * len(CORRUPTIONS))
+        scores = {(CLEAN, 0): report.scores[metric], **scores}
+    return dataclasses.replace(report, robustness=scores)

@@ -148,7 +148,8 @@ def train(
     method = Method(model, recipe, None if weights == "random" else weights, teacher, taught)
     size = as_size(image_size)
     if not earlier:
-        if stored := options_in(weights, method.spec):  # Its layers may depend on its size.
+        stored = options_in(weights, method.spec)
+        if stored and str(weights).endswith(".keras"):  # Its layers may depend on its size.
             size = size or Shape(load_model(str(weights)).input_shape[1:])
         options = stored | method.spec.changed_options(options or {})
         if method.spec.load_pretrained and not weights:

@@ -1,6 +1,7 @@
 """Which column of a table is the image, the label, the split or the patient."""
 
 import dataclasses
+import os
 from collections.abc import Callable, Sequence
 
 from ...errors import InputError, arg
@@ -93,12 +94,16 @@ class Columns:
         if (usual := self.usual(PATH, "path_column", ())) is not None:
             return usual
 
-        def names_files(cells: list[str]) -> bool:
+        def names(exists: Callable[[str], bool], cells: list[str]) -> bool:
             sample = cells[:: max(1, len(cells) // _SAMPLED_ROWS)]
-            found = {cell for cell in sample if cell and locator.find(cell.replace("\\", "/"))}
-            return len(found) > 0.8 * len(sample)
+            paths = {cell: locator.find(cell.replace("\\", "/")) for cell in sample if cell}
+            return sum(any(map(exists, some)) for some in paths.values()) > 0.8 * len(sample)
 
-        found = [i for i, cells in enumerate(self.cells) if self.header[i] and names_files(cells)]
+        named = [i for i, header in enumerate(self.header) if header]
+        found = [i for i in named if names(os.path.isfile, self.cells[i])]
+        if not found:  # Labels and patients often name folders too, so files come first.
+            labels = self.named_labels()
+            found = [i for i in named if i not in labels and names(os.path.isdir, self.cells[i])]
         if (column := self._only(found, "path_column")) is None:
             raise InputError(
                 f"{self.source} needs a header row with a column of paths or image ids, and none "

@@ -1,4 +1,4 @@
-"""Six networks of `keras.applications`, under average pooling, Dense 128 and the classifier."""
+"""Networks of `keras.applications`, under average pooling, Dense 128 and the classifier."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -65,6 +65,6 @@ APPLICATIONS = {
     ),
     "densenet121": Application("DenseNet121", IMAGENET_MEAN, IMAGENET_STD),
     "inception-v3": Application("InceptionV3", _HALF, _HALF),
-    "resnet50": Application("ResNet50", [m / 255 for m in (123.68, 116.779, 103.939)], _RAW, True),
     "convnext-tiny": Application("ConvNeXtTiny", (0, 0, 0), _RAW),
 }
+KERAS_RESNET50 = Application("ResNet50", [m / 255 for m in (123.68, 116.779, 103.939)], _RAW, True)

@@ -18,6 +18,9 @@ from ..parts import frozen_parts, walk
 Tensors = Mapping[str, np.ndarray]
 Loader = Callable[[keras.Model, Path | None], str]
 
+NEW = "hidden"
+"""The name of a layer before the classifier that no checkpoint has."""
+
 
 def fetch(repository: str) -> Path:
     hub = require("huggingface_hub", "pretrained")
@@ -63,7 +66,7 @@ def assign(model: keras.Model, tensors: Tensors) -> None:
     head = None if parts else classifier_of(model)
     for layer in walk(parts[0] if parts else model):
         own = [v for v in layer.weights if id(v) not in done]
-        if isinstance(layer, keras.Model) or not own or layer is head:
+        if isinstance(layer, keras.Model) or not own or layer is head or layer.name == NEW:
             continue
         for name, variable in _variables(layer, layer.name.replace("-", ".")):
             if name not in tensors:
