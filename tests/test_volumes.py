@@ -1,3 +1,4 @@
+import keras
 import nibabel
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from scans import write_nifti, write_series
 import zach_keras as zk
 from zach_keras.data.decoding.files import decode_files
 from zach_keras.data.decoding.rule import Decoding
-from zach_keras.layers import Views
+from zach_keras.layers import SliceConv3D, Views
 from zach_keras.training.augment import move_volume
 
 VOLUME = np.random.RandomState(0).randint(0, 256, (6, 8, 10)).astype("int16") - 100
@@ -114,3 +115,16 @@ def test_moving_a_volume_mirrors_shifts_and_turns_it(random):
     np.testing.assert_array_equal(shifted[:, 1:, :, :-2], volumes[:, :-1, :, 2:])
     turned = move_volume(volumes, still, still + np.array([np.pi / 2, 0, 0]), ones, 0 * views)
     np.testing.assert_array_equal(turned, np.rot90(volumes, 1, (2, 3)))
+
+
+@pytest.mark.parametrize(
+    ("size", "strides"), [((3, 3, 3), 1), ((3, 3, 3), 2), ((4, 3, 3), (4, 1, 2)), ((3, 4, 4), 3)]
+)
+@pytest.mark.parametrize("depth", [1, 7, 8])
+def test_the_convolution_by_slices_is_keras_own(size, strides, depth):
+    volumes = np.random.RandomState(0).randn(2, depth, 6, 7, 2).astype("float32")
+    ours, plain = (kind(3, size, strides, "same") for kind in (SliceConv3D, keras.layers.Conv3D))
+    found = ours(volumes)
+    plain.build(volumes.shape)
+    plain.set_weights(ours.get_weights())
+    np.testing.assert_allclose(found, plain(volumes), atol=1e-5)

@@ -9,6 +9,7 @@ from .encoder import AdaptiveResidual, ZeroTokenEncoder
 from .patches import PatchEmbedding
 from .tokens import AttentionPooling, ClassToken, PositionalEmbedding, ShuffleTokens
 from .views import MeanOverViews, Views
+from .volumes import SliceConv3D
 from .whitening import PatchWhitening
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "PositionalEmbedding",
     "SelfAttention",
     "ShuffleTokens",
+    "SliceConv3D",
     "Views",
     "ZeroTokenEncoder",
 ]

@@ -85,7 +85,10 @@ class PatchWhitening(keras.layers.Layer):
         self.mean.assign(mean)
 
     def call(self, inputs: Tensor) -> Tensor:
-        x = inputs - self.mean
+        # Row by row: a last axis of three channels is too short to vectorise.
+        height, width, channels = inputs.shape[1:]
+        rows = ops.reshape(inputs, (-1, height, width * channels)) - ops.tile(self.mean, [width])
+        x = ops.reshape(rows, (-1, height, width, channels))
         for axis, last in ((1, np.s_[:, -1:]), (2, np.s_[:, :, -1:])):
             if (short := self.size - 1 - (inputs.shape[axis] - 1) % self.strides) > 0:
                 x = ops.concatenate([x, *[x[last]] * short], axis=axis)

@@ -7,7 +7,7 @@ import keras
 
 from ..common import Tensor
 from ..data.kinds import CASE, VOLUME, kind_of
-from ..layers import PatchWhitening, PositionalEmbedding, ZeroTokenEncoder
+from ..layers import PatchWhitening, PositionalEmbedding, SliceConv3D, ZeroTokenEncoder
 from .cases import case_model
 from .parts import classify, image_input
 
@@ -55,16 +55,17 @@ def _image_stem(
 def _volume_stem(x: Tensor, units: Sequence[int]) -> Tensor:
     """Half as wide as an image's. It strides, since LiteRT cannot pool in three dimensions."""
 
-    def convolve(x: Tensor, width: int, size: Sequence[int], strides: Sequence[int]) -> Tensor:
-        x = keras.layers.Conv3D(max(1, width // 2), size, strides, "same", use_bias=False)(x)
+    def normed(x: Tensor) -> Tensor:
         return keras.layers.ReLU()(keras.layers.BatchNormalization(momentum=0.9)(x))
 
     block = [max(1, round(side / VOLUME_GRID)) for side in x.shape[1:4]]
     x = keras.layers.Rescaling(1 / 128, dtype="float32")(x)
-    x = convolve(x, units[0], [max(3, side) for side in block], block)
+    size = [max(3, side) for side in block]
+    x = normed(keras.layers.Conv3D(max(1, units[0] // 2), size, block, "same", use_bias=False)(x))
     for index, width in enumerate(units):
         halve = [1 + (index in (0, 2) and side > VOLUME_GRID // 3) for side in x.shape[1:4]]
-        x = convolve(x, 3 * width // 2 if index else 2 * width, (3, 3, 3), halve)
+        filters = max(1, 3 * width // 4) if index else width
+        x = normed(SliceConv3D(filters, 3, halve, "same", use_bias=False)(x))
     return x
 
 

@@ -74,7 +74,7 @@ class Augmentation:
             boxes = crop_boxes(uniform(_CROP_ATTEMPTS, 4), tuple(images.shape[1:3]), self.crop_area)
             images = resized_crop(tf.cast(images, "float32"), boxes)
         shifts, angles, scales, views = self._motion(images, 1, uniform)
-        return _compiled(move)(images, shifts, angles[:, 0], scales, views)
+        return move(images, shifts, angles[:, 0], scales, views)
 
     def _toned(self, images: Tensor, uniform: Uniform) -> Tensor:
         if self.jitter:
@@ -100,7 +100,7 @@ class VolumeAugmentation(Augmentation):
     def _moved(self, images: Tensor, uniform: Uniform) -> Tensor:
         shifts, angles, scales, views = self._motion(images, 3, uniform)
         tilt = _MOST_TILT / max(self.rotation, _MOST_TILT)
-        return _compiled(move_volume)(images, shifts, angles * [1, tilt, tilt], scales, views)
+        return move_volume(images, shifts, angles * [1, tilt, tilt], scales, views)
 
     def _toned(self, images: Tensor, uniform: Uniform) -> Tensor:
         depth, height, *rest = images.shape[1:]
@@ -152,7 +152,19 @@ def move(images: Tensor, shifts: Tensor, angles: Tensor, scales: Tensor, views: 
     Pixels are taken from their nearest neighbour. Interpolation would blur the training images
     alone, and a whitening stem sees that difference.
     """
-    height, width, channels = images.shape[1:]
+    places = _compiled(_places)(tuple(images.shape[1:3]), shifts, angles, scales, views)
+    return _compiled(_taken)(images, places)
+
+
+def _taken(images: Tensor, places: Tensor) -> Tensor:
+    """Apart from the places, since XLA does not vectorise what it fuses into a gather."""
+    return tf.cast(tf.gather(tf.reshape(images, (-1, images.shape[-1])), places), "float32")
+
+
+def _places(
+    size: tuple[int, int], shifts: Tensor, angles: Tensor, scales: Tensor, views: Tensor
+) -> Tensor:
+    height, width = size
     down = tf.range(height, dtype="float32")[:, None] - (height - 1) / 2
     across = tf.range(width, dtype="float32") - (width - 1) / 2
     views, shifts = views[:, None, None], shifts[:, None, None]
@@ -168,16 +180,21 @@ def move(images: Tensor, shifts: Tensor, angles: Tensor, scales: Tensor, views: 
             tf.clip_by_value(tf.minimum(place, 2 * length - 1 - place), 0, length - 1), "int32"
         )
 
-    first = tf.range(tf.shape(images)[0])[:, None, None] * height
-    places = (first + inside(sin * x + cos * y, height)) * width + inside(cos * x - sin * y, width)
-    return tf.cast(tf.gather(tf.reshape(images, (-1, channels)), places), "float32")
+    first = tf.range(tf.shape(views)[0])[:, None, None] * height
+    return (first + inside(sin * x + cos * y, height)) * width + inside(cos * x - sin * y, width)
 
 
 def move_volume(
     volumes: Tensor, shifts: Tensor, angles: Tensor, scales: Tensor, views: Tensor
 ) -> Tensor:
     """As `move`, with a turn within the slices and two tilts. Edges are repeated."""
-    *size, channels = volumes.shape[1:]
+    places = _compiled(_places_in_volume)(tuple(volumes.shape[1:4]), shifts, angles, scales, views)
+    return _compiled(_taken)(volumes, places)
+
+
+def _places_in_volume(
+    size: tuple[int, int, int], shifts: Tensor, angles: Tensor, scales: Tensor, views: Tensor
+) -> Tensor:
     z, down, across = (
         tf.reshape(tf.range(n, dtype="float32") - (n - 1) / 2, (-1, *[1] * (2 - axis)))
         for axis, n in enumerate(size)
@@ -189,10 +206,10 @@ def move_volume(
     for turn, (a, b) in enumerate(((2, 1), (1, 0), (2, 0))):
         cos, sin = _each(tf.cos(angles[:, turn])), _each(tf.sin(angles[:, turn]))
         point[a], point[b] = cos * point[a] - sin * point[b], sin * point[a] + cos * point[b]
-    places = _each(tf.range(tf.shape(volumes)[0]))
+    places = _each(tf.range(tf.shape(views)[0]))
     for place, n in zip(point, size, strict=True):
         places = places * n + tf.cast(tf.clip_by_value(tf.floor(place + n / 2), 0, n - 1), "int32")
-    return tf.cast(tf.gather(tf.reshape(volumes, (-1, channels)), places), "float32")
+    return places
 
 
 def crop_boxes(draws: Tensor, size: tuple[int, ...], least_area: float) -> Tensor:
