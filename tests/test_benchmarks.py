@@ -179,6 +179,10 @@ def test_shards_cover_a_grid_once(capfd):
                 "loading",
                 "native",
                 "checks",
+                "tasks",
+                "robustness",
+                "regime",
+                "pointing",
             )
         ),
     ],

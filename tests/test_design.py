@@ -77,6 +77,12 @@ for name, options in small.items():
     model.compile(keras.optimizers.Adam(1e-3), "sparse_categorical_crossentropy")
     losses = model.fit(images, labels, epochs=20, verbose=0).history["loss"]
     assert losses[-1] < losses[0], name
+from benchmarks.contenders.works import Work
+from benchmarks.measures import on_jax
+
+on_jax.PRECISIONS = ("mixed_float16",)
+(row,) = on_jax.fit_table(Work("zach-vit-plus", (4, 4, 3), 3, "tuned", ()), 2).rows
+assert float(row[2]) < float(row[1]), row
 print(keras.backend.backend())
 """
 

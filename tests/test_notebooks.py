@@ -14,3 +14,4 @@ def test_notebook_runs_offline(path, stripes_npz, photos, tmp_path, monkeypatch)
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert any(".fit(" in cell.source and "loss" in str(cell.outputs) for cell in code)
     assert code[-1].outputs
+    assert "retracing" not in str([cell.outputs for cell in code])

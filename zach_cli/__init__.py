@@ -2,3 +2,7 @@
 
 Importing `zach_keras` loads Keras, which takes seconds, so it happens after the arguments are read.
 """
+
+from .settings import set_up
+
+__all__ = ["set_up"]

@@ -7,6 +7,8 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 
+from .settings import set_up
+
 USER_ERROR = 2
 INTERRUPTED = 130
 
@@ -40,20 +42,16 @@ def _quiet() -> Iterator[None]:
             os.dup2(real, 2)
 
 
-def run_command(work: Callable[[], int | None]) -> int:
+def run_command(work: Callable[[], int | None], backend: str = "tensorflow") -> int:
     """Load the library, do the work, and return the exit status."""
-    # TensorFlow turns oneDNN on for some CPUs only; it speeds up convolutions on the others too.
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Or it takes a GPU's whole memory.
-    os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ["KERAS_BACKEND"] = backend
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with _quiet():
+            set_up()
             from zach_keras.errors import InputError, arguments_as_flags
-            from zach_keras.training.runtime import keep_freed_memory
 
-            keep_freed_memory()
             try:
                 with arguments_as_flags():
                     return work() or 0

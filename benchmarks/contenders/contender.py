@@ -1,9 +1,11 @@
-"""One contender of `benchmarks.speed`, alone in its process: `contender FRAMEWORK MODEL`.
+"""One contender of `benchmarks.speed`, alone in its process: `contender FRAMEWORK WORK`.
 
 It reads the name of a job from each line of input, and answers with the seconds that one unit of
 that job took. Only "ours" gets this project's settings; the others keep their own defaults.
 """
 
+import functools
+import itertools
 import json
 import os
 import resource
@@ -14,79 +16,93 @@ from typing import Any
 
 import numpy as np
 
-BATCH = 16
-PREDICTED = 64
-SHAPES = {"zach-vit": (28, 28, 3), "mdmlp": (32, 32, 3)}
-CLASSES = {"zach-vit": 8, "mdmlp": 10}
+from .works import WORKS, Work
 
 Jobs = dict[str, Callable[[], Any]]
 
 
-def _ours(name: str, images: np.ndarray, labels: np.ndarray) -> Jobs:
+def _ours(work: Work, images: np.ndarray, labels: np.ndarray) -> Jobs:
     import tensorflow as tf
 
     from zach_keras import RECIPES, Runtime, create_model
     from zach_keras.inference.predictor import Predictor
     from zach_keras.models import model_spec
-    from zach_keras.targets.objective import Objective
     from zach_keras.training.fit import make_stepper
-    from zach_keras.training.prepare import Compilation
+    from zach_keras.training.labelled import labelled
+    from zach_keras.training.prepare import Setup
     from zach_keras.training.runtime import keep_freed_memory
 
     keep_freed_memory()
-    recipe = RECIPES["paper" if name == "zach-vit" else "mdmlp"]
-    objective = Objective("multiclass", "softmax", tuple(range(CLASSES[name])))
-    compilation = Compilation(recipe, 10**6, objective, CLASSES[name])
-    build = json.dumps([SHAPES[name], CLASSES[name], {}])
-    stepper = make_stepper(model_spec(name), build, compilation, Runtime("single"))
-    x, y = tf.constant(images[:BATCH]), tf.one_hot(labels[:BATCH], CLASSES[name])
-    predict = Predictor(
-        create_model(name, SHAPES[name], CLASSES[name]), stepper.xla, stepper.micro_batch
-    )
-    return {"train": lambda: stepper(x, y), "predict": lambda: predict(images)}
+    spec, network = model_spec(work.model), create_model(work.model, work.shape, work.classes)
+    if work.recipe is None:
+        frozen = Predictor(network)
+        return {"predict": lambda: frozen(images)}
+    recipe = RECIPES[work.recipe].replace(batch_size=work.batch, epochs=10**5)
+    if work.recipe == "tuned":
+        recipe = recipe.replace(symmetry="all", mixup="on")
+    setup = Setup(network, labelled((images, labels), None, None), recipe, seed=0)
+    build = json.dumps([work.shape, work.classes, {}])
+    stepper = make_stepper(spec, build, setup.compilation, Runtime("single"))
+    source = iter(setup.batches.between(0, setup.plan.steps))
+    if work.recipe != "tuned":  # The rivals of the papers' models do not augment.
+        plain = tf.constant(images[: work.batch], "float32"), next(source)[1]
+        source = itertools.repeat(plain)
+    predict = Predictor(network, stepper.xla, stepper.micro_batch)
+    return {"train": lambda: stepper(*next(source)), "predict": lambda: predict(images)}
 
 
-def _stock(name: str, images: np.ndarray, labels: np.ndarray) -> Jobs:
+def _stock(work: Work, images: np.ndarray, labels: np.ndarray) -> Jobs:
     from .baselines import stock_zach_vit
 
-    model = stock_zach_vit(SHAPES[name], CLASSES[name])
+    model = stock_zach_vit(work.shape, work.classes)
+    batches = np.split(images.astype("float32"), len(images) // work.batch)
     return {
-        "train": lambda: model.train_on_batch(images[:BATCH], labels[:BATCH]),
-        "predict": lambda: [
-            model.predict_on_batch(x) for x in np.split(images, PREDICTED // BATCH)
-        ],
+        "train": lambda: model.train_on_batch(batches[0], labels[: work.batch]),
+        "predict": lambda: list(map(model.predict_on_batch, batches)),
     }
 
 
-def _torch(name: str, images: np.ndarray, labels: np.ndarray) -> Jobs:
+def _torch(work: Work, images: np.ndarray, labels: np.ndarray, compiled: bool = False) -> Jobs:
     import torch
 
-    from .torch_baselines import MDMLP, ZachViT
+    from . import torch_baselines, torch_default
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    model = (ZachViT if name == "zach-vit" else MDMLP)(CLASSES[name]).to(device)
-    optimizer = (
-        torch.optim.Adam(model.parameters(), 1e-4)
-        if name == "zach-vit"
-        else torch.optim.SGD(model.parameters(), 1e-4, 0.9, weight_decay=1e-4, nesterov=True)
-    )
-    x, y = torch.tensor(images).permute(0, 3, 1, 2).to(device), torch.tensor(labels).to(device)
+    model = {
+        "zach-vit": torch_baselines.ZachViT,
+        "mdmlp": torch_baselines.MDMLP,
+        "zach-vit-plus": functools.partial(torch_default.ZachViTPlus, work.shape[0]),
+        "dinov2-small": torch_default.DINOv2,
+    }[work.model](work.classes).to(device, memory_format=torch.channels_last)
+    optimizer = {
+        "paper": functools.partial(torch.optim.Adam, fused=True),
+        "mdmlp": functools.partial(torch.optim.SGD, momentum=0.9, weight_decay=1e-4, nesterov=True),
+        "tuned": functools.partial(torch.optim.AdamW, fused=True),
+    }[work.recipe or "paper"](model.parameters(), 1e-4)
+    x = torch.tensor(images).permute(0, 3, 1, 2).to(device)
+    y = torch.eye(work.classes)[labels].to(device)
+    augment = torch_default.augment if work.recipe == "tuned" else lambda x, y: (x, y)
+    run = torch.compile(model) if compiled else model
+    augment = torch.compile(augment) if compiled else augment
 
     def train() -> float:
+        model.train()
         optimizer.zero_grad()
-        loss = torch.nn.functional.cross_entropy(model.train()(x[:BATCH]), y[:BATCH])
+        batch, targets = augment(x[: work.batch].float(), y[: work.batch])
+        loss = torch.nn.functional.cross_entropy(run(batch), targets)
         loss.backward()
         optimizer.step()
         return loss.item()
 
     def predict() -> list:
+        model.eval()
         with torch.inference_mode():
-            return [model.eval()(batch).softmax(1).cpu() for batch in x.split(BATCH)]
+            return [run(batch.float()).softmax(1).cpu() for batch in x.split(work.batch)]
 
     return {"train": train, "predict": predict}
 
 
-def _matmul(name: str, images: np.ndarray, labels: np.ndarray) -> Jobs:
+def _matmul(work: Work, images: np.ndarray, labels: np.ndarray) -> Jobs:
     """A 1024-wide float32 product, on the device that the models use."""
     import tensorflow as tf
 
@@ -95,13 +111,19 @@ def _matmul(name: str, images: np.ndarray, labels: np.ndarray) -> Jobs:
 
 
 def main() -> None:
-    framework, name = sys.argv[1:]
+    framework, work = sys.argv[1], WORKS[int(sys.argv[2])]
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
-    random = np.random.RandomState(0)
-    images = random.randint(0, 256, (PREDICTED, *SHAPES[name])).astype("float32")
-    build = {"ours": _ours, "stock": _stock, "torch": _torch, "matmul": _matmul}[framework]
-    jobs = build(name, images, random.randint(CLASSES[name], size=PREDICTED))
+    count = work.images["predict"]
+    images = np.random.RandomState(0).randint(0, 256, (count, *work.shape), "uint8")
+    builders: dict[str, Callable[..., Jobs]] = {
+        "ours": _ours,
+        "stock": _stock,
+        "torch": _torch,
+        "compiled": functools.partial(_torch, compiled=True),
+        "matmul": _matmul,
+    }
+    jobs = builders[framework](work, images, np.arange(count) % work.classes)
     for line in sys.stdin:
         job, least_seconds = json.loads(line)
         start, count = time.perf_counter(), 0

@@ -21,6 +21,8 @@ from .runtime import Devices
 from .step import Stepper
 
 MONITORED_EPOCHS = 20
+STEPS_AHEAD = 16
+"""The loss is read once in so many steps, since reading it waits for a GPU."""
 
 
 class TrainingDiverged(InputError):
@@ -47,16 +49,19 @@ def run_epochs(
     source = iter(batches.between(step, plan.steps))
     for epoch in range(len(history) + 1, plan.epochs + 1):
         totals = np.zeros(3)
-        for _ in range(plan.steps_per_epoch):
-            images, targets = next(source)
+        for first in range(0, plan.steps_per_epoch, STEPS_AHEAD):
+            started_steps = []
             with _explained(devices):
-                loss, right = stepper(images, targets, batches.seed, step)
-            if not math.isfinite(loss):
+                for _ in range(min(STEPS_AHEAD, plan.steps_per_epoch - first)):
+                    images, targets = next(source)
+                    started_steps.append(stepper.start(images, targets, batches.seed, step))
+                    totals[2] += len(images)
+                    step += 1
+                    if report:
+                        report(step, plan.steps)
+                totals[:2] += np.sum([found.numpy() for found in started_steps], 0, "float64")
+            if not math.isfinite(totals[0]):
                 raise _diverged(epoch, checkpoint.path)
-            totals += (loss, right, len(images))
-            step += 1
-            if report:
-                report(step, plan.steps)
         if not all(np.isfinite(weights).all() for weights in stepper.network.get_weights()):
             raise _diverged(epoch, checkpoint.path)
         now = time.perf_counter()

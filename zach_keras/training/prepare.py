@@ -34,6 +34,7 @@ from .optimizers import SharedLossScale, make_optimizer
 from .pipeline import Batches
 from .plan import make_plan, schedule
 from .recipes import Recipe, get_recipe
+from .runtime import warn_of_the_slow_path
 from .statistics import NORM_BATCHES, refresh_batch_norm
 from .symmetry import SYMMETRIES
 
@@ -96,6 +97,7 @@ class Setup:
         taught: tuple[Images, np.ndarray] | None = None,
     ) -> None:
         check_seed(seed)
+        warn_of_the_slow_path()
         task, labels = task_of(data.names), data.split.labels
         task.check_labels(labels)
         images, strata = for_random_access(data.split.images), task.strata(labels)

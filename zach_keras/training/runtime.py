@@ -10,6 +10,7 @@ import importlib.util
 import json
 import os
 import platform
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -148,11 +149,21 @@ def _devices(name: str) -> Devices:
     return Devices(name, strategy, (resolver.task_type, resolver.task_id) == (first, 0))
 
 
+def warn_of_the_slow_path() -> None:
+    on_tensorflow = keras.backend.backend() == "tensorflow"
+    if on_tensorflow and "TF_ENABLE_ONEDNN_OPTS" not in os.environ and not gpus():
+        warnings.warn(
+            "Training on a CPU is faster after zach_cli.set_up(), which turns oneDNN on. Call it "
+            "before importing Keras or zach_keras.",
+            stacklevel=1,  # So that Python shows it once.
+        )
+
+
 def keep_freed_memory() -> bool:
     """Have glibc reuse large blocks in this process, and say whether it agreed.
 
     By default it maps and unmaps each large tensor, and the page faults can double a step's time.
-    The commands call this; the library leaves the choice to its caller.
+    `zach_cli.set_up` calls this; the library leaves the choice to its caller.
     """
     if platform.libc_ver()[0] != "glibc":
         return False

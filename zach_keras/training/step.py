@@ -72,9 +72,13 @@ class Stepper:
         self, images: Tensor, targets: Tensor, seed: int = 0, step: int = 0
     ) -> tuple[float, float]:
         """Update on one global batch, and return its summed loss and its count of right answers."""
+        loss, right = self.start(images, targets, seed, step).numpy().tolist()
+        return loss, right
+
+    def start(self, images: Tensor, targets: Tensor, seed: int, step: int) -> Tensor:
+        """The same two numbers as a tensor, without waiting for a GPU to finish."""
         self._largest = max(self._largest, len(images))
-        loss, right = self._step(images, targets, tf.constant([seed, step], "int64"))
-        return float(loss), float(right)
+        return self._step(images, targets, tf.constant([seed, step], "int64"))
 
     def _run(self, images: Tensor, targets: Tensor, key: Tensor) -> Tensor:
         totals = self.strategy.run(self._replica, (images, targets, key))

@@ -1,0 +1,31 @@
+"""What is timed, and against whom."""
+
+import dataclasses
+
+
+@dataclasses.dataclass(frozen=True)
+class Work:
+    model: str
+    shape: tuple[int, int, int]
+    classes: int
+    recipe: str | None
+    rivals: tuple[str, ...]
+    batch: int = 16
+
+    @property
+    def images(self) -> dict[str, int]:
+        """In one unit of each job. A model without a recipe is frozen."""
+        if self.recipe is None:
+            return {"predict": self.batch}
+        return {"train": self.batch, "predict": 4 * self.batch}
+
+
+TORCH = ("torch", "compiled")
+WORKS = (
+    Work("zach-vit", (28, 28, 3), 8, "paper", ("stock", "torch")),
+    Work("mdmlp", (32, 32, 3), 10, "mdmlp", ("torch",)),
+    Work("zach-vit-plus", (28, 28, 3), 8, "tuned", TORCH, 32),
+    Work("zach-vit-plus", (112, 112, 3), 8, "tuned", TORCH, 32),
+    Work("dinov2-small", (224, 224, 3), 8, None, TORCH),
+)
+MODELS = tuple(dict.fromkeys(work.model for work in WORKS))

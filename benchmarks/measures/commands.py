@@ -1,0 +1,89 @@
+"""Whole commands, from start to exit."""
+
+import io
+import itertools
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from PIL import Image
+
+from zach_keras import InputError
+from zach_keras.data.sources.walk import images_below
+from zach_keras.reporting.tables import Table
+
+from .steps import spread
+
+FILES, SIDE = 5000, 64
+
+
+def _seconds(command: list[object], environment: dict[str, str], checkout: Path) -> list[float]:
+    """On the clock, and of the CPU."""
+    start, used = time.perf_counter(), sum(os.times()[2:4])
+    done = subprocess.run(
+        [sys.executable, "-m", *map(str, command)],
+        cwd=checkout,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        raise OSError(done.stderr[-2000:])
+    return [time.perf_counter() - start, sum(os.times()[2:4]) - used]
+
+
+def five_seeds(data: str, plain: dict[str, str]) -> None:
+    with tempfile.TemporaryDirectory() as out:
+        ours = _seconds(["benchmarks.fewshot", "--dataset", data, "--out", out], plain, Path())[0]
+    stock = 5 * _seconds(["benchmarks.contenders.baselines", data], plain, Path())[0]
+    print(f"Five seeds on {data}: {ours:.0f} s. Stock Keras, five times one seed: {stock:.0f} s.")
+    print(f"Speed-up: {stock / ours:.2f}x, from one turn each.")
+
+
+def _write_small_files(data: Path, folder: Path) -> None:
+    contents = []
+    for item in images_below(data)[0][:FILES]:
+        with Image.open(item.path) as image:
+            image.convert("RGB").resize((SIDE, SIDE)).save(file := io.BytesIO(), "JPEG")
+        contents.append(file.getvalue())
+    folder.mkdir()
+    for number, content in zip(range(FILES), itertools.cycle(contents)):
+        (folder / f"{number}.jpg").write_bytes(content)
+
+
+def against(data: Path, other: Path, rounds: int, plain: dict[str, str]) -> Table:
+    """`train` on a folder and `predict` on small files, here and in another checkout."""
+    if not (other / "zach_cli").is_dir() or not data.is_dir():
+        raise InputError("--against takes a checkout of zach-keras, and --end-to-end a folder.")
+    checkouts, rows = [Path(__file__).parents[2], other], []
+    with tempfile.TemporaryDirectory() as name:
+        _write_small_files(data, files := Path(name, "files"))
+        runs, out = [Path(name, "ours"), Path(name, "other")], ["--out", Path(name, "out.csv")]
+        works: dict[str, list[list[object]]] = {
+            f"train {data.name}": [["train", data.resolve(), "--out", run] for run in runs],
+            f"predict {FILES:,} files, each with its own model": [
+                ["predict", run / "model.keras", files, *out] for run in runs
+            ],
+            "The same, both with the other's model": [
+                ["predict", runs[1] / "model.keras", files, *out]
+            ]
+            * 2,
+        }
+        for title, commands in works.items():
+            turns: list[list[list[float]]] = [[], []]
+            for turn, side in itertools.product(range(rounds), (0, 1)):
+                side = (side + turn) % 2
+                Path(name, "out.csv").unlink(missing_ok=True)
+                again = ["--overwrite"] if commands[side][0] == "train" else []
+                turns[side].append(
+                    _seconds(["zach_cli", *commands[side], *again], plain, checkouts[side])
+                )
+            medians = (statistics.median(t[n] for t in own) for n in (0, 1) for own in turns)
+            ratios = [theirs[0] / ours[0] for ours, theirs in zip(*turns, strict=True)]
+            rows.append([title, *(f"{value:.0f}" for value in medians), spread(ratios)])
+    header = ["Command", "Ours (s)", "The other's", "Our CPU (s)", "The other's CPU", "Speed-up"]
+    return Table(f"Against {other}", header, rows, f"Medians of {rounds} alternating turns.")
