@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -7,7 +8,7 @@ import sys
 import keras
 import numpy as np
 import pytest
-from helpers import ENVIRONMENT, TINY, finish, read_csv, start, wait_for
+from helpers import ENVIRONMENT, ROOT, TINY, finish, read_csv, start, wait_for
 from sklearn.metrics import f1_score
 
 import zach_keras as zk
@@ -205,3 +206,14 @@ def test_a_reused_predictor_scores_each_seed_with_its_own_weights(stripes_npz, t
     for result in folder.results():
         expected = zk.load_model(result.model_path)(images)
         np.testing.assert_allclose(result.predictions()[1], expected, atol=1e-5)
+
+
+def test_the_script_for_mdmlps_200_epochs_runs(stripes_npz, tmp_path):
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    command = ["bash", ROOT / "docs/mdmlp-200-epochs.sh", "--dataset", stripes_npz, "--epochs", "2"]
+    command += ["--option", "depth=1", "--option", "dim=8", "--xla", "off"]
+    environment = ENVIRONMENT | {"OUT": str(tmp_path), "PATH": path}
+    subprocess.run(command, env=environment, check=True, capture_output=True)
+    (row,) = read_csv(tmp_path / "results.csv")
+    assert (row["model"], row["recipe"], row["epochs"]) == ("mdmlp", "mdmlp", "2")
+    assert (tmp_path / "report.html").exists()

@@ -1,6 +1,12 @@
-import pytest
-from helpers import run
+import math
+import os
+import sys
+import warnings
 
+import pytest
+from helpers import run, striped
+
+import zach_cli
 import zach_keras as zk
 from zach_keras import common
 from zach_keras.training import runtime
@@ -45,3 +51,34 @@ def test_an_unused_gpu_is_warned_of(tmp_path, monkeypatch):
 def test_doctor(capfd):
     assert run("doctor") == 0
     assert capfd.readouterr().out.count(": ok, differs by") == 5
+
+
+def test_the_slow_path_is_named_until_set_up_has_run(monkeypatch):
+    def prepare():
+        zk.prepare(zk.zach_vit_plus((8, 8, 3), 3, [4]), striped(2), "paper")
+
+    if common.gpus():
+        pytest.skip("needs a machine without a GPU")
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        prepare()
+    monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS")
+    monkeypatch.setenv("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    with pytest.warns(UserWarning, match="Restart"):
+        zach_cli.set_up()
+    with pytest.warns(UserWarning, match=r"zach_cli\.set_up"):
+        prepare()
+    with monkeypatch.context() as before_importing:
+        before_importing.delitem(sys.modules, "tensorflow")
+        zach_cli.set_up()
+    assert os.environ["TF_ENABLE_ONEDNN_OPTS"] == "1"
+
+
+def test_the_pytorch_peer_is_the_default_model():
+    torch = pytest.importorskip("torch")
+    from benchmarks.contenders.torch_default import ZachViTPlus
+
+    for side in (28, 112):
+        ours, peer = zk.zach_vit_plus((side, side, 3), 8), ZachViTPlus(side, 8)
+        trained = [p.numel() for p in peer.parameters() if p.requires_grad]
+        assert trained == [math.prod(w.shape) for w in ours.trainable_weights]
+        assert peer(torch.zeros(2, 3, side, side)).shape == (2, 8)

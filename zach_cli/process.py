@@ -1,6 +1,7 @@
 """What every command does around its work: quiet start-up, messages and exit status."""
 
 import contextlib
+import gc
 import logging
 import os
 import sys
@@ -42,6 +43,16 @@ def _quiet() -> Iterator[None]:
             os.dup2(real, 2)
 
 
+def _load() -> None:
+    """The imports make a million objects that last, which the collector would walk many times."""
+    if first := "zach_keras" not in sys.modules:
+        gc.disable()
+    set_up()
+    if first:
+        gc.freeze()
+        gc.enable()
+
+
 def run_command(work: Callable[[], int | None], backend: str = "tensorflow") -> int:
     """Load the library, do the work, and return the exit status."""
     os.environ["KERAS_BACKEND"] = backend
@@ -49,7 +60,7 @@ def run_command(work: Callable[[], int | None], backend: str = "tensorflow") -> 
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with _quiet():
-            set_up()
+            _load()
             from zach_keras.errors import InputError, arguments_as_flags
 
             try:

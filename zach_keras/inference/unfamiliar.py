@@ -43,9 +43,10 @@ def describe(images: Tensor, xp: Any = np) -> Tensor:
     """From float32 pixels. `xp` is NumPy, or `keras.ops` in a graph."""
 
     def mean(values: Tensor) -> Tensor:
-        return xp.mean(values, axis=(1, 2), keepdims=True)
+        return xp.mean(values, axis=(-2, -1), keepdims=True)
 
-    grey = xp.mean(images, axis=-1)
+    planes = xp.stack([images[..., channel] for channel in range(images.shape[-1])], axis=1)
+    grey = xp.mean(planes, axis=1)
     centred = grey - mean(grey)
     spread = xp.sqrt(mean(centred * centred)) + 1
     z = centred / spread
@@ -58,11 +59,11 @@ def describe(images: Tensor, xp: Any = np) -> Tensor:
                 parts.append(xp.log(_pooled(xp.abs(step), regions, xp) + 0.01))
                 parts.append(xp.log(xp.sqrt(mean(step * step)) + 0.01))
     if images.shape[-1] > 1 and images.shape[1] > 1:
-        colour = images - xp.expand_dims(grey, -1)
+        colour = planes - xp.expand_dims(grey, 1)
         rest = colour - mean(colour)
         parts += [mean(colour) / 32, xp.log(xp.sqrt(mean(rest * rest)) + 1)]
-        parts.append(mean(colour * xp.expand_dims(z, -1)) / 8)
-        parts.append(xp.log(mean(xp.abs(colour[:, 1:] - colour[:, :-1])) + 0.1))
+        parts.append(mean(colour * xp.expand_dims(z, 1)) / 8)
+        parts.append(xp.log(mean(xp.abs(colour[:, :, 1:] - colour[:, :, :-1])) + 0.1))
     rows = [xp.reshape(part, (-1, int(np.prod(part.shape[1:])))) for part in parts]
     return xp.concatenate(rows, axis=1)
 
