@@ -68,12 +68,13 @@ def _torch(work: Work, images: np.ndarray, labels: np.ndarray, compiled: bool = 
     from . import torch_baselines, torch_default
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    model = {
+    builders: dict[str, Callable[[int], torch.nn.Module]] = {
         "zach-vit": torch_baselines.ZachViT,
         "mdmlp": torch_baselines.MDMLP,
         "zach-vit-plus": functools.partial(torch_default.ZachViTPlus, work.shape[0]),
         "dinov2-small": torch_default.DINOv2,
-    }[work.model](work.classes).to(device, memory_format=torch.channels_last)
+    }
+    model = builders[work.model](work.classes).to(device, memory_format=torch.channels_last)
     optimizer = {
         "paper": functools.partial(torch.optim.Adam, fused=True),
         "mdmlp": functools.partial(torch.optim.SGD, momentum=0.9, weight_decay=1e-4, nesterov=True),

@@ -46,7 +46,7 @@ def five_seeds(data: str, plain: dict[str, str]) -> None:
 
 def _write_small_files(data: Path, folder: Path) -> None:
     contents = []
-    for item in images_below(data)[0][:FILES]:
+    for item in images_below(str(data))[0][:FILES]:
         with Image.open(item.path) as image:
             image.convert("RGB").resize((SIDE, SIDE)).save(file := io.BytesIO(), "JPEG")
         contents.append(file.getvalue())
