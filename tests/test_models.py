@@ -32,12 +32,14 @@ CASES = {
     "vip": {"depth": 1},
     "mlp-mixer": {"depth": 1},
 }
-LARGE = [
-    pytest.param(name, marks=pytest.mark.slow) for name in zk.list_models() if name not in CASES
-]
+QUICK = set(CASES) - {"as-mlp", "gmlp", "resmlp", "vip", "vit-tiny"}
+"""The layers of the rest also run in `test_stored_formats.py`."""
 
 
-@pytest.mark.parametrize("name", [*CASES, *LARGE])
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(n, marks=() if n in QUICK else pytest.mark.slow) for n in zk.list_models()],
+)
 def test_fit_in_mixed_precision_save_load_xla_and_serve(name, tmp_path):
     precision = "mixed_float16" if name in ("zach-vit", "mdmlp") else "mixed_bfloat16"
     fitted = zk.fit(

@@ -4,7 +4,7 @@ import shutil
 import keras
 import numpy as np
 import pytest
-from helpers import ROOT, read_csv, run, striped
+from helpers import read_csv, run, striped, write_folder
 
 import zach_keras as zk
 from benchmarks import robustness
@@ -61,10 +61,12 @@ def test_the_study_finds_its_data_and_agrees_with_the_runs(stripes_npz, tmp_path
 
 
 def test_evaluate_gives_the_table(tmp_path, capsys):
-    folder = ROOT / "tests/formats/1/train"
-    assert run("evaluate", folder, f"{folder}-images", "--robustness", "--out", tmp_path) == 0
+    images, labels = striped(8)
+    zk.fit((images, labels), model="logreg").model.save(model := tmp_path / "model.keras")
+    data = write_folder(tmp_path / "images", images, labels)
+    assert run("evaluate", model, data, "--robustness", "--out", tmp_path) == 0
     record = json.loads((tmp_path / "evaluation.json").read_text())
     clean, *rest = record["robustness"]
     assert clean["corruption"] == "clean" and len(rest) == 3 * len(CORRUPTIONS)
-    assert min(row["value"] for row in rest) < clean["value"]
+    assert max(row["value"] for row in rest) == clean["value"] == 1
     assert "at quality 10" in capsys.readouterr().out

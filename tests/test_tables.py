@@ -59,10 +59,12 @@ def test_one_hot_columns(tmp_path):
 
 
 @pytest.mark.parametrize("joined", ["Edema|Mass", "Mass;Edema", "Edema and Mass"])
-def test_joined_findings_are_refused(joined, tmp_path):
+def test_joined_findings_never_become_a_class(joined, tmp_path):
     labels = ["Mass", "Edema", "None", joined]
+    path = table(tmp_path, "path,label", lambda n: f"scans/{n}.png,{labels[n % 4]}")
     with pytest.raises(zk.InputError, match="multi-label"):
-        zk.load_dataset(table(tmp_path, "path,label", lambda n: f"scans/{n}.png,{labels[n % 4]}"))
+        zk.load_dataset(path, task=None if " and " in joined else "multiclass")
+    assert zk.load_dataset(path, task="multilabel").class_names == ("Edema", "Mass")
 
 
 @pytest.mark.parametrize("notes", [{2: '"blurred'}, {2: '"blurred', 6: 'about 2"'}])

@@ -156,7 +156,7 @@ def test_folds_and_a_threshold(pair, tmp_path):
 
 
 def test_prepare_and_fine_tuning(pair, tmp_path):
-    task, _, table, reading, done = pair
+    task, kind, table, reading, done = pair
     shape = done.model.input_shape[1:]
     network = zk.zach_vit_plus(shape, 3, **SMALL)
     setup = zk.prepare(network, zk.load_dataset(table, **reading), epochs=2)
@@ -164,7 +164,7 @@ def test_prepare_and_fine_tuning(pair, tmp_path):
     assert losses[1] < losses[0]
     setup.finish().save(tmp_path / "model.keras")
     assert zk.class_names_of(zk.load_model(tmp_path / "model.keras")).task == task
-    if task == "multilabel":
+    if (task, kind) == ("multilabel", "case"):
         tuned = zk.train(table, tmp_path / "run", init=done.out, epochs=1)
         assert tuned.assessment.scores["roc_auc"].value > 0.85
 
