@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import tifffile
 from helpers import randomise, striped, write_folder
+from PIL import Image
 from scans import write_dicom
 
 import zach_keras as zk
@@ -104,3 +105,16 @@ def test_cases_as_a_list_of_arrays():
         options={"stem_units": [4]},
     )
     assert taught.model.input_shape == (None, None, 8, 8, 3)
+
+
+def test_a_row_may_have_a_column_for_each_eye(tmp_path):
+    for name, level in {"1l": 10, "1r": 20, "2l": 30, "2r": 40, "3r": 50}.items():
+        Image.new("L", (8, 8), level).save(tmp_path / f"{name}.png")
+    rows = ["ID,Left,Right,label", "1,1l.png,1r.png,a", "2,2l.png,2r.png,b", "3,,3r.png,a"]
+    (table := tmp_path / "eyes.csv").write_text("\n".join(rows))
+    train = zk.load_dataset(table, path_column="Left,Right", case_by="ID").train
+    assert train.images[:][..., 0, 0, 0].tolist() == [[10, 20], [30, 40], [50, 0]]
+    assert (train.labels.tolist(), list(train.names())) == ([0, 1, 0], ["1", "2", "3"])
+    table.write_text("\n".join([*rows, "4,,,b"]))
+    with pytest.raises(zk.InputError, match="line 5 has a blank"):
+        zk.load_dataset(table, path_column="Left,Right", case_by="ID")

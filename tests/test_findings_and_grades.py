@@ -168,3 +168,11 @@ def test_findings_in_the_estimator():
     np.testing.assert_array_equal(
         zk.ImageClassifier("logreg").fit(images, rows).predict(images), rows
     )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_held_out_side_has_its_share_of_every_finding_and_is_typical(seed):
+    labels = (np.random.RandomState(seed).rand(300, 6) < [0.04, 0.1, 0.2, 0.3, 0.3, 0.5]) * 1
+    _, test = splitting.hold_out(zk.Split(np.zeros((300, 2, 2), "uint8"), labels), "abcdef", seed)
+    np.testing.assert_allclose(labels[test].sum(axis=0), 0.2 * labels.sum(axis=0), atol=2)
+    assert 54 <= len(test) <= 66

@@ -94,9 +94,9 @@ def test_attaching_the_tool_changes_no_prediction(random, tmp_path):
     np.testing.assert_array_equal(mk.attention_maps(attached, images), np.ones((3, 8, 8)))
 
 
-def test_explain_uses_the_tool(photos):
+def test_explain_shows_the_tools_map_when_asked(photos):
     network = zk.create_model("mdmlp", (12, 12, 3), 2, depth=1, attention_tool=True)
-    (found,), _ = zk.explain(zk.package(network, "ab"), photos / "=1+1/000.png")
+    (found,), _ = zk.explain(zk.package(network, "ab"), photos / "=1+1/000.png", method="attention")
     expected = mk.attention_maps(network, zk.load_dataset(photos).train.images[15:16])[0]
     assert np.corrcoef(found.heat.ravel(), expected.ravel())[0, 1] > 0.999
 

@@ -40,26 +40,31 @@ def hold_out(split: Split, names: Sequence[str], seed: int, share: float = 0.2) 
     if not 0 < share < 1:
         raise InputError(f"The test share must lie between 0 and 1, not {share}.")
     check_classes(split, names)
-    random = np.random.RandomState(seed)
+    if split.labels.ndim > 1:
+        tested = _spread_findings(split, names, [1 - share, share], seed) == 1
+    else:
+        tested = _held_of_each_class(split, names, share, seed)
+    members = memberships(split.labels, len(names))[:, :-1]
+    if not (both := members[tested].any(axis=0) & members[~tested].any(axis=0)).all():
+        raise InputError(
+            f"No split by group leaves class {names[int(both.argmin())]!r} on both sides. "
+            f"Add groups, or try another {arg('seed')}."
+        )
+    return np.flatnonzero(~tested), np.flatnonzero(tested)
+
+
+def _held_of_each_class(split: Split, names: Sequence[str], share: float, seed: int) -> np.ndarray:
     units, counts = _counts_by_unit(split, names)
     totals = counts.sum(axis=0)
     wanted = np.clip(np.rint(totals * share), 1, totals - 1)
     held, chosen = np.zeros(len(totals)), np.zeros(len(counts), bool)
-    order = (
-        _rare_first(counts, random) if split.labels.ndim > 1 else random.permutation(len(counts))
-    )
     # A unit is taken if it brings the test side closer to its target, or brings it a new class.
-    for unit in order:
+    for unit in np.random.RandomState(seed).permutation(len(counts)):
         after = held + counts[unit]
         closer = (np.abs(after - wanted) - np.abs(held - wanted)) @ (1 / totals) < 0
         if (closer or (counts[unit][held == 0] > 0).any()) and (after < totals).all():
             held, chosen[unit] = after, True
-    if (held[: len(names)] == 0).any():
-        raise InputError(
-            f"No split by group leaves class {names[int(held.argmin())]!r} on both sides. "
-            f"Add groups, or try another {arg('seed')}."
-        )
-    return np.flatnonzero(~chosen[units]), np.flatnonzero(chosen[units])
+    return chosen[units]
 
 
 def _counts_by_unit(split: Split, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -71,23 +76,19 @@ def _counts_by_unit(split: Split, names: Sequence[str]) -> tuple[np.ndarray, np.
     return units, counts if counts[:, -1].any() else counts[:, :-1]
 
 
-def _rare_first(counts: np.ndarray, random: np.random.RandomState) -> np.ndarray:
-    """The units by their rarest finding, which must be placed while there is still room."""
-    order = random.permutation(len(counts))
-    rarity = np.where(counts > 0, counts.sum(axis=0), np.inf).min(axis=1)
-    return order[np.argsort(rarity[order], kind="stable")]
-
-
-def _finding_folds(split: Split, names: Sequence[str], count: int, seed: int) -> np.ndarray:
-    """Each unit goes to the fold that has least of its findings, the rare ones counting most."""
+def _spread_findings(
+    split: Split, names: Sequence[str], sizes: Sequence[float], seed: int
+) -> np.ndarray:
+    """Each row's side. A unit goes where its findings are most lacking, the rare ones first."""
     units, counts = _counts_by_unit(split, names)
-    shares, held = counts / counts.sum(axis=0), np.zeros((count, counts.shape[1]))
-    fold_of = np.zeros(len(counts), int)
+    shares, held = counts / counts.sum(axis=0), np.zeros((len(sizes), counts.shape[1]))
+    side_of, room = np.zeros(len(counts), int), np.array(sizes)[:, None]
     order = np.random.RandomState(seed).permutation(len(counts))
     for unit in order[np.argsort(-np.square(shares[order]).sum(axis=1), kind="stable")]:
-        fold_of[unit] = (held @ shares[unit] ** 2 + 1e-9 * held.sum(axis=1)).argmin()
-        held[fold_of[unit]] += shares[unit]
-    return fold_of[units]
+        fullness = np.where(held > 0, (held + shares[unit] / 2) / room, -10)
+        side_of[unit] = (fullness @ shares[unit] ** 2 + 1e-9 * held.sum(axis=1)).argmin()
+        held[side_of[unit]] += shares[unit]
+    return side_of[units]
 
 
 def folds(split: Split, names: Sequence[str], count: int, seed: int) -> list[Rows]:
@@ -96,7 +97,7 @@ def folds(split: Split, names: Sequence[str], count: int, seed: int) -> list[Row
         raise InputError(f"Cross-validation needs at least 2 folds, not {count}.")
     check_classes(split, names)
     if split.labels.ndim > 1:
-        fold_of = _finding_folds(split, names, count, seed)
+        fold_of = _spread_findings(split, names, [1 / count] * count, seed)
     elif split.groups is None:
         order = np.random.RandomState(seed).permutation(len(split))
         fold_of = np.empty(len(split), int)

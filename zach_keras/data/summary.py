@@ -89,15 +89,17 @@ class Inspection:
     @property
     def sizes(self) -> dict[str, int]:
         """The number of files of each width x height, the most common first."""
-        return dict(
-            collections.Counter(f"{f.width} x {f.height}" for f in self._files).most_common()
+        sizes = (
+            f"{file.width} x {file.height}"
+            for first in self._files
+            for file in (first, *first.others)
         )
+        return dict(collections.Counter(sizes).most_common())
 
     @property
     def formats(self) -> dict[str, int]:
-        return dict(
-            collections.Counter(f"{f.bits}-bit {f.format}" for f in self._files).most_common()
-        )
+        files = (file for first in self._files for file in (first, *first.others))
+        return dict(collections.Counter(f"{f.bits}-bit {f.format}" for f in files).most_common())
 
     @functools.cached_property
     def notes(self) -> tuple[str, ...]:

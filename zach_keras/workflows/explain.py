@@ -64,8 +64,8 @@ def explain(
         images: Anything that `predict` takes.
         out: A folder for one PNG an image or a volume; a case also gets its ranking.
         class_name: The class to explain. Default: the predicted one.
-        method: "occlusion"; "attention" for the maps of `MDAttnTool`; or "auto", which takes those
-            maps if the model has the tool and no class is named.
+        method: "occlusion", or "attention" for the maps of `MDAttnTool`. "auto" is occlusion,
+            whose peak lies on the object far more often.
         verbose: Show progress.
         **load_options: As for `load_dataset`, such as `skip_bad` and `image_root`.
 
@@ -77,8 +77,7 @@ def explain(
     model = load_model(model)
     names = class_names_of(model)
     has_tool = heat_maps.has_attention_tool(model) and decoding_of(model).kind is IMAGE
-    if method == "auto":
-        method = "attention" if has_tool and class_name is None else "occlusion"
+    method = "occlusion" if method == "auto" else method
     if method not in _SCALES or (method == "attention" and not has_tool):
         raise InputError(f"The method {method!r} does not apply to this model. Use occlusion.")
     if class_name is not None and class_name not in names.names:

@@ -69,9 +69,11 @@ class Columns:
     def _only(self, found: Sequence[int], option: str) -> int | None:
         if len({tuple(self.cells[i]) for i in found}) > 1:
             role = option.removesuffix("_column").replace("group_by", "patient")
+            both = f" For a case of several, give them as A,B, and {arg('case_by')}."
             raise InputError(
                 f"{self.source} has several columns that could be the {role}: "
                 f"{self._listing(found)}. Choose one with {arg(option)}."
+                f"{both if role == 'path' else ''}"
             )
         return found[0] if found else None
 
@@ -184,7 +186,10 @@ class Columns:
             return flags
         few = [i for i in free if 1 < len(distinct[i] - {""}) <= 20]
         several = (
-            " Its yes-or-no columns are not one-hot: it may be multi-label." if flags[1:] else ""
+            " Its yes-or-no columns are not one-hot: if they are multi-label findings, give "
+            f"{arg('task', 'multilabel')}."
+            if flags[1:]
+            else ""
         )
         raise InputError(
             f"{self.source} does not say which column is the label.{several} Name it with "

@@ -84,6 +84,30 @@ def _joined(sheets: Sequence[Found], name: str) -> tuple[Row, list[Row]]:
     return Row(header.number, ["sheet", *header.cells]), rows
 
 
+def _stacked(header: Row, rows: list[Row], name: str, reading: Reading) -> tuple[Row, list[Row]]:
+    """With several path columns, such as one for each eye, a row for each image."""
+    table, given = (
+        Columns(name, header.cells, [[]] * len(header.cells), reading),
+        reading.path_column,
+    )
+    if not given or "," not in given or table.lookup(given):
+        return header, rows
+    columns = [table.given(part.strip(), "path_column") for part in given.split(",")]
+
+    def with_path(row: Row, path: str) -> Row:
+        return Row(row.number, [path, *(c for i, c in enumerate(row.cells) if i not in columns)])
+
+    stacked = []
+    for row in (row for row in rows if row.cells != header.cells):
+        if row.lines[1:]:
+            raise InputError(
+                f"In {name}, a cell spans lines from line {row.number}. Check its quotes."
+            )
+        paths = [cell for i, cell in enumerate(row.cells) if i in columns and cell]
+        stacked += [with_path(row, path) for path in paths or [""]]
+    return with_path(header, given), stacked
+
+
 def list_table(
     source: Path | pd.DataFrame, reading: Reading, known: Sequence[str] = (), labelled: bool = True
 ) -> Listing:
@@ -96,6 +120,7 @@ def list_table(
         raise InputError(f"{arg('image_root')} must be a folder, and {root} is not one.")
     listing, locator = Listing(), Locator(root, confined=bool(reading.image_root))
     header, rows = _open(source, name, reading, listing)
+    header, rows = _stacked(header, rows, name, reading)
     if any("." in cell and locator.direct(cell) for cell in header.cells):
         raise InputError(f"{name} starts with an image. Add a header row, such as path,label.")
     # The header again, from files that were joined.
