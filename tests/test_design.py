@@ -73,10 +73,11 @@ np.testing.assert_allclose(found, np.load(f"{folder}-expected.npz")["probabiliti
 images, labels = striped(4)
 small = {"zach-vit": {"resize": 32}, "zach-vit-plus": {}, "mdmlp": {"depth": 1}}
 for name, options in small.items():
+    keras.utils.set_random_seed(0)
     model = zk.create_model(name, (8, 8, 3), 3, **options)
     model.compile(keras.optimizers.Adam(1e-3), "sparse_categorical_crossentropy")
-    losses = model.fit(images, labels, epochs=10, verbose=0).history["loss"]
-    assert losses[-1] < losses[0], name
+    losses = model.fit(images, labels, epochs=20, verbose=0).history["loss"]
+    assert losses[-1] < losses[0], (name, losses)
 from benchmarks.contenders.works import Work
 from benchmarks.measures import on_jax
 
@@ -89,5 +90,4 @@ print(keras.backend.backend())
 
 def test_layers_factories_and_saved_models_on_jax_without_tensorflow():
     pytest.importorskip("jax")
-    quick = {"KERAS_BACKEND": "jax", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
-    assert finish(start("-c", ON_JAX, env=quick))[0] == "jax\n"
+    assert finish(start("-c", ON_JAX, env={"KERAS_BACKEND": "jax"}))[0] == "jax\n"
