@@ -8,7 +8,7 @@ import scipy.stats
 from helpers import read_csv
 
 import zach_keras as zk
-from benchmarks import ablation, report, scratch
+from benchmarks import ablation, regime, report, scratch
 from benchmarks.grids.studies import STUDIES
 from zach_keras.evaluation.comparison import paired_t_test, rank_models
 from zach_keras.evaluation.metrics import score
@@ -91,6 +91,19 @@ def test_a_partial_grid_gives_an_honest_report(folder, tmp_path):
     for name in ("regime-spectrum", "latency-against-score", "critical-difference-for-all-models"):
         assert len(list(tmp_path.glob(f"figures/{name}-at-5-shots.p*"))) == 2
     assert r"$\pm$" in (tmp_path / "tables/blood-test-split.tex").read_text()
+
+
+@pytest.mark.slow
+def test_the_regime_table_sets_the_lead_beside_the_probe(stripes_npz, tmp_path):
+    grid, folder = Grid([3], [5]), RunFolder.create(tmp_path)
+    data, brief = grid.check_data(str(stripes_npz)), zk.RECIPES["paper"].replace(epochs=1)
+    for model, options in {"zach-vit": {"resize": 32}, "abmil": {}}.items():
+        execute(grid.runs(data, model, brief, options)[0], folder)
+    assert regime.main([str(tmp_path), "--epochs", "1"]) == 0
+    scores = {result["model"]: result.score() for result in folder.results()}
+    ((_, lost, lead),) = (row.values() for row in read_csv(tmp_path / "regime.csv"))
+    assert float(lead) == pytest.approx(scores["zach-vit"] - scores["abmil"], abs=1e-3)
+    assert " to " in lost and (tmp_path / "regime.png").exists()
 
 
 def test_variants_that_are_one_run_are_listed_once(capfd):

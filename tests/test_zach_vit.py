@@ -57,6 +57,16 @@ def test_patch_order_matters_only_with_positions(positions, random):
     assert difference > 1e-3 if positions else difference < 1e-5
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+def test_centred_pixels_run_from_minus_one_to_one(channels, random):
+    plain, centred = (
+        zk.zach_vit((8, 8, channels), 3, resize=32, centre_pixels=on) for on in (False, True)
+    )
+    centred.set_weights(plain.get_weights())
+    images = random.uniform(0, 255, (2, 8, 8, channels)).astype("float32")
+    np.testing.assert_allclose(centred(images), plain(2 * images - 255), atol=1e-5)
+
+
 def test_grey_is_three_equal_channels(random):
     grey, colour = (zk.zach_vit((8, 8, channels), 3, 32, **SMALL) for channels in (1, 3))
     colour.set_weights(grey.get_weights())

@@ -3,12 +3,13 @@
 import dataclasses
 import functools
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import keras
 import numpy as np
 
 import zach_keras as zk
+from zach_keras.common import tf
 from zach_keras.data.decoding.rule import conform
 from zach_keras.data.sampling import few_shot_rows
 from zach_keras.evaluation.cross_validation import cross_validate
@@ -22,6 +23,24 @@ from zach_keras.targets import task_of
 
 SHOTS = 50
 CHANGED, REVIEWED, FOLDS = 0.1, 0.15, 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """One way to fill in what the ZACH-ViT paper leaves unsaid. The network divides by 255."""
+
+    pixels: Callable[[np.ndarray], np.ndarray] = np.asarray
+    last_batch: bool = True
+    sigmoid: bool = False
+
+
+READINGS = {
+    "As ported": Reading(),
+    "Pixels from -1 to 1": Reading(lambda x: 2 * x - 255),
+    "Pixels from 0 to 255": Reading(lambda x: 255 * x),
+    "No short last batch": Reading(last_batch=False),
+    "One sigmoid": Reading(sigmoid=True),
+}
 
 
 def _our_loop(train: zk.Split, names: Sequence[str], seed: int) -> keras.Model:
@@ -50,6 +69,35 @@ def fit(source: str, seeds: Sequence[int]) -> Table:
             rows[-1] += [f"{found:.3f}", *(f"{seconds:.0f}" for seconds in times)]
     header = ["Seed", "Our loop", "s", "CPU s", "model.fit", "s", "CPU s"]
     return Table(f"Macro-F1 on {source}, in alternating turns", header, rows)
+
+
+def _by_reading(reading: Reading, dataset: zk.Dataset, seed: int) -> float:
+    """The main score after a stock `model.fit`, so that our own loop is no suspect."""
+    paper, classes = zk.RECIPES["paper"], len(dataset.class_names)
+    train = dataset.split("train").take(few_shot_rows(dataset, SHOTS, seed)).in_memory()
+    test = dataset.split("test").in_memory()
+    seen, unseen = (reading.pixels(np.asarray(s.images, "float32")) for s in (train, test))
+    keras.utils.set_random_seed(seed)
+    width, activation = (1, "sigmoid") if reading.sigmoid else (classes, "softmax")
+    model = zk.zach_vit(dataset.image_shape, width, 224, classifier_activation=activation)
+    loss = "binary_crossentropy" if reading.sigmoid else "sparse_categorical_crossentropy"
+    model.compile(keras.optimizers.Adam(paper.learning_rate), loss, jit_compile=True)
+    rows = tf.data.Dataset.from_tensor_slices((seen, train.labels)).shuffle(len(train))
+    batches = rows.batch(paper.batch_size, drop_remainder=not reading.last_batch)
+    model.fit(batches, epochs=paper.epochs, shuffle=False, verbose=0)
+    found = model.predict(unseen, verbose=0)
+    scores = score(test.labels, np.hstack([1 - found, found]) if reading.sigmoid else found)
+    return scores["balanced_accuracy" if classes == 2 else "macro_f1"]
+
+
+def protocol(source: str, seeds: Sequence[int]) -> Table:
+    dataset, rows = zk.load_dataset(source), []
+    for name, reading in READINGS.items():
+        if not reading.sigmoid or len(dataset.class_names) == 2:
+            found = [_by_reading(reading, dataset, seed) for seed in seeds]
+            rows.append([name, *(f"{value:.3f}" for value in (np.mean(found), *found))])
+    header = ["Reading", "Mean", *(f"Seed {seed}" for seed in seeds)]
+    return Table(f"ZACH-ViT's main score on {source}", header, rows)
 
 
 def unfamiliar(sources: Sequence[str]) -> Table:

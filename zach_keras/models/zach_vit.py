@@ -37,6 +37,7 @@ def zach_vit(
     embedding_activation: str | None = "relu",
     projection_initializer: str = "glorot_uniform",
     fold_resize: bool = True,
+    centre_pixels: bool = False,
 ) -> keras.Model:
     """Build ZACH-ViT. It takes raw pixels, 0-255.
 
@@ -57,6 +58,7 @@ def zach_vit(
         embedding_activation: None is the paper's linear embedding.
         projection_initializer: "zeros" is the paper's zero-initialised skip projection.
         fold_resize: Fold the enlargement into the embedding where possible. Outputs are the same.
+        centre_pixels: Scale pixels from -1 to 1, where the authors' code scales them from 0 to 1.
 
     Example:
         >>> zk.zach_vit((28, 28, 3), 9, resize=224).output_shape
@@ -73,6 +75,7 @@ def zach_vit(
         name="encoder",
     )
     images = image_input(input_shape)
+    half = [0.5] * images.shape[-1] if centre_pixels else None
     x = PatchEmbedding(
         transformer_units[0],
         patch_size,
@@ -80,7 +83,7 @@ def zach_vit(
         embedding_activation,
         fold_resize,
         name="embedding",
-    )(scaled_pixels(images))
+    )(scaled_pixels(images, mean=half, std=half))
     if shuffle_patches:
         x = ShuffleTokens(name="shuffle")(x)
     if positional_embedding:
