@@ -54,7 +54,7 @@ def benchmark(args: argparse.Namespace) -> int:
     for table in args.table:
         study = STUDIES[table]
         grid = dataclasses.replace(shared, splits=study.splits)
-        recipe = RECIPES[study.recipe].replace(epochs=args.epochs)
+        recipe = RECIPES[study.recipe].overridden(epochs=args.epochs)
         sources = args.dataset or list(papers.ABLATIONS.get(table, ("bloodmnist", "pathmnist")))
         for data in common.data_specs(args, grid, sources):
             for index, (name, (options, changes)) in enumerate(study.variants.items()):

@@ -108,7 +108,9 @@ def test_the_regime_table_sets_the_lead_beside_the_probe(stripes_npz, tmp_path):
 
 def test_variants_that_are_one_run_are_listed_once(capfd):
     assert ablation.main(["--dataset", "x.npz", "--seeds", "3", "--dry-run"]) == 0
-    assert capfd.readouterr().out.endswith(f"\n{12 + 4 + 2} runs\n")
+    listed = capfd.readouterr().out
+    assert listed.endswith(f"\n{12 + 4 + 2} runs\n")
+    assert listed.startswith("x zach-vit paper 50 shots seed 3\n"), "The recipe is the paper's."
     assert len(STUDIES["3"].variants) == 12
 
 
