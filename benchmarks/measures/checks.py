@@ -13,7 +13,7 @@ from zach_keras.common import tf
 from zach_keras.data.decoding.rule import conform
 from zach_keras.data.sampling import few_shot_rows
 from zach_keras.evaluation.cross_validation import cross_validate
-from zach_keras.evaluation.metrics import score
+from zach_keras.evaluation.metrics import main_metric, score
 from zach_keras.evaluation.protocols import drawn
 from zach_keras.inference.predictor import Predictor
 from zach_keras.inference.unfamiliar import Familiar
@@ -87,7 +87,7 @@ def _by_reading(reading: Reading, dataset: zk.Dataset, seed: int) -> float:
     model.fit(batches, epochs=paper.epochs, shuffle=False, verbose=0)
     found = model.predict(unseen, verbose=0)
     scores = score(test.labels, np.hstack([1 - found, found]) if reading.sigmoid else found)
-    return scores["balanced_accuracy" if classes == 2 else "macro_f1"]
+    return scores[main_metric(classes)]
 
 
 def protocol(source: str, seeds: Sequence[int]) -> Table:
