@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 import sklearn.datasets
 from PIL import Image
+from scipy.stats import norm
 
 import zach_keras as zk
 from benchmarks.grids import papers
+from zach_keras.layers import TokenSummary
 from zach_keras.layers.bicubic import BicubicResize
 from zach_keras.models.parts import IMAGENET_MEAN, IMAGENET_STD, trainable_parameters
 from zach_keras.models.pretrained.applications import APPLICATIONS, KERAS_RESNET50
@@ -97,12 +99,26 @@ def test_dinov2_equals_transformers(photo):
     np.testing.assert_allclose(ours(photo), np.c_[tokens[:, 0], tokens[:, 1:].mean(1)], atol=1e-3)
 
 
+def summarised(tokens):
+    patches, places = tokens[:, 1:], np.linspace(1 / 32, 31 / 32, 16)
+    bells = [np.outer(*[norm.pdf(places, 0.5, spread)] * 2).ravel() for spread in (0.18, 0.1)]
+    centres = [np.average(patches, 1, bell) for bell in bells]
+    return np.hstack([tokens[:, 0], patches.mean(1), patches.max(1), patches.std(1), *centres])
+
+
+def test_tokens_are_summarised_as_by_numpy_after_saving(tmp_path):
+    tokens = np.random.default_rng(0).normal(size=(2, 257, 3)).astype("float32")
+    keras.Sequential([keras.Input((257, 3)), TokenSummary((0.18, 0.1))]).save(tmp_path / "m.keras")
+    model = keras.saving.load_model(tmp_path / "m.keras")
+    np.testing.assert_allclose(model.predict(tokens, verbose=0), summarised(tokens), atol=1e-5)
+
+
 @pytest.mark.slow
 def test_dinov2_layers_equal_transformers(photo):
     theirs = pytest.importorskip("transformers").AutoModel.from_pretrained("facebook/dinov2-small")
     states = theirs(for_torch(photo), output_hidden_states=True).hidden_states
     tokens = [theirs.layernorm(states[block]).detach().numpy() for block in (4, 6, 8)]
-    expected = np.hstack([np.c_[x[:, 0], x[:, 1:].mean(1), x[:, 1:].max(1)] for x in tokens])
+    expected = np.hstack([summarised(x) for x in tokens])
     ours = zk.create_model("dinov2-layers", (224, 224, 3), 2, "pretrained").get_layer("backbone")
     np.testing.assert_allclose(ours(photo), expected, atol=2e-3)
 

@@ -7,7 +7,7 @@ from .class_names import ClassNames
 from .dropout import CounterDropout
 from .encoder import AdaptiveResidual, ZeroTokenEncoder
 from .patches import PatchEmbedding
-from .tokens import AttentionPooling, ClassToken, PositionalEmbedding, ShuffleTokens
+from .tokens import AttentionPooling, ClassToken, PositionalEmbedding, ShuffleTokens, TokenSummary
 from .views import MeanOverViews, Views
 from .volumes import SliceConv3D
 from .whitening import PatchWhitening
@@ -29,6 +29,7 @@ __all__ = [
     "SelfAttention",
     "ShuffleTokens",
     "SliceConv3D",
+    "TokenSummary",
     "Views",
     "ZeroTokenEncoder",
 ]

@@ -1,8 +1,11 @@
 """Layers that add order to a set of tokens, take it away, or pool the set."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from ..common import Tensor
@@ -112,3 +115,39 @@ class AttentionPooling(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "hidden_units": self.hidden_units}
+
+
+@keras.saving.register_keras_serializable("zach_keras")
+class TokenSummary(keras.layers.Layer):
+    """Describes a [CLS] token and a square grid of patch tokens by one vector.
+
+    It joins that token and the patches' mean, maximum, deviation and centre-weighted means.
+
+    Args:
+        spreads: For each weighted mean, its Gaussian's deviation, as a share of the grid's side.
+    """
+
+    def __init__(self, spreads: Sequence[float] = (), **kwargs: Any) -> None:
+        super().__init__(**{"dtype": "float32", **kwargs})
+        if not all(spread > 0 for spread in spreads):
+            raise ValueError(f"spreads must be above 0, not {spreads}.")
+        self.spreads = tuple(spreads)
+
+    def build(self, input_shape: tuple) -> None:
+        pass
+
+    def call(self, inputs: Tensor) -> Tensor:
+        patches, side = inputs[:, 1:], math.isqrt(inputs.shape[1] - 1)
+        places = (np.arange(side) + 0.5) / side - 0.5
+        squares = np.add.outer(places**2, places**2).reshape(-1, 1)
+        parts = [inputs[:, 0], *(pool(patches, axis=1) for pool in (ops.mean, ops.max, ops.std))]
+        for spread in self.spreads:
+            weights = np.exp((squares.min() - squares) / (2 * spread**2))
+            parts.append(ops.sum(patches * (weights / weights.sum()).astype("float32"), axis=1))
+        return ops.concatenate(parts, axis=1)
+
+    def compute_output_shape(self, input_shape: tuple) -> tuple:
+        return (input_shape[0], input_shape[-1] * (4 + len(self.spreads)))
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "spreads": list(self.spreads)}

@@ -78,7 +78,7 @@ for _spec in (
         "dinov2-layers",
         vit.dinov2_layers,
         ("frozen",),
-        logistic_c=0.005,
+        logistic_c=0.0025,
         load_pretrained=_DINO,
         side=224,
     ),
