@@ -11,7 +11,7 @@ from scipy.stats import norm
 
 import zach_keras as zk
 from benchmarks.grids import papers
-from zach_keras.layers import TokenSummary
+from zach_keras.layers import CentrePooling
 from zach_keras.layers.bicubic import BicubicResize
 from zach_keras.models.parts import IMAGENET_MEAN, IMAGENET_STD, trainable_parameters
 from zach_keras.models.pretrained.applications import APPLICATIONS, KERAS_RESNET50
@@ -106,11 +106,12 @@ def summarised(tokens):
     return np.hstack([tokens[:, 0], patches.mean(1), patches.max(1), patches.std(1), *centres])
 
 
-def test_tokens_are_summarised_as_by_numpy_after_saving(tmp_path):
-    tokens = np.random.default_rng(0).normal(size=(2, 257, 3)).astype("float32")
-    keras.Sequential([keras.Input((257, 3)), TokenSummary((0.18, 0.1))]).save(tmp_path / "m.keras")
-    model = keras.saving.load_model(tmp_path / "m.keras")
-    np.testing.assert_allclose(model.predict(tokens, verbose=0), summarised(tokens), atol=1e-5)
+def test_centre_pooling_weighs_a_wide_grid_by_a_gaussian():
+    grid = np.random.default_rng(0).normal(size=(2, 2, 5, 3)).astype("float32")
+    down, across = norm.pdf([0.25, 0.75], 0.5, 0.2), norm.pdf([0.1, 0.3, 0.5, 0.7, 0.9], 0.5, 0.2)
+    expected = np.average(np.average(grid, 1, down), 1, across)
+    pooled = CentrePooling((2, 5), 0.2)(grid.reshape(2, 10, 3))
+    np.testing.assert_allclose(pooled, expected, atol=1e-6)
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ from .class_names import ClassNames
 from .dropout import CounterDropout
 from .encoder import AdaptiveResidual, ZeroTokenEncoder
 from .patches import PatchEmbedding
-from .tokens import AttentionPooling, ClassToken, PositionalEmbedding, ShuffleTokens, TokenSummary
+from .tokens import AttentionPooling, CentrePooling, ClassToken, PositionalEmbedding, ShuffleTokens
 from .views import MeanOverViews, Views
 from .volumes import SliceConv3D
 from .whitening import PatchWhitening
@@ -19,6 +19,7 @@ __all__ = [
     "CaseImages",
     "CasePooling",
     "CaseTokens",
+    "CentrePooling",
     "ClassNames",
     "ClassToken",
     "CounterDropout",
@@ -29,7 +30,6 @@ __all__ = [
     "SelfAttention",
     "ShuffleTokens",
     "SliceConv3D",
-    "TokenSummary",
     "Views",
     "ZeroTokenEncoder",
 ]

@@ -1,6 +1,5 @@
 """Layers that add order to a set of tokens, take it away, or pool the set."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -118,36 +117,34 @@ class AttentionPooling(keras.layers.Layer):
 
 
 @keras.saving.register_keras_serializable("zach_keras")
-class TokenSummary(keras.layers.Layer):
-    """Describes a [CLS] token and a square grid of patch tokens by one vector.
+class CentrePooling(keras.layers.Layer):
+    """The mean of a grid's tokens, weighted by a Gaussian about its middle.
 
-    It joins that token and the patches' mean, maximum, deviation and centre-weighted means.
+    People put a finding in the middle of a picture, where a plain mean would drown it.
 
     Args:
-        spreads: For each weighted mean, its Gaussian's deviation, as a share of the grid's side.
+        grid: The tokens' rows and columns.
+        spread: The Gaussian's deviation, as a share of each side.
     """
 
-    def __init__(self, spreads: Sequence[float] = (), **kwargs: Any) -> None:
-        super().__init__(**{"dtype": "float32", **kwargs})
-        if not all(spread > 0 for spread in spreads):
-            raise ValueError(f"spreads must be above 0, not {spreads}.")
-        self.spreads = tuple(spreads)
+    def __init__(self, grid: Sequence[int], spread: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if not spread > 0:
+            raise ValueError(f"A spread must be above 0, not {spread}.")
+        self.grid, self.spread = tuple(grid), spread
 
     def build(self, input_shape: tuple) -> None:
         pass
 
     def call(self, inputs: Tensor) -> Tensor:
-        patches, side = inputs[:, 1:], math.isqrt(inputs.shape[1] - 1)
-        places = (np.arange(side) + 0.5) / side - 0.5
-        squares = np.add.outer(places**2, places**2).reshape(-1, 1)
-        parts = [inputs[:, 0], *(pool(patches, axis=1) for pool in (ops.mean, ops.max, ops.std))]
-        for spread in self.spreads:
-            weights = np.exp((squares.min() - squares) / (2 * spread**2))
-            parts.append(ops.sum(patches * (weights / weights.sum()).astype("float32"), axis=1))
-        return ops.concatenate(parts, axis=1)
+        down, across = (((np.arange(side) + 0.5) / side - 0.5) ** 2 for side in self.grid)
+        squares = np.add.outer(down, across).reshape(-1, 1)
+        weights = np.exp((squares.min() - squares) / (2 * self.spread**2))
+        shares = ops.cast((weights / weights.sum()).astype("float32"), self.compute_dtype)
+        return ops.sum(inputs * shares, axis=1)
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
-        return (input_shape[0], input_shape[-1] * (4 + len(self.spreads)))
+        return (input_shape[0], input_shape[-1])
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "spreads": list(self.spreads)}
+        return {**super().get_config(), "grid": list(self.grid), "spread": self.spread}

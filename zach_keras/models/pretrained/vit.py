@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import keras
 import numpy as np
 
-from ...layers import ClassToken, PositionalEmbedding, SelfAttention, TokenSummary
+from ...layers import CentrePooling, ClassToken, PositionalEmbedding, SelfAttention
 from ...layers.bicubic import cubic_matrix
 from ...layers.mixing import Affine
 from ..parts import classify, first_token, frozen_under_head, image_input
@@ -67,16 +67,22 @@ def dinov2_layers(
     blocks: Sequence[int] = (4, 6, 8),
     spreads: Sequence[float] = (0.18, 0.1),
 ) -> keras.Model:
-    """Frozen, under a linear probe on a `TokenSummary` of each of several blocks.
+    """Frozen, under a linear probe on several blocks.
 
     The middle blocks keep the texture that medical classes differ in, and the last ones lose it.
-    People put a finding in the middle of a picture, where a plain mean would drown it.
+    Each gives its [CLS] token, and its patches' mean, maximum, deviation, and a `CentrePooling`
+    for each of `spreads`.
     """
     if not blocks or not set(blocks) <= set(range(1, 13)):
         raise ValueError(f"blocks must be numbers from 1 to 12, not {blocks}.")
-    images = image_input(input_shape)
-    tokens = _encode(standard_input(images, bicubic=True), 14, 384, 1e-6, True, blocks)
-    parts = [TokenSummary(spreads)(x) for x in tokens]
+    images, parts = image_input(input_shape), []
+    for x in _encode(standard_input(images, bicubic=True), 14, 384, 1e-6, True, blocks):
+        patches = keras.layers.Cropping1D((1, 0))(x)
+        parts.append(keras.layers.Flatten()(keras.layers.Cropping1D((0, patches.shape[1]))(x)))
+        parts.append(keras.layers.GlobalAveragePooling1D()(patches))
+        parts.append(keras.layers.GlobalMaxPooling1D()(patches))
+        parts.append(keras.ops.std(patches, axis=1))
+        parts += [CentrePooling([SIDE // 14] * 2, spread)(patches) for spread in spreads]
     return _probe(images, keras.layers.Concatenate()(parts), num_classes, "dinov2_layers")
 
 
