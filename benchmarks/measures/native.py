@@ -102,6 +102,8 @@ class Study:
         dataset, spec = self._dataset(way), model_spec(_MODELS.get(way, _MODELS["default"]))
         recipes = map(dataclasses.asdict, (TUNED, FINE_TUNING))
         settings = {"data": dataset.checksum, "recipes": [*recipes], "options": spec.defaults()}
+        if way in ("auto", "blend", "teacher"):
+            settings["probe"] = model_spec(selection.PROBE).defaults()
         name = f"{self.name}-{way}-{shots}-{self.split}-{digest(settings)}-{seed}.json"
         if (path := self.out / "runs" / name).exists():
             return Outcome(**json.loads(path.read_bytes()))

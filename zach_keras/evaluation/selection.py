@@ -162,5 +162,6 @@ def fit_auto(
         weights="; ".join(member.weights for member in members),
         seconds=time.perf_counter() - started,
         notes=(note,),
+        features=fits[PROBE].features,
         shortcut=lambda images: _blended(task, *(member.predictor()(images) for member in members)),
     )

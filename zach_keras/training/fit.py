@@ -25,6 +25,7 @@ from ..models.trained import package
 from ..progress import Report
 from ..targets import task_of
 from .checkpoint import Checkpoint, Epoch, History
+from .hints import Lessons
 from .labelled import area_for, labelled, shape_for
 from .logistic import fit_logistic
 from .loop import run_epochs
@@ -59,6 +60,7 @@ class FitResult:
         seconds: Time spent on training, over all attempts.
         notes: What was inferred about the data, or left out of it.
         shortcut: Gives the model's probabilities with less work than the model takes.
+        features: Gives a probe's frozen features, which a student can learn to match.
     """
 
     model: keras.Model
@@ -69,6 +71,7 @@ class FitResult:
     seconds: float
     notes: tuple[str, ...] = ()
     shortcut: Callable[[Images], np.ndarray] | None = None
+    features: Callable[[Images], np.ndarray] | None = None
 
     def predictor(self) -> Callable[[Images], np.ndarray]:
         return self.shortcut or self.compiled()
@@ -91,7 +94,7 @@ def fit_network(
     report: Report | None = None,
     watch: Split | None = None,
     features: Callable[[keras.Model, Images], np.ndarray] | None = None,
-    taught: tuple[Images, np.ndarray] | None = None,
+    taught: Lessons | None = None,
 ) -> FitResult:
     """Train one network.
 
@@ -102,7 +105,7 @@ def fit_network(
         report: Told of each step.
         watch: Images to score now and then for the learning curves. They change nothing.
         features: Runs a frozen backbone over images; give one that remembers its results.
-        taught: More images to train on, with a teacher's probabilities in place of labels.
+        taught: What a teacher says of more images.
     """
     started = time.perf_counter()
     recipe, runtime = get_recipe(recipe), runtime or Runtime()
@@ -139,10 +142,11 @@ def fit_network(
             time.perf_counter() - started,
             data.notes,
             lambda some: Predictor(parts[1])(features(parts[0], some)),
+            functools.partial(features, parts[0]),
         )
 
     setup = Setup(network, data, recipe, seed, taught)
-    plan, batches, trained = setup.plan, setup.batches, network
+    plan, batches, trained = setup.plan, setup.batches, setup.compilation.trained(network)
     head_only = parts is not None and plan.augmentation is None and not plan.mixup
     if parts and head_only:
         trained, batches = (
@@ -156,7 +160,7 @@ def fit_network(
     state = Checkpoint(None, "")
     if checkpoint:
         run = fingerprint(network), content_checksum(data.split), plan, seed, runtime.policy()
-        lessons = batches.targets.round(2).tobytes()
+        lessons = batches.targets[:, : task.width].round(2).tobytes()
         state = Checkpoint(
             Path(checkpoint), hashlib.sha256(repr(run).encode() + lessons).hexdigest()
         )

@@ -17,7 +17,7 @@ from ..data.dataset import Split
 from ..data.decoding.rule import levels_of
 from ..data.kinds import CASE, IMAGE, parts_of
 from ..data.pixel_arrays import scale_note
-from ..data.stores import Images, for_random_access
+from ..data.stores import for_random_access
 from ..errors import InputError
 from ..inference.unfamiliar import Familiar
 from ..layers import Calibration, ClassNames, PatchWhitening
@@ -29,6 +29,7 @@ from ..models.trained import network_of, package
 from ..targets import TASKS, task_of
 from ..targets.objective import Objective, TaskAccuracy, TaskLoss
 from ..version import FORMAT_VERSION
+from .hints import Lessons, takes_hints, with_hints
 from .labelled import Labelled, labelled, shape_for
 from .optimizers import SharedLossScale, make_optimizer
 from .pipeline import Batches
@@ -50,8 +51,15 @@ class Compilation:
     objective: Objective
     outputs: int
 
+    def trained(self, network: keras.Model) -> keras.Model:
+        """What is trained: the network, with outputs for a teacher's features if there are any."""
+        width = self.objective.hints
+        return (
+            with_hints(network, classifier_of(network, self.outputs), width) if width else network
+        )
+
     def apply(self, network: keras.Model, jit_compile: bool = False) -> keras.Model:
-        """Compile a network, under the strategy that it was built in."""
+        """Compile what is `trained`, under the strategy that the network was built in."""
         recipe, head = self.recipe, classifier_of(network, self.outputs)
         if TASKS[self.objective.task].independent:
             use_sigmoid(network)
@@ -59,12 +67,14 @@ class Compilation:
         spread = strategy is not None and strategy.num_replicas_in_sync > 1
         fields = dataclasses.asdict(self.objective)
         with strategy.scope() if strategy else contextlib.nullcontext():
+            network = self.trained(network)
+            guesses = network.get_layer("hints").weights if self.objective.hints else []
             optimizer = make_optimizer(
                 recipe.optimizer,
                 schedule(recipe, self.steps),
                 recipe.weight_decay,
                 network.trainable_variables,
-                head.weights if head else (),
+                [*head.weights, *guesses] if head else (),
             )
             if any(layer.compute_dtype == "float16" for layer in walk(network)):
                 optimizer = SharedLossScale(optimizer)
@@ -94,7 +104,7 @@ class Setup:
         data: Labelled,
         recipe: Recipe,
         seed: int,
-        taught: tuple[Images, np.ndarray] | None = None,
+        taught: Lessons | None = None,
     ) -> None:
         check_seed(seed)
         warn_of_the_slow_path()
@@ -113,16 +123,19 @@ class Setup:
         self._split = dataclasses.replace(data.split, images=images)
         targets = task.targets(labels)
         if taught:
-            images = data.split.kind.joined(images, taught[0])
-            targets = np.vstack([targets, taught[1]])
-            strata = np.r_[strata, task.strata(task.most_probable(taught[1]))]
+            images = data.split.kind.joined(images, taught.images)
+            targets = np.vstack([targets, taught.probabilities])
+            strata = np.r_[strata, task.strata(task.most_probable(taught.probabilities))]
         targets = task.smoothed(targets, recipe.label_smoothing)
+        hints = 0
+        if taught and taught.hints is not None and takes_hints(network):
+            targets, hints = np.hstack([targets, taught.hints]), taught.hints.shape[1]
         self.plan = plan = make_plan(recipe, images, strata)
         self.epochs = plan.epochs
         self.batches = Batches(
             images, targets, strata, plan.order, seed, plan.augmentation, plan.mixup
         )
-        objective = Objective(task.name, source, data.labels)
+        objective = Objective(task.name, source, data.labels, hints)
         self.compilation = Compilation(recipe, plan.steps, objective, outputs)
 
     @functools.cached_property

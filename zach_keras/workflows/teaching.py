@@ -25,6 +25,7 @@ from ..models.trained import class_names_of, decoding_of
 from ..progress import Report
 from ..targets import task_of
 from ..training.fit import FitResult
+from ..training.hints import Lessons, hints_from
 
 Learner = Callable[..., FitResult]
 
@@ -103,7 +104,8 @@ def fit_taught(
 ) -> FitResult:
     """Train the student on the labels, and on the teacher's probabilities for the pool.
 
-    Without a pool, the teacher speaks on the labelled images themselves.
+    Without a pool, the teacher speaks on the labelled images themselves. If it has a probe's
+    features, the student also learns to match those, on both kinds of image.
 
     Args:
         teacher: A trained model, or what trains one on `split`.
@@ -116,12 +118,9 @@ def fit_taught(
         return report and (lambda done, total: report(start + (end - start) * done / total, 1))
 
     predict: Callable[..., np.ndarray]
+    describe = None
     if isinstance(teacher, keras.Model):
-        predict, model, origin = (
-            Predictor(teacher),
-            teacher,
-            "a given model",
-        )
+        predict, model, origin = Predictor(teacher), teacher, "a given model"
     else:
         rule = Decoding.from_dict(names.details.get("decoding"), split.images.shape[1:])
         rule = teacher_rule(split, rule) if larger else rule
@@ -133,14 +132,19 @@ def fit_taught(
             fitted.model,
             tuple(f"The teacher. {n}" for n in fitted.notes),
         )
-        origin = f"a model that started from {fitted.weights}"
+        describe, origin = fitted.features, f"a model that started from {fitted.weights}"
     known = class_names_of(model).names
     if task_of(class_names_of(model)).independent != task_of(names).independent:
         raise InputError(f"The teacher's task is {class_names_of(model).task}, not {names.task}.")
     if set(known) != set(names.names):
         raise InputError(f"The teacher's classes are not the data's. It has: {', '.join(known)}.")
-    lessons = predict(read_again(asked, decoding_of(model)))[:, list(map(known.index, names.names))]
-    taught = asked.images, lessons.astype("float32")
+    seen = read_again(asked, decoding_of(model))
+    answers = predict(seen)[:, list(map(known.index, names.names))].astype("float32")
+    hints = None
+    if describe:
+        own = read_again(split, decoding_of(model))
+        hints = hints_from(np.vstack([describe(own), describe(seen)]))
+    taught = Lessons(asked.images, answers, hints)
     fitted = student(split, checkpoint=checkpoint, report=stage(0.6, 1), watch=watch, taught=taught)
     weights, seconds = f"{fitted.weights}; taught by {origin}", time.perf_counter() - started
     return dataclasses.replace(fitted, weights=weights, seconds=seconds, notes=notes)

@@ -1,0 +1,54 @@
+"""A student that matches its teacher's features."""
+
+import numpy as np
+import pytest
+from helpers import striped
+from scipy.special import log_softmax
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import scale
+
+import zach_keras as zk
+from zach_keras.targets.objective import TaskLoss
+from zach_keras.training.fit import fit_network
+from zach_keras.training.hints import Lessons, hints_from
+
+
+def test_hints_are_half_whitened_principal_components():
+    features = np.random.default_rng(0).normal(size=(40, 6)) @ np.triu(np.ones((6, 6)))
+    pca = PCA().fit(scale(features))
+    expected = pca.transform(scale(features)) / np.sqrt(pca.singular_values_)
+    assert np.abs(hints_from(features)) == pytest.approx(abs(expected / expected.std()), abs=1e-4)
+
+
+def test_the_loss_adds_the_squared_error_of_the_hints():
+    outputs, hints = np.random.default_rng(0).normal(size=(2, 3, 5)).astype("float32")
+    loss, labels = TaskLoss("multiclass", "logits", (0, 1, 2), hints=2), np.arange(3)
+    plain = -np.diag(log_softmax(outputs[:, :3], axis=1)).mean()
+    targets = np.hstack([np.eye(3, dtype="float32"), hints[:, 3:]])
+    error = np.square(hints - outputs)[:, 3:].mean()
+    assert float(loss(targets, outputs)) == pytest.approx(plain + error, abs=1e-5)
+    assert float(loss(labels, outputs)) == pytest.approx(plain, abs=1e-5)
+
+
+@pytest.mark.parametrize("task", ["multiclass", "ordinal", "multilabel"])
+def test_hints_change_the_student_and_leave_no_outputs_in_it(task):
+    images, labels = striped(4)
+    marks = np.eye(3, dtype="float32")[labels]
+    truth = marks.astype(int) if task == "multilabel" else labels
+    split = zk.Split(images, truth, np.arange(len(images)).astype(str).astype(object))
+    hints = hints_from(np.vstack([images, images]).reshape(2 * len(images), -1))
+    plain, hinted = (
+        fit_network(
+            split,
+            zk.ClassNames(("0", "1", "2"), details={"task": task}),
+            recipe=zk.RECIPES["tuned"].replace(epochs=3),
+            options={"stem_units": [4]},
+            watch=split,
+            taught=Lessons(images, marks, given),
+        )
+        for given in (None, hints)
+    )
+    assert hinted.model.count_params() == plain.model.count_params()
+    before, after = (fitted.predictor()(images) for fitted in (plain, hinted))
+    assert after.shape == (12, 3) and np.isfinite(after).all()
+    assert np.abs(after - before).max() > 1e-6
