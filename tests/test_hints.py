@@ -52,3 +52,27 @@ def test_hints_change_the_student_and_leave_no_outputs_in_it(task):
     before, after = (fitted.predictor()(images) for fitted in (plain, hinted))
     assert after.shape == (12, 3) and np.isfinite(after).all()
     assert np.abs(after - before).max() > 1e-6
+
+
+@pytest.mark.parametrize(
+    ("cases", "precision"), [(True, "float32"), (False, "mixed_float16"), (False, "mixed_bfloat16")]
+)
+def test_hints_reach_a_student_of_cases_or_in_mixed_precision(cases, precision):
+    images, labels = striped(4)
+    rows = [images[[n] * (1 + n % 2)] for n in range(12)] if cases else images
+    split = zk.load_dataset((rows, labels)).train
+    hints = hints_from(np.vstack([images, images]).reshape(24, -1))
+    plain, hinted = (
+        fit_network(
+            split,
+            ["0", "1", "2"],
+            recipe=zk.RECIPES["tuned"].replace(epochs=1),
+            options={"stem_units": [4]},
+            runtime=zk.Runtime(precision=precision),
+            taught=Lessons(split.images, np.eye(3, dtype="float32")[split.labels], given),
+        )
+        for given in (None, hints)
+    )
+    # A guess starts at 0, and the hints' mean square is 1.
+    assert hinted.history[0]["loss"] - plain.history[0]["loss"] == pytest.approx(1, abs=0.25)
+    assert hinted.predictor()(split.images).shape == (12, 3)

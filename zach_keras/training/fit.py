@@ -25,7 +25,7 @@ from ..models.trained import package
 from ..progress import Report
 from ..targets import task_of
 from .checkpoint import Checkpoint, Epoch, History
-from .hints import Lessons
+from .hints import Lessons, with_hints
 from .labelled import area_for, labelled, shape_for
 from .logistic import fit_logistic
 from .loop import run_epochs
@@ -146,7 +146,8 @@ def fit_network(
         )
 
     setup = Setup(network, data, recipe, seed, taught)
-    plan, batches, trained = setup.plan, setup.batches, setup.compilation.trained(network)
+    plan, batches = setup.plan, setup.batches
+    trained, _ = with_hints(network, setup.compilation.objective.hints)
     head_only = parts is not None and plan.augmentation is None and not plan.mixup
     if parts and head_only:
         trained, batches = (

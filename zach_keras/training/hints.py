@@ -1,6 +1,6 @@
 """Feature matching: beside its classes, a student predicts its teacher's features."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import keras
 import numpy as np
@@ -51,8 +51,12 @@ def takes_hints(network: keras.Model) -> bool:
     )
 
 
-def with_hints(network: keras.Model, classifier: keras.Layer, width: int) -> keras.Model:
-    """The same layers, with so many more outputs from a layer named "hints"."""
+def with_hints(network: keras.Model, width: int) -> tuple[keras.Model, list[keras.Variable]]:
+    """The same layers with so many more outputs, if any, and the weights that those add."""
+    if not width:
+        return network, []
+    features = cast(keras.Layer, classifier_of(network)).input
     guess = keras.layers.Dense(width, kernel_initializer="zeros", dtype="float32", name="hints")
-    both = keras.layers.Concatenate(dtype="float32")([network.outputs[0], guess(classifier.input)])
-    return keras.Model(network.inputs[0], both)
+    join = keras.layers.Concatenate(dtype="float32", name="with_hints")
+    outputs = join([network.outputs[0], guess(features)])
+    return keras.Model(network.inputs[0], outputs), guess.weights

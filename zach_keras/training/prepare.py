@@ -51,15 +51,8 @@ class Compilation:
     objective: Objective
     outputs: int
 
-    def trained(self, network: keras.Model) -> keras.Model:
-        """What is trained: the network, with outputs for a teacher's features if there are any."""
-        width = self.objective.hints
-        return (
-            with_hints(network, classifier_of(network, self.outputs), width) if width else network
-        )
-
     def apply(self, network: keras.Model, jit_compile: bool = False) -> keras.Model:
-        """Compile what is `trained`, under the strategy that the network was built in."""
+        """Compile the network, with any hints, under the strategy that it was built in."""
         recipe, head = self.recipe, classifier_of(network, self.outputs)
         if TASKS[self.objective.task].independent:
             use_sigmoid(network)
@@ -67,8 +60,7 @@ class Compilation:
         spread = strategy is not None and strategy.num_replicas_in_sync > 1
         fields = dataclasses.asdict(self.objective)
         with strategy.scope() if strategy else contextlib.nullcontext():
-            network = self.trained(network)
-            guesses = network.get_layer("hints").weights if self.objective.hints else []
+            network, guesses = with_hints(network, self.objective.hints)
             optimizer = make_optimizer(
                 recipe.optimizer,
                 schedule(recipe, self.steps),

@@ -1,6 +1,7 @@
 """A teacher's knowledge, and unlabelled images, put into the small model."""
 
 import dataclasses
+import functools
 import itertools
 import re
 import time
@@ -112,6 +113,7 @@ def fit_taught(
         larger: That teacher takes larger images than the student.
     """
     started, asked = time.perf_counter(), split if pool is None else pool
+    labelled_by = functools.cache(functools.partial(read_again, split))
     notes: tuple[str, ...] = ()
 
     def stage(start: float, end: float) -> Report | None:
@@ -125,7 +127,7 @@ def fit_taught(
         rule = Decoding.from_dict(names.details.get("decoding"), split.images.shape[1:])
         rule = teacher_rule(split, rule) if larger else rule
         state = checkpoint and checkpoint.with_name(f"{checkpoint.stem}-teacher.npz")
-        shown = dataclasses.replace(split, images=read_again(split, rule))
+        shown = dataclasses.replace(split, images=labelled_by(rule))
         fitted = teacher(shown, checkpoint=state, report=stage(0, 0.6))
         predict, model, notes = (
             fitted.predictor(),
@@ -138,12 +140,11 @@ def fit_taught(
         raise InputError(f"The teacher's task is {class_names_of(model).task}, not {names.task}.")
     if set(known) != set(names.names):
         raise InputError(f"The teacher's classes are not the data's. It has: {', '.join(known)}.")
-    seen = read_again(asked, decoding_of(model))
+    rule = decoding_of(model)
+    seen = labelled_by(rule) if pool is None else read_again(pool, rule)
     answers = predict(seen)[:, list(map(known.index, names.names))].astype("float32")
-    hints = None
-    if describe:
-        own = read_again(split, decoding_of(model))
-        hints = hints_from(np.vstack([describe(own), describe(seen)]))
+    hints = describe and hints_from(np.vstack([describe(labelled_by(rule)), describe(seen)]))
+    labelled_by.cache_clear()
     taught = Lessons(asked.images, answers, hints)
     fitted = student(split, checkpoint=checkpoint, report=stage(0.6, 1), watch=watch, taught=taught)
     weights, seconds = f"{fitted.weights}; taught by {origin}", time.perf_counter() - started
