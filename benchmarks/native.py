@@ -8,14 +8,16 @@ from pathlib import Path
 from zach_cli import arguments
 from zach_cli.process import run_command
 
-WAYS = ("default", "auto", "blend", "teacher", "self-taught", "probe", "resnet18")
+WAYS = ("default", "auto", "blend", "teacher", "probe", "resnet18")
+HALVES = ("teacher-alone", "self-taught")
+"""Of "teacher": `--teacher auto` without `--unlabelled`, and the reverse."""
 
 
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m benchmarks.native", description=__doc__)
     add = parser.add_argument
     add("data", nargs="+", metavar="FOLDER", help="with train, val and test images, or labels.csv")
-    add("--ways", nargs="+", choices=WAYS, default=[w for w in WAYS if w != "self-taught"])
+    add("--ways", nargs="+", choices=WAYS + HALVES, default=WAYS)
     add("--seeds", type=arguments.seed, nargs="+", default=[3, 5, 7], metavar="N")
     add(
         "--shots",

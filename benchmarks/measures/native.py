@@ -68,6 +68,11 @@ class Study:
         rest, aside = hold_out(val, dataset.class_names, seed=0, share=0.5)
         return val.take(aside), val.take(rest)
 
+    def _unlabelled(self, dataset: zk.Dataset) -> zk.Split:
+        scored, spare = self._scored_and_unlabelled(dataset)
+        rule = Decoding.from_dict(dataset.decoding, dataset.image_shape)
+        return load_unlabelled([f.path for f in np.asarray(spare.files)], rule, scored)[0]
+
     def _fit(self, way: str, shots: int, seed: int) -> FitResult:
         dataset = self._dataset(way)
         train = dataset.split("train").take(few_shot_rows(dataset, shots, seed))
@@ -90,10 +95,8 @@ class Study:
                 if is_blend
                 else selection.fit_auto(train, names, TUNED, compare=False, **shared)
             )
-        scored, spare = self._scored_and_unlabelled(dataset)
-        rule = Decoding.from_dict(dataset.decoding, dataset.image_shape)
-        pool, _ = load_unlabelled([f.path for f in np.asarray(spare.files)], rule, scored)
-        teacher = self.fit("auto" if way == "teacher" else "default", shots, seed)
+        pool = None if way == "teacher-alone" else self._unlabelled(dataset)
+        teacher = self.fit("default" if way == "self-taught" else "auto", shots, seed)
         student = functools.partial(fit_network, class_names=names, seed=seed)
         taught = fit_taught(train, names, student, lambda *_, **__: teacher, False, pool)
         return dataclasses.replace(taught, seconds=taught.seconds + teacher.seconds)
@@ -102,7 +105,7 @@ class Study:
         dataset, spec = self._dataset(way), model_spec(_MODELS.get(way, _MODELS["default"]))
         recipes = map(dataclasses.asdict, (TUNED, FINE_TUNING))
         settings = {"data": dataset.checksum, "recipes": [*recipes], "options": spec.defaults()}
-        if way in ("auto", "blend", "teacher"):
+        if way in ("auto", "blend", "teacher", "teacher-alone"):
             settings["probe"] = model_spec(selection.PROBE).defaults()
         name = f"{self.name}-{way}-{shots}-{self.split}-{digest(settings)}-{seed}.json"
         if (path := self.out / "runs" / name).exists():

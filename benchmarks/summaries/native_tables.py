@@ -18,6 +18,7 @@ TITLES = {
     "auto": "--model auto",
     "blend": "Always blending",
     "teacher": "--teacher auto --unlabelled",
+    "teacher-alone": "--teacher auto alone",
     "self-taught": "--unlabelled alone",
     "probe": "DINOv2-small, linear probe",
     "resnet18": "ResNet-18, fine-tuned",
