@@ -73,7 +73,7 @@ def test_any_ending_trains_and_returns_probabilities(name, tmp_path):
     model, count = build(), 16 if source == "sigmoid" else 24
     data = IMAGES[:count], LABELS[:count]
     assert outputs_of(model, (8, 8, 3))[1] == source
-    setup = zk.prepare(model, data, SHORT)
+    setup = zk.prepare(model, data, SHORT.replace(epochs=8))
     head = classifier_of(model, 1 if source == "sigmoid" else 3)
     for variable, direction in zip(
         model.trainable_variables, model.optimizer.directions, strict=True
