@@ -60,7 +60,7 @@ def mdmlp(
     x = images = keras.Input(tuple(input_shape), dtype="float32", name="images")
     if resize:
         height, width = (resize, resize) if isinstance(resize, int) else resize
-        x = keras.layers.Resizing(height, width, dtype="float32")(x)
+        x = keras.ops.image.resize(x, (height, width))
     scale, offset = normalisation(mean, std, input_shape[-1])
     x = keras.layers.Rescaling(scale.tolist(), offset.tolist(), dtype="float32")(x)
     if attention_tool:

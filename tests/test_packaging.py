@@ -1,4 +1,5 @@
 import configparser
+import re
 import subprocess
 import sys
 import zipfile
@@ -24,6 +25,13 @@ def test_every_extra_is_listed_here():
     assert set(config["options.extras_require"]) == set(IMPORTS)
 
 
+@pytest.mark.parametrize("package", ["keras", "tensorflow"])
+def test_the_pinned_release_is_the_newest_that_an_install_may_get(package):
+    pin = re.search(rf"(?m)^{package}==(\d+)\.(\d+)", (ROOT / "requirements.txt").read_text())
+    cap = re.search(rf"(?m)^ +{package}>=.*,<(.*)", (ROOT / "setup.cfg").read_text())
+    assert cap[1] == f"{pin[1]}.{int(pin[2]) + 1}"
+
+
 def test_the_wheel_holds_every_module_and_data_file(tmp_path):
     pytest.importorskip("build")
     finish(start("-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT))
@@ -44,7 +52,7 @@ def test_the_lowest_versions_install_and_train(photos, tmp_path):
     config.read(ROOT / "setup.cfg")
     lowest = [
         line.replace(">=", "==") if line.count(".") == 2 else f"{line.replace('>=', '~=')}.0"
-        for line in config["options"]["install_requires"].split()
+        for line in re.sub(",<.*", "", config["options"]["install_requires"]).split()
     ]
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     python = tmp_path / "venv/bin/python"

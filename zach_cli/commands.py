@@ -1,9 +1,7 @@
 """Each command: call the library, and print."""
 
 import collections
-import contextlib
 import dataclasses
-import json
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -14,8 +12,9 @@ import zach_keras as zk
 from zach_keras.data.summary import abridged
 from zach_keras.files import ensure_writable, write_json
 from zach_keras.inference.calibration import rule_in_words
-from zach_keras.inference.predictions import check_embeddings_path, check_predictions_path
+from zach_keras.inference.predictions import embeddings_suffix
 from zach_keras.models.trained import save_model
+from zach_keras.outputs import check_replaceable, is_replaceable, replacing
 from zach_keras.reporting import score_tables, style
 from zach_keras.reporting.inspection_page import classes_table
 from zach_keras.reporting.model_figures import probe_figure
@@ -46,8 +45,8 @@ def _show(report: Report) -> None:
 
 
 def inspect(args: Namespace) -> None:
-    reading = arguments.reading_from(args)
-    found = zk.inspect(args.data, args.out, image_size=args.image_size, verbose=True, **reading)
+    options = _pick(args, "image_size", "overwrite") | arguments.reading_from(args)
+    found = zk.inspect(args.data, args.out, verbose=True, **options)
     print(found)
     if len(found.splits) > 1:
         dataclasses.replace(classes_table(found), title="Classes by split").show()
@@ -83,9 +82,10 @@ def predict(args: Namespace) -> None:
     outputs = [Path(path).resolve() for path in (args.out, args.embeddings) if path]
     if len(set(outputs)) < len(outputs):
         raise zk.InputError(f"--out and --embeddings both name {args.out}. Give each its own file.")
-    check_predictions_path(args.out, args.overwrite)
+    check_replaceable(args.out, args.overwrite)
     if args.embeddings:
-        check_embeddings_path(args.embeddings, args.overwrite)
+        embeddings_suffix(args.embeddings)
+        check_replaceable(args.embeddings, args.overwrite)
     found = zk.predict(
         args.model,
         args.images,
@@ -94,7 +94,7 @@ def predict(args: Namespace) -> None:
         **arguments.reading_from(args),
     )
     _tell(found.notes)
-    found.write_csv(args.out, details=args.details, overwrite=True)
+    found.write_csv(args.out, details=args.details, overwrite=args.overwrite)
     counts = ", ".join(
         f"{n} {name or 'no finding'}"
         for name, n in collections.Counter(found.labels).most_common(20)
@@ -105,22 +105,27 @@ def predict(args: Namespace) -> None:
     elif args.details:
         print("This model holds no statistics of its training images, so unfamiliar is blank.")
     if args.embeddings:
-        found.write_embeddings(args.embeddings, overwrite=True)
+        found.write_embeddings(args.embeddings, overwrite=args.overwrite)
         print(f"Wrote {args.embeddings}.")
 
 
-def _predictions_name(out: Path) -> str:
-    """Not that of a training run's file or a user's own, unless an earlier evaluation wrote it."""
-    earlier = None
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        earlier = json.loads((out / "evaluation.json").read_bytes())["predictions"]
-    taken = (out / "run.json").exists() or (out / "predictions.csv").exists()
-    ours = earlier == "predictions.csv" and not (out / "run.json").exists()
-    return "evaluation-predictions.csv" if taken and not ours else "predictions.csv"
+def _evaluation_files(args: Namespace) -> list[Path]:
+    """The page, the record and the predictions, which avoid a run's file and the user's own."""
+    out, data = Path(args.out), Path(args.data).resolve()
+    table = out / "predictions.csv"
+    kept = (out / "run.json").exists() or not (args.overwrite or is_replaceable(table))
+    if kept or table.resolve() == data:
+        table = out / "evaluation-predictions.csv"
+    if table.resolve() == data:
+        raise zk.InputError(f"The predictions would replace {args.data}. Choose another --out.")
+    files = [out / "evaluation.html", out / "evaluation.json", table]
+    for file in files:
+        check_replaceable(file, args.overwrite)
+    return files
 
 
 def evaluate(args: Namespace) -> None:
-    out = ensure_writable(args.out) if args.out else None
+    files = _evaluation_files(args) if args.out else []
     assessment = zk.evaluate(
         args.model,
         args.data,
@@ -130,13 +135,14 @@ def evaluate(args: Namespace) -> None:
     )
     _tell(assessment.notes)
     _show(assessment)
-    if out:
-        name = _predictions_name(out)
-        assessment.write_report(out / "evaluation.html", args.shareable)
-        assessment.write_predictions(out / name, overwrite=True)
-        record = {**assessment.as_dict(), "notes": assessment.notes, "predictions": name}
-        write_json(out / "evaluation.json", without_nan(record))
-        print(f"\nReport: {out / 'evaluation.html'}")
+    if files:
+        page, record, table = files
+        assessment.write_report(page, args.shareable, args.overwrite)
+        assessment.write_predictions(table, args.overwrite)
+        scores = {**assessment.as_dict(), "notes": assessment.notes, "predictions": table.name}
+        with replacing(record, args.overwrite):
+            write_json(record, without_nan(scores))
+        print(f"\nReport:      {page}\nPredictions: {table}")
 
 
 def calibrate(args: Namespace) -> None:
@@ -153,7 +159,7 @@ def calibrate(args: Namespace) -> None:
 
 
 def explain(args: Namespace) -> None:
-    options = _pick(args, "class_name", "method") | arguments.reading_from(args)
+    options = _pick(args, "class_name", "method", "overwrite") | arguments.reading_from(args)
     explanations, notes = zk.explain(args.model, args.images, args.out, verbose=True, **options)
     _tell(notes)
     for item in explanations:
@@ -165,6 +171,8 @@ def explain(args: Namespace) -> None:
 def probe(args: Namespace) -> None:
     runtime = arguments.runtime_from(args)
     out = ensure_writable(args.out) if runtime.devices().is_chief else None
+    for name in ("probe.png", "probe.json") if out else ():
+        check_replaceable(Path(args.out, name), args.overwrite)
     found = zk.probe(
         args.data,
         args.seed,
@@ -176,10 +184,12 @@ def probe(args: Namespace) -> None:
     )
     if out is None:
         return
-    style.save(probe_figure(found), out / "probe.png")
+    with replacing(out / "probe.png", args.overwrite) as picture:
+        style.save(probe_figure(found), picture)
     record = {f.name: getattr(found, f.name) for f in dataclasses.fields(found)}
     del record["examples"]
-    write_json(out / "probe.json", without_nan(record))
+    with replacing(out / "probe.json", args.overwrite) as file:
+        write_json(file, without_nan(record))
     print(
         f"Balanced accuracy on {found.images} images, out of fold, with 95% intervals",
         f"  intact      {found.intact}",

@@ -29,6 +29,12 @@ def _add_images(parser: argparse.ArgumentParser) -> None:
     arguments.add_reading_flags(parser)
 
 
+def _add_overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace files that are edited or not ours"
+    )
+
+
 def _add_goal(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("operating point")
     add = group.add_argument
@@ -43,6 +49,7 @@ def _inspect(parser: argparse.ArgumentParser) -> None:
     _add_data(parser)
     parser.add_argument("--out", metavar="DIR", help="gets inspection.html and inspection.json")
     parser.add_argument("--image-size", type=arguments.size, metavar="N|HxW", help="as for train")
+    _add_overwrite(parser)
 
 
 def _train(parser: argparse.ArgumentParser) -> None:
@@ -73,8 +80,10 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     _add_images(parser)
     parser.add_argument("--out", required=True, metavar="FILE.csv")
     parser.add_argument("--embeddings", metavar="FILE", help="also write these: .npy, .npz or .csv")
-    parser.add_argument("--details", action="store_true", help="add the column unfamiliar")
-    parser.add_argument("--overwrite", action="store_true", help="replace files of any kind")
+    parser.add_argument(
+        "--details", action="store_true", help="add unfamiliar, and a table's other columns"
+    )
+    _add_overwrite(parser)
 
 
 def _evaluate(parser: argparse.ArgumentParser) -> None:
@@ -86,6 +95,7 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     add("--subgroup", **_SUBGROUP)
     add("--robustness", action="store_true", help="also score under noise, blur and the like")
     add("--shareable", action="store_true", help="leave images and paths out of the page")
+    _add_overwrite(parser)
 
 
 def _calibrate(parser: argparse.ArgumentParser) -> None:
@@ -101,6 +111,7 @@ def _explain(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, metavar="DIR", help="gets one PNG an image")
     parser.add_argument("--class", dest="class_name", metavar="NAME", help="default: as predicted")
     parser.add_argument("--method", default="auto", choices=["auto", "occlusion", "attention"])
+    _add_overwrite(parser)
 
 
 def _probe(parser: argparse.ArgumentParser) -> None:
@@ -110,6 +121,7 @@ def _probe(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=arguments.seed, default=0, metavar="N")
     add("--epochs", type=arguments.positive, metavar="N", help="of each small model")
     add("--image-size", type=arguments.positive, metavar="N")
+    _add_overwrite(parser)
     arguments.add_runtime_flags(parser)
 
 

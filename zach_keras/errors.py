@@ -6,6 +6,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 from types import ModuleType
 
+WARNING = "Warning: "
+"""Starts a note on something that undermines a score. A report opens with its first clause."""
+
 _as_flags = False
 
 
@@ -42,6 +45,12 @@ def arguments_as_flags(on: bool = True) -> Iterator[None]:
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def abbreviated(items: Sequence[object], limit: int = 10) -> str:
+    """Items within a sentence, which stays short however many there are."""
+    rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(map(str, items[:limit])) + rest
 
 
 def listed(heading: str, items: Sequence[object], limit: int | None = None) -> str:

@@ -19,6 +19,9 @@ from .errors import InputError
 
 PathLike = str | os.PathLike[str]
 
+FORMULA = r"(?![+-](\d+(\.\d+)?)?\Z)(\s*[=+\-@]|[\t\r])"
+"""How a cell starts that a spreadsheet would run. A signed number, or a sign alone, is none."""
+
 
 @contextlib.contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
@@ -81,9 +84,7 @@ def write_json(path: PathLike, value: Any) -> None:
 
 def as_text(cell: Any) -> Any:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if not isinstance(cell, str) or re.fullmatch(r"[+-]?\d+(\.\d+)?|[+-]", cell):
-        return cell
-    return f"'{cell}" if re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell
+    return f"'{cell}" if isinstance(cell, str) and re.match(FORMULA, cell) else cell
 
 
 def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

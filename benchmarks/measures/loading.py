@@ -12,7 +12,7 @@ from pathlib import Path
 
 import imagecodecs
 import numpy as np
-from PIL import Image, ImageEnhance
+from PIL import Image, ImageEnhance, ImageOps
 
 import zach_keras as zk
 from zach_keras.data.copies import Copies
@@ -31,8 +31,24 @@ EDITS: dict[str, Callable[[Image.Image, np.random.RandomState], Image.Image]] = 
     "Brightened": lambda image, random: ImageEnhance.Brightness(image).enhance(
         random.uniform(0.8, 1.2)
     ),
+    "Mirrored or quarter-turned": lambda image, random: image.transpose(
+        Image.Transpose(random.randint(7))
+    ),
+    "Rotated": lambda image, random: image.rotate(
+        random.uniform(0, 360), Image.Resampling.BILINEAR
+    ),
+    "Augmented": lambda image, random: _augmented(image, random),
 }
 _COPIES = 100
+
+
+def _augmented(image: Image.Image, random: np.random.RandomState) -> Image.Image:
+    """Mirrored or not, rotated by up to 20°, shifted by up to 5% and enlarged by up to 15%."""
+    image = ImageOps.mirror(image) if random.randint(2) else image
+    shift = tuple((random.uniform(-0.05, 0.05, 2) * image.size).tolist())
+    image = image.rotate(random.uniform(-20, 20), Image.Resampling.BILINEAR, translate=shift)
+    margin = (1 - 1 / random.uniform(1, 1.15)) / 2
+    return image.crop((np.tile(image.size, 2) * [margin, margin, 1 - margin, 1 - margin]).tolist())
 
 
 def _picture(number: int, side: int, channels: int = 3) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import zach_keras as zk
-from zach_keras.data.decoding.rule import Area, Decoding
+from zach_keras.data.decoding.rule import Area
 from zach_keras.data.sampling import few_shot_rows
 from zach_keras.data.splitting import hold_out
 from zach_keras.evaluation import selection
@@ -20,7 +20,8 @@ from zach_keras.models import model_spec
 from zach_keras.progress import console
 from zach_keras.runs.spec import digest
 from zach_keras.training.fit import FitResult, fit_network
-from zach_keras.workflows.teaching import fit_taught, load_unlabelled
+from zach_keras.workflows.teaching import fit_taught
+from zach_keras.workflows.unlabelled import Pool
 
 TUNED = zk.RECIPES["tuned"]
 FINE_TUNING = TUNED.replace(epochs=15, learning_rate=1e-3, mixup="off", average_views=False)
@@ -70,8 +71,8 @@ class Study:
 
     def _unlabelled(self, dataset: zk.Dataset) -> zk.Split:
         scored, spare = self._scored_and_unlabelled(dataset)
-        rule = Decoding.from_dict(dataset.decoding, dataset.image_shape)
-        return load_unlabelled([f.path for f in np.asarray(spare.files)], rule, scored)[0]
+        unlabelled = Pool.read(spare, dataset.names(), dataset.image_shape)
+        return unlabelled.without_tested(scored).split
 
     def _fit(self, way: str, shots: int, seed: int) -> FitResult:
         dataset = self._dataset(way)

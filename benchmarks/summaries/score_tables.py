@@ -47,7 +47,7 @@ def labels_of(groups: Sequence[Group], ignore: Sequence[str] = ("shots",)) -> li
         )
         for g in groups
     ]
-    keys = [group.key_without("data_checksum", "image_shape", *ignore) for group in groups]
+    keys = [group.key_without("data_checksum", "image_shape", "task", *ignore) for group in groups]
     return [
         f"{name} [{key[:6]}]"
         if len({k for n, k in zip(names, keys, strict=True) if n == name}) > 1

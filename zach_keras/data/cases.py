@@ -44,6 +44,11 @@ class Cases(NamedTuple):
             for first, *rest in self.rows
         ]
 
+    def shared(self, cells: Sequence[str] | np.ndarray) -> list[str]:
+        """For each case, the cell that all its files have, or else a blank."""
+        distinct = ({cells[row] for row in rows} for rows in self.rows)
+        return [values.pop() if len(values) == 1 else "" for values in distinct]
+
     def check_same(
         self,
         items: Sequence[Item],

@@ -1,28 +1,31 @@
 """Images that are copies of one another, and keeping them on one side of a split."""
 
 import dataclasses
-import hashlib
 from collections.abc import Mapping
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from ..errors import counted, listed
+from ..errors import WARNING, counted, listed
 from ..targets import Task
 from .dataset import Split
-from .decoding.rule import is_flat
+from .digests import digests
 from .kinds import parts_of
+from .similar_volumes import similar_volume_pairs
 from .similarity import similar_pairs
-from .stores import Images, batches
+from .stores import Images
 
 Member = tuple[str, int]
 """The name of a split, and a row of it."""
 
 
-def fingerprints(images: Images) -> np.ndarray:
-    digests = (hashlib.blake2b(image.tobytes(), digest_size=12).hexdigest() for image in images)
-    return np.fromiter(digests, "S24", len(images))
+def _aspects(split: Split, images: Images) -> np.ndarray:
+    """The width over the height of each flat image, as its file has it."""
+    files = () if split.files is None else (f for one in split.files for f in (one, *one.others))
+    aspects = [file.width / file.height for file in files for _ in range(file.frames)]
+    own = np.full(len(images), images.shape[2] / images.shape[1])
+    return np.array(aspects) if len(aspects) == len(images) else own
 
 
 def _components(count: int, *keys: np.ndarray, pairs: np.ndarray | None = None) -> np.ndarray:
@@ -42,7 +45,7 @@ class Copies:
 
     Attributes:
         originals: By split, a number for each image, which its copies share.
-        identical: The same for identical pixels alone.
+        identical: The same for identical pixels alone, in any mirror.
     """
 
     splits: Mapping[str, Split]
@@ -51,17 +54,19 @@ class Copies:
 
     @classmethod
     def find(cls, splits: Mapping[str, Split]) -> "Copies":
-        """Two cases count as copies if they share an image; two volumes, only if identical."""
+        """Two cases count as copies if they share an image."""
         parts = [parts_of(split.images) for split in splits.values()]
         ends = np.cumsum([0, *map(len, splits.values())])
         owners = np.concatenate([p.owners + start for p, start in zip(parts, ends, strict=False)])
-        exact = np.concatenate([fingerprints(part.images) for part in parts])
+        exact = np.concatenate([digests(split.images) for split in splits.values()])
         _, first, inverse = np.unique(exact, return_index=True, return_inverse=True)
-        same = np.c_[owners, owners[first[inverse]]]
-        if len(owners) > ends[-1]:  # Blank frames, which many cases have, show no kinship.
-            blank = [is_flat(batch) for part in parts for batch in batches(part.images)]
-            same = same[~np.concatenate(blank)]
-        similar = owners[similar_pairs([part.images for part in parts])]
+        same = np.c_[owners, owners[first[inverse]]][exact != 0]
+        images = [part.images for part in parts]
+        if images[0].ndim == 5:
+            similar = owners[similar_volume_pairs(images)]
+        else:
+            aspects = np.concatenate(list(map(_aspects, splits.values(), images)))
+            similar = owners[similar_pairs(images, aspects)]
         near, identical = (
             dict(zip(splits, np.split(_components(ends[-1], pairs=pairs), ends[1:]), strict=False))
             for pairs in (np.vstack([same, similar]), same)
@@ -113,7 +118,12 @@ class Copies:
             and (count := np.isin(numbers, self.originals.get("train", ())).sum())
         )
         kinds = (
-            ("Duplicates across splits, which can flatter the scores", across, leaked, 50),
+            (
+                f"{WARNING}Duplicates across splits, which can flatter the scores",
+                across,
+                leaked,
+                50,
+            ),
             ("Duplicates with different labels", conflicting, "", 50),
             ("Duplicates within one split and class", others, "", 5),
         )

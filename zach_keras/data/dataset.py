@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..errors import InputError
 from ..layers import ClassNames
@@ -29,6 +30,9 @@ class Split:
         groups: The patient or other unit that each image belongs to, if known.
         columns: The other cells of each image's row in a table, as text.
         files: For each image that came from a file, its `FileFacts`.
+        details: The task, the decoding and the reading of its data set, for a model to store.
+        class_names: What the labels stand for, if a data set or their headers say. Replacing the
+            labels forgets it.
 
     Example:
         >>> split = zk.Split(np.zeros((4, 8, 8), "uint8"), [0, 1, 0, 1])
@@ -42,8 +46,11 @@ class Split:
     groups: np.ndarray | None = None
     columns: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     files: np.ndarray | None = None
+    details: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False)
+    class_names: tuple[str, ...] = dataclasses.field(default=(), init=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "class_names", headers_of(self.labels))
         checked = {"images": _checked_images(self.images), "labels": _checked_labels(self.labels)}
         for name in ("paths", "groups"):
             if (values := getattr(self, name)) is not None:
@@ -67,7 +74,19 @@ class Split:
             None if self.groups is None else self.groups[rows],
             {name: values[rows] for name, values in self.columns.items()},
             None if self.files is None else self.files[rows],
-        )
+            self.details,
+        ).named(self.class_names)
+
+    def named(self, class_names: Sequence[str], **changes: Any) -> "Split":
+        """A copy with these class names, and with other fields."""
+        split = dataclasses.replace(self, **changes)
+        object.__setattr__(split, "class_names", tuple(class_names))
+        return split
+
+    @property
+    def has_patients(self) -> bool:
+        """A group in brackets stands for an unknown patient."""
+        return self.groups is not None and any(str(group)[:1] != "(" for group in self.groups)
 
     def names(self) -> list[str]:
         """What to call each image: its path, or else its row."""
@@ -79,9 +98,8 @@ class Split:
 
     def in_memory(self) -> "Split":
         """Cases and volumes stay where they are: they can be of any size."""
-        if self.images.ndim > 4:
-            return dataclasses.replace(self, images=for_random_access(self.images))
-        return dataclasses.replace(self, images=np.asarray(self.images))
+        load = for_random_access if self.images.ndim > 4 else np.asarray
+        return self.named(self.class_names, images=load(self.images))
 
     @property
     def kind(self) -> InputKind:
@@ -90,6 +108,14 @@ class Split:
     def counts(self, classes: int) -> np.ndarray:
         """The number of images of each class, or with each finding."""
         return (marks(self.labels, classes) == 1).sum(axis=0)
+
+
+def headers_of(labels: Any) -> tuple[str, ...]:
+    """Of a DataFrame with a column for each class, unless they are only its column numbers."""
+    if not isinstance(labels, pd.DataFrame) or labels.shape[1] < 2:
+        return ()
+    numbered = list(labels.columns) == list(range(labels.shape[1]))
+    return () if numbered else tuple(map(str, labels.columns))
 
 
 def _checked_images(images: Any) -> Images:
@@ -147,6 +173,7 @@ class Dataset:
         decoding: The rule that turned files into 8-bit images; see `Decoding`.
         inferred: How the source was understood, such as its layout or its label column.
         task: A key of `targets.TASKS`. Rows of findings are always "multilabel".
+        reading: How its files were listed; see `StoredReading`.
 
     Example:
         >>> data = zk.Dataset("mine", ("a", "b", "c"), "", train=zk.Split(images, labels))
@@ -166,16 +193,21 @@ class Dataset:
     decoding: dict[str, Any] | None = None
     inferred: Mapping[str, str] = dataclasses.field(default_factory=dict)
     task: str = "multiclass"
+    reading: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for _, split in self.splits():
             check_labels(split.labels, self.class_names)
             if split.labels.ndim == 2:
                 object.__setattr__(self, "task", "multilabel")
+            object.__setattr__(self, "decoding", self.decoding or split.details.get("decoding"))
+        details = {"decoding": self.decoding, "task": self.task, "reading": self.reading}
+        for name, split in self.splits():
+            object.__setattr__(self, name, split.named(self.class_names, details=details))
 
     def names(self, positive: str | None = None) -> ClassNames:
         """The classes, with the task and the decoding, as a model of this data holds them."""
-        details = {"decoding": self.decoding, "task": self.task}
+        details = {"decoding": self.decoding, "task": self.task, "reading": self.reading}
         return ClassNames(self.class_names, positive, details=details)
 
     def with_splits(self, change: Callable[[Split], Split | None], **fields: Any) -> "Dataset":

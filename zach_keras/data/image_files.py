@@ -2,29 +2,26 @@
 
 import collections
 import dataclasses
-import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from ..errors import arg, counted, listed
 from ..layers import ClassNames
 from ..targets import task_of
 from .cases import Cases
 from .dataset import SPLITS, Dataset, Split, content_checksum
-from .decoding.files import decode_files
 from .decoding.rule import Size
 from .kinds import CASE
+from .reader import read_listed
 from .sources import findings
 from .sources.folder import list_folder
 from .sources.gathering import gather
-from .sources.labels import classes_for
+from .sources.labels import classes_for, requests_of
 from .sources.listing import Item, Listing, Reading
 from .sources.patients import patients_of
 from .sources.table import list_table
-from .sources.walk import left_out, named_after_another
 
 
 def _column(values: Sequence[object]) -> np.ndarray:
@@ -46,27 +43,16 @@ def load_files(
     kind, case_by = gather(listing, reading, size)
     table = "" if is_folder else str(source) if isinstance(source, Path) else "The table"
     labels, names = _labels(listing, reading, known, table)
-    decoded = decode_files(
-        [item.path for item in listing.items],
-        size,
-        kind=kind,
-        training=[item.split == "train" for item in listing.items],
-        intensity_rule=reading.intensity,
-        skip_bad=reading.skip_bad,
-        verbose=reading.verbose,
-    )
-    listing.items = [listing.items[row] for row in decoded.kept]
-    listing.notes += decoded.notes
-    rows = _without_masks(listing, [facts.few_values for facts in decoded.files], is_folder)
-    items, files = listing.items, [decoded.files[row] for row in rows]
-    if (labels := labels[decoded.kept[rows]]).ndim == 1:
+    decoded = read_listed(listing, size, kind, reading)
+    items, files = listing.items, decoded.facts
+    if (labels := labels[decoded.rows]).ndim == 1:
         present, labels = np.unique(labels, return_inverse=True)
         if lost := [name for index, name in enumerate(names) if index not in present]:
             listing.notes.append(f"No usable image is left of: {', '.join(lost)}.")
         names = tuple(names[index] for index in present)
     headers = dict.fromkeys(header for item in items for header in item.columns)
     whole = Split(
-        decoded.images.view(np.array(rows)),
+        decoded.images,
         labels,
         _column([item.name for item in items]),
         patients_of(listing, [facts.patient for facts in files], reading),
@@ -87,6 +73,7 @@ def load_files(
         notes=tuple(listing.notes),
         decoding=dataclasses.replace(decoded.decoding, case_by=case_by).as_dict(),
         inferred=listing.inferred,
+        reading={**listing.settings, "relabelled": requests_of(reading)},
     )
 
 
@@ -130,31 +117,12 @@ def _in_cases(files: Split, items: list[Item], names: Sequence[str]) -> tuple[Sp
             [max(known[n] for n in rows) or files.groups[rows[0]] for rows in cases.rows]
         )
 
-    def shared(cells: np.ndarray) -> np.ndarray:
-        return _column([cells[r[0]] if len(set(cells[r])) == 1 else "" for r in cases.rows])
-
     whole = Split(
         cases.images(files.images),
         np.array([labels[rows].max(axis=0) for rows in cases.rows]),
         _column(cases.names),
         groups,
-        {header: shared(cells) for header, cells in files.columns.items()},
+        {header: _column(cases.shared(cells)) for header, cells in files.columns.items()},
         _column(cases.files(np.asarray(files.files).tolist())),
     )
     return whole, [items[row] for row in cases.firsts]
-
-
-def _without_masks(listing: Listing, few_values: list[bool], is_folder: bool) -> list[int]:
-    """Take out the masks that only their pixels give away, and return the rows that stay."""
-    items = listing.items
-    masks = named_after_another(items, few_values) if is_folder else [False] * len(items)
-    listing.notes += left_out(list(itertools.compress(items, masks)), "masks, by their pixels")
-    rows = [row for row, is_mask in enumerate(masks) if not is_mask]
-    listing.items = [items[row] for row in rows]
-    if 0 < len(odd := [items[row].path for row in rows if few_values[row]]) < len(rows):
-        heading = (
-            f"As few pixel values as a mask has, unlike the rest: {counted(len(odd), 'image')}. "
-            f"If they are masks, move them, or leave out their class with {arg('ignore_label')}."
-        )
-        listing.notes.append(listed(heading, odd, 10))
-    return rows

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,79 +13,90 @@ from ..errors import InputError, counted
 from .cases import Cases
 from .dataset import Split
 from .decoding import intensity
-from .decoding.files import FileFacts, decode_files
+from .decoding.files import FileFacts, decoded_again
 from .decoding.resize import resize, resize_volume, with_channels
 from .decoding.rule import Decoding, flat_note, flat_rows
 from .kinds import CASE, IMAGE, VOLUME
 from .pixel_arrays import as_array, as_images, case_lengths, image_layout
-from .sources import cells
+from .reader import read_listed
+from .sources.case_names import keep_apart
 from .sources.gathering import gather
-from .sources.listing import Item, Listing, Reading, understood
-from .sources.table import list_table
-from .sources.walk import images_below
+from .sources.listing import Item, Listing, Reading, StoredReading
+from .sources.patients import patients_of
+from .sources.unlabelled import list_unlabelled
 from .stores import Images, Store
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Inputs:
-    """Decoded images, what to call each, and what the user should be told."""
+    """Decoded images, what to call each, and what the user should be told.
+
+    Attributes:
+        items: For each row, how its files were listed.
+        patients: For each row. An unknown one is blank.
+        columns: The other columns of the tables that listed them.
+    """
 
     images: Images
     names: list[str]
     notes: list[str]
     files: Sequence[FileFacts] | None = None
+    items: Sequence[Sequence[Item]] = ()
     patients: Sequence[str] = ()
+    columns: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
 
 
-def load_inputs(source: Any, rule: Decoding, reading: Reading) -> Inputs:
-    """Read files, folders and tables, or else an array of images or a single image."""
+def load_inputs(source: Any, rule: Decoding, reading: Reading, known: Sequence[str] = ()) -> Inputs:
+    """Read files, folders and tables, or else an array of images or a single image.
+
+    `known` are a model's classes, by which their folders are told from others.
+    """
     several = source if isinstance(source, list | tuple | pd.Series) else [source]
     if isinstance(source, np.ndarray) and source.dtype.kind in "UO" and source.ndim == 1:
         several = list(source)
-    if all(isinstance(item, str | os.PathLike | pd.DataFrame) for item in several):
-        return _from_files(list(several), rule, reading)
-    return _from_array(source, rule)
+    if not all(isinstance(item, str | os.PathLike | pd.DataFrame) for item in several):
+        return _from_array(source, rule)
+    if reading.group_by:  # New images need not name their patients as the labelled ones did.
+        stored: StoredReading = {**reading.stored, "group_by": reading.group_by}
+        reading = dataclasses.replace(reading, group_by=None, stored=stored)
+    return read_inputs(list_unlabelled(list(several), reading, known), rule, reading)
 
 
-def _from_files(sources: Sequence[Any], rule: Decoding, reading: Reading) -> Inputs:
-    every = Listing()
-    for source in sources:
-        source = source if isinstance(source, pd.DataFrame) else Path(source).expanduser()
-        if isinstance(source, Path) and source.is_dir():
-            items, _, more = images_below(str(source))
-            for item in items if len(sources) > 1 and rule.kind is CASE else ():
-                item.name = Path(item.path).as_posix()  # Or two folders' cases could be joined.
-        elif isinstance(source, Path) and source.suffix.lower() not in cells.SUFFIXES:
-            items, more = [Item(str(source), source.as_posix())], []
-        else:
-            listing = list_table(source, reading, labelled=False)
-            items, more = (
-                listing.items,
-                [f"Read with {understood(listing.inferred)}", *listing.notes],
-            )
-        every.items += items
-        every.notes += more
-    if not every.items:
-        raise InputError(f"There are no images in {', '.join(map(str, sources)) or 'that list'}.")
-    gather(every, reading, rule)
-    paths = [str(Path(item.path)) for item in every.items]
-    decoded = decode_files(paths, rule, skip_bad=reading.skip_bad, verbose=reading.verbose)
-    items, notes = [every.items[row] for row in decoded.kept], every.notes + decoded.notes
-    patients = [i.patient or f.patient for i, f in zip(items, decoded.files, strict=True)]
+def read_inputs(listing: Listing, rule: Decoding, reading: Reading) -> Inputs:
+    """The listed files, as a model with this rule takes them."""
+    gather(listing, reading, rule)
+    files = read_listed(listing, rule, rule.kind, reading)
+    items, unnoted = listing.items, dataclasses.replace(listing, notes=[])
+    groups = patients_of(unnoted, [facts.patient for facts in files.facts], reading)
+    patients = [""] * len(items) if groups is None else ["" if p[:1] == "(" else p for p in groups]
+    headers = dict.fromkeys(header for item in items if item.row for header in item.columns)
+    columns = {header: [item.columns.get(header, "") for item in items] for header in headers}
     if rule.kind is not CASE:
-        names = [paths[row] for row in decoded.kept]
-        return Inputs(decoded.images, names, notes, decoded.files, patients)
+        names, each = [str(Path(item.path)) for item in items], [[item] for item in items]
+        return Inputs(files.images, names, listing.notes, files.facts, each, patients, columns)
+    for item, patient in zip(items, patients, strict=True):
+        item.patient = patient
+    keep_apart(listing, lambda item: item.patient, "patients")
     cases = Cases.of(items)
-    notes.append(f"{counted(len(cases.names), 'case')}, by {every.inferred['cases']}.")
-    files, patients = cases.files(decoded.files), [patients[row] for row in cases.firsts]
-    return Inputs(cases.images(decoded.images), cases.names, notes, files, patients)
+    return Inputs(
+        cases.images(files.images),
+        cases.names,
+        [*listing.notes, f"{counted(len(cases.names), 'case')}, by {listing.inferred['cases']}."],
+        cases.files(files.facts),
+        [[items[row] for row in rows] for rows in cases.rows],
+        [max(patients[row] for row in rows) for rows in cases.rows],
+        {header: cases.shared(cells) for header, cells in columns.items()},
+    )
 
 
 def _from_array(source: Any, rule: Decoding) -> Inputs:
-    names = None
     if isinstance(source, Split):
-        source, names = source.images, source.names()
-    elif isinstance(source, tuple) and len(source) == 2 and np.ndim(source[1]) < _axes(source[0]):
+        images, notes = decoded_again(source, rule)
+        files = None if source.files is None else list(source.files)
+        flat = flat_note([source.names()[row] for row in flat_rows(images)])
+        patients = [] if source.groups is None else list(map(str, source.groups))
+        return Inputs(images, source.names(), notes or flat, files, patients=patients)
+    if isinstance(source, tuple) and len(source) == 2 and np.ndim(source[1]) < _axes(source[0]):
         source = source[0]  # Of (images, labels).
     if not isinstance(source, Store):
         source = windowed(source if case_lengths(source) else _as_batch(source, rule), rule)
@@ -93,7 +104,7 @@ def _from_array(source: Any, rule: Decoding) -> Inputs:
     images = rule.conform(*converted.values())
     if rule.spacing and not isinstance(source, Store):
         notes.append("An array has no spacing, so it is taken to span the model's field of view.")
-    names = names or [f"row {row}" for row in range(len(images))]
+    names = [f"row {row}" for row in range(len(images))]
     return Inputs(images, names, notes + flat_note([names[row] for row in flat_rows(images)]))
 
 

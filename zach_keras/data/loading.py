@@ -17,15 +17,19 @@ from ..errors import InputError, arg
 from ..files import PathLike
 from ..targets import marks
 from .dataset import Dataset, Split, content_checksum
+from .decoding.files import decoded_again
 from .decoding.rule import Area, Decoding, Shape, Size, as_size
 from .image_files import load_files
+from .inputs import windowed
 from .kinds import CASE, VOLUME, as_cases
+from .pixel_arrays import as_array, case_lengths
 from .sources import cells, findings, medmnist, natural
 from .sources.arrays import load_arrays
 from .sources.gathering import asked_kind
 from .sources.grades import graded
-from .sources.labels import classes_for
+from .sources.labels import classes_for, requests_of
 from .sources.listing import TABLE_OPTIONS, Reading, is_none
+from .stores import Store
 
 
 def load_dataset(
@@ -63,8 +67,15 @@ def load_dataset(
     if isinstance(source, pd.DataFrame) or (isinstance(source, Path) and not _is_archive(source)):
         dataset = load_files(source, size, reading, known_classes)
     else:
-        dataset = _from_arrays(source, size, data_dir, known_classes)
+        as_published = isinstance(source, Dataset) and not source.reading.get("relabelled")
+        if not (as_published or isinstance(source, Path | str)):  # It is in the model's terms.
+            reading = dataclasses.replace(reading, stored={})
+        dataset = _from_arrays(source, size, data_dir, known_classes, reading)
         dataset = _as_read(_in_kind(dataset, reading, size), reading, known_classes)
+        if relabelled := requests_of(reading):
+            earlier = dataset.reading.get("relabelled", {})
+            settings = {**dataset.reading, "relabelled": earlier | relabelled}
+            dataset = dataclasses.replace(dataset, reading=settings)
     dataset = _with_task(dataset, reading, known_classes)
     if isinstance(source, Path):
         dataset = _unless_official(dataset)
@@ -78,7 +89,7 @@ def load_dataset(
             shape = (*own[:-3], size, size, own[-1])
         else:  # Files have been given the size already, in their own proportions.
             shape = own if dataset.decoding else (size, size, size, own[-1])
-        return resized(dataset, Decoding.from_dict(dataset.decoding, shape))
+        return resized(dataset, Decoding.from_dict(dataset.decoding, own).at(shape))
     return dataset
 
 
@@ -87,6 +98,7 @@ def _from_arrays(
     size: Size,
     data_dir: PathLike | None,
     known: Sequence[str],
+    reading: Reading,
 ) -> Dataset:
     objects = source if isinstance(source, list | tuple) else [source]
     if isinstance(source, Dataset):
@@ -97,7 +109,19 @@ def _from_arrays(
         return _named(source.lower(), size, data_dir)
     if objects and all(hasattr(item, "imgs") and hasattr(item, "flag") for item in objects):
         return medmnist.load_objects(*objects)
-    return load_arrays(source, known)
+
+    def prepared(images: Any) -> Any:
+        if asked_kind(reading, size) is CASE and not isinstance(images, Store):
+            images = images if case_lengths(images) else _with_channels(images)
+        return windowed(images, size) if isinstance(size, Decoding) else images
+
+    return load_arrays(source, known, prepared)
+
+
+def _with_channels(cases: Any) -> np.ndarray:
+    """Cases of two or three grey images would be taken for images with their channels first."""
+    array = as_array("The images", cases)
+    return array[..., None] if array.ndim == 4 and array.shape[-1] not in (1, 3) else array
 
 
 def _in_kind(dataset: Dataset, reading: Reading, size: Size) -> Dataset:
@@ -231,13 +255,23 @@ def _unless_official(dataset: Dataset) -> Dataset:
 
 
 def resized(dataset: Dataset, rule: Decoding) -> Dataset:
-    """The data at a rule's shape. An official set then stops being official."""
-    if dataset.image_shape == rule.shape:
+    """The data as a rule reads it. An official set of another shape stops being official."""
+    has_files = any(split.files is not None for _, split in dataset.splits())
+    own = Decoding.from_dict(dataset.decoding, dataset.image_shape)
+    if own.shape == rule.shape and (not has_files or own.same_pixels(rule)):
         return dataset
-    return dataset.with_splits(
-        lambda split: dataclasses.replace(split, images=rule.conform(split.images)),
+    read = {name: decoded_again(split, rule) for name, split in dataset.splits()}
+    splits: dict[str, Any] = {
+        name: dataclasses.replace(split, images=read[name][0]) for name, split in dataset.splits()
+    }
+    notes = [note for note in dataset.notes if not has_files or "more than 8 bits" not in note]
+    return dataclasses.replace(
+        dataset,
+        **splits,
         name=f"{dataset.name}-resized" if dataset.official else dataset.name,
         official=False,
+        decoding=rule.as_dict() if has_files else dataset.decoding,
+        notes=tuple(dict.fromkeys([*notes, *(note for _, some in read.values() for note in some)])),
     )
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..errors import InputError, arg
+from ..errors import InputError, abbreviated, arg
 from ..targets import marks
 from .dataset import Dataset
 
@@ -20,11 +20,8 @@ def few_shot_rows(dataset: Dataset, shots: int, seed: int) -> np.ndarray:
     labels = dataset.split("train").labels
     counts = dataset.split("train").counts(dataset.num_classes)
     if counts.min() < shots:
-        short = ", ".join(
-            f"class {name!r} has {count}"
-            for name, count in zip(dataset.class_names, counts, strict=True)
-            if count < shots
-        )
+        pairs = zip(dataset.class_names, counts, strict=True)
+        short = abbreviated([f"class {name!r} has {n}" for name, n in pairs if n < shots])
         fix = (
             f"Use {arg('shots', int(counts.min()))} or fewer."
             if counts.min()

@@ -1,203 +1,215 @@
-"""Finding pairs of images that show one picture: saved again, resized, cropped or brightened.
+"""Pairs of images that show one picture: saved again, resized, cropped, brightened or turned.
 
-Each image is described coarsely as it is, and as it would be under a few crops. An inverted index
-proposes its nearest neighbours, so no table of all pairs is made. Each proposal is then aligned,
-and judged on its fine detail, which different patients do not share however alike their outlines.
+Each image's local contrast is sampled on rings about its centre. The strengths of the rings'
+harmonics do not change as it is turned or mirrored, so an index of them proposes pairs, and their
+phases give the angle. Each proposal is then aligned, and judged on its fine detail, which different
+patients do not share however alike their outlines.
 """
 
+import functools
 import itertools
-from collections.abc import Iterator
 
 import numpy as np
-from scipy.cluster.vq import kmeans2
 from scipy.ndimage import gaussian_filter
 
-from .decoding.resize import to_bytes
-from .stores import Images, batches
+from .neighbours import InvertedIndex
+from .stores import Images
+from .thumbnails import (
+    BATCH,
+    SIDE,
+    comparable,
+    even_steps,
+    gaussian_means,
+    slices,
+    thumbnails,
+    unit,
+)
 
-SIDE = 40
-LEAST_SIDE = 20
-"""Smaller images have too little detail to tell a copy from a look-alike."""
-
-PROPOSED = 0.6
+PROPOSED = 0.75
 SAME = 0.92
-"""The least correlation of two images' coarse descriptions, and then of their aligned detail."""
+"""The least correlation of two images' rings, and then of their aligned detail."""
 
-_MARGINS = ((0.0, 0.0), (0.04, 0.04), (0.08, 0.0), (0.0, 0.08))
-_CROPS = np.array([*itertools.product(_MARGINS, repeat=2), ((0.08, 0.08),) * 2], "float32")
-"""(crop, axis, end): the share cut from each end of each axis."""
-
-_OUTLINE, _SAME_OUTLINE = 24, 0.8
-_GRID = 12
-_DIMENSIONS = 48
+_DIRECTIONS = [way for way in itertools.product((-1, 0, 1), repeat=2) if any(way)]
+_CROPS = [
+    *((scale, np.zeros(2)) for scale in (1.0, 0.94, 0.88, 0.8, 0.72)),
+    *((0.94, 0.02 * np.array(way)) for way in _DIRECTIONS),
+    *((0.9, 0.04 * np.array(way)) for way in _DIRECTIONS),
+]
+"""The share of each side that a copy may keep, and how far its centre may have moved."""
+_RADII, _ANGLES, _HARMONICS = np.linspace(0.06, 0.39, 8), 32, 11
+_TURNS = 96
+_DIMENSIONS = 64
 _NEIGHBOURS = 3
-_CELL = 500
-_PROBED_CELLS = 4
 _SAMPLE = 10_000
-_BATCH = 1024
+_OBLONG = 1.08
+"""From this aspect on, a turned image differs too much from the turned thumbnail."""
 
 
-def _comparable(images: Images) -> bool:
-    return images.ndim == 4 and min(images.shape[1:3]) >= LEAST_SIDE
+def similar_pairs(parts: list[Images], aspects: np.ndarray) -> np.ndarray:
+    """Rows (i, j) of near-duplicates, numbered through all the parts.
 
-
-def similar_pairs(parts: list[Images]) -> np.ndarray:
-    """Rows (i, j) of near-duplicates, numbered through all the parts."""
-    if not _comparable(parts[0]):
+    `aspects` are their widths over their heights, before they were stretched.
+    """
+    if not comparable(parts[0]):
         return np.empty((0, 2), int)
-    small = np.concatenate([_thumbnails(b) for part in parts for b in batches(part, _BATCH)])
-    pairs, crops = _proposals(small)
+    small = np.concatenate(list(map(thumbnails, parts)))
+    pairs = _copies_among(small)
+    if np.mean(np.maximum(aspects, 1 / aspects) > _OBLONG) > 0.1:
+        pairs = np.vstack([pairs, _copies_among(_central_squares(small, aspects))])
+    return pairs
+
+
+def _central_squares(small: np.ndarray, aspects: np.ndarray) -> np.ndarray:
+    squares, steps = np.empty_like(small), even_steps(SIDE) - 0.5
+    for part in slices(len(small), BATCH):
+        rows, columns = (
+            gaussian_means(0.5 + np.minimum(ratio, 1)[:, None] * steps, SIDE, 0.5)
+            for ratio in (aspects[part], 1 / aspects[part])
+        )
+        squares[part] = np.rint(rows @ small[part] @ columns.swapaxes(1, 2))
+    return squares
+
+
+def _copies_among(small: np.ndarray) -> np.ndarray:
+    pairs, poses = _proposals(small)
     scores = [
-        _agreement(small[pairs[part, 0]], small[pairs[part, 1]], _CROPS[crops[part]])
-        for part in _slices(len(pairs), 128)
+        _agreement(small[pairs[part, 0]], small[pairs[part, 1]], poses[part])
+        for part in slices(len(pairs), 128)
     ]
     return pairs[np.concatenate([[], *scores]) >= SAME]
 
 
-def outlines(images: Images) -> np.ndarray:
-    """For each image, the packed signs of its local contrast, which saving or resizing keeps."""
-    if not _comparable(images):
-        return np.zeros((len(images), 0), "uint8")
-    rows, wide = (_sampler(np.full(2, 0.05, "float32"), _OUTLINE, SIDE, w) for w in (0.7, 1.4))
-    small = (_thumbnails(batch).astype("float32") for batch in batches(images, _BATCH))
-    signs = [rows @ values @ rows.T > wide @ values @ wide.T + 0.01 for values in small]
-    return np.packbits(np.concatenate(signs).reshape(len(images), -1), axis=1)
-
-
-def share_outline(some: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """For each of `some`, whether one of the `others` is all but the same."""
-    found = np.zeros(len(some), bool)
-
-    def centred(packed: np.ndarray) -> np.ndarray:
-        bits = np.unpackbits(packed, axis=1).astype("float32")
-        return _unit(bits - bits.mean(axis=1, keepdims=True))
-
-    for part in _slices(len(some) if some.size else 0, 4 * _BATCH):
-        ours = centred(some[part])
-        for theirs in _slices(len(others), 4 * _BATCH):
-            found[part] |= (ours @ centred(others[theirs]).T).max(axis=1) >= _SAME_OUTLINE
-    return found
-
-
-def _slices(count: int, size: int) -> Iterator[slice]:
-    return (slice(start, start + size) for start in range(0, count, size))
-
-
-def _sampler(margins: np.ndarray, count: int, side: int, width: float) -> np.ndarray:
-    """Matrices (..., count, side) that take Gaussian means at even steps between two margins."""
-    start, length = margins[..., :1], 1 - margins.sum(axis=-1, keepdims=True)
-    centres = (start + length * (np.arange(count, dtype="float32") + 0.5) / count) * side - 0.5
-    distances = (centres[..., None] - np.arange(side, dtype="float32")) / np.float32(width)
-    weights = np.exp(-0.5 * np.minimum(distances**2, 40))
-    return weights / weights.sum(axis=-1, keepdims=True)
-
-
-def _thumbnails(images: np.ndarray) -> np.ndarray:
-    rows, columns = (
-        _sampler(np.zeros(2, "float32"), SIDE, side, 0.5 * max(1, side / SIDE))
-        for side in images.shape[1:3]
+@functools.cache
+def _ring_sampler(crop: int) -> np.ndarray:
+    """(pixels, rings x angles): local contrast, in a crop."""
+    scale, centre = _CROPS[crop]
+    points = scale * _RADII[:, None] * np.exp(2j * np.pi * np.arange(_ANGLES) / _ANGLES)
+    places = 0.5 + centre[:, None] + [points.real.ravel(), points.imag.ravel()]
+    fine, wide = (
+        np.einsum("pr,pc->rcp", *gaussian_means(places, SIDE, width * scale)) for width in (1.5, 3)
     )
-    grey = images @ np.full(images.shape[-1], 1 / images.shape[-1], "float32")
-    return to_bytes(rows @ grey @ columns.T)
+    return (fine - wide).reshape(SIDE**2, -1)
 
 
-def _unit(rows: np.ndarray) -> np.ndarray:
-    rows = rows.reshape(len(rows), -1)
-    return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-6)
+def _harmonics(small: np.ndarray, crop: int) -> np.ndarray:
+    """Complex (images, rings, harmonics), of length 1. A ring's mean is what look-alikes share."""
+    contrast = small.reshape(len(small), -1).astype("float32") @ _ring_sampler(crop)
+    rings = (np.sign(contrast) * np.sqrt(np.abs(contrast))).reshape(len(small), len(_RADII), -1)
+    waves = np.fft.rfft(rings)[..., 1 : 1 + _HARMONICS] * np.sqrt(_RADII, dtype="float32")[:, None]
+    return unit(waves).reshape(waves.shape)
 
 
-def _coarse(small: np.ndarray, crop: np.ndarray) -> np.ndarray:
-    """Local contrast on a grid, away from the edges, where a crop and its source differ."""
-    inner = crop + 0.12 * (1 - crop.sum(axis=1, keepdims=True))
-    scale = SIDE * (1 - crop.mean() * 2) / 24
-    (rows, columns), (wide_rows, wide_columns) = (
-        _sampler(inner, _GRID, SIDE, width * scale) for width in (0.9, 1.8)
-    )
-    values = small.astype("float32")
-    contrast = rows @ values @ columns.T - wide_rows @ values @ wide_columns.T
-    return _unit(np.sign(contrast) * np.sqrt(np.abs(contrast)))
+def _invariants(waves: np.ndarray) -> np.ndarray:
+    """Each harmonic's strength, and how it agrees with the same one in the next two rings."""
+    products = [(waves[:, gap:] * waves[:, :-gap].conj()).real for gap in (1, 2)]
+    roots = [np.sign(product) * np.sqrt(np.abs(product)) for product in products]
+    return np.concatenate([np.abs(waves), *roots], axis=1).reshape(len(waves), -1)
+
+
+def _best_turns(sources: np.ndarray, copies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rings' highest correlation, and at which turn. From `_TURNS` on, it is mirrored."""
+    spectra = np.stack([(sources * other).sum(axis=1) for other in (copies.conj(), copies)], axis=1)
+    phases = np.outer(1 + np.arange(_HARMONICS), np.arange(_TURNS)) * 2 * np.pi / _TURNS
+    scores = (spectra.reshape(-1, _HARMONICS) @ np.exp(1j * phases).astype("complex64")).real
+    scores = scores.reshape(len(sources), 2 * _TURNS)
+    return scores.max(axis=1), scores.argmax(axis=1)
 
 
 def _proposals(small: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs (i, j) in which j looks like a crop of i, and the number of that crop."""
-    random = np.random.RandomState(0)
-    chosen = random.permutation(len(small))[:_SAMPLE]
-    sample = _coarse(small[chosen], _CROPS[0])
+    """Pairs (i, j) in which j looks like a crop of i, and the affine maps from j to i."""
+
+    def harmonics(crop: int) -> np.ndarray:
+        return np.concatenate([_harmonics(small[part], crop) for part in slices(len(small), BATCH)])
+
+    whole = harmonics(0)
+    sample = _invariants(whole[np.random.RandomState(0).permutation(len(small))[:_SAMPLE]])
     # What all images share is damped, by a whitening that a small sample cannot take to extremes.
-    moments = sample.T @ sample + np.eye(_GRID**2, dtype="float32") * (1 + len(sample) / 100)
-    energy, directions = np.linalg.eigh(moments)
-    kept = slice(-_DIMENSIONS if len(small) > _CELL else 0, None)
-    projection = directions[:, kept] / np.sqrt(energy[kept])
+    centre = sample.sum(axis=0) / (len(sample) + 10)
+    moments = (sample - centre).T @ (sample - centre)
+    energy, directions = np.linalg.eigh(moments + np.eye(len(centre)) * (1 + len(sample) / 100))
+    kept = slice(-_DIMENSIONS if len(small) > _SAMPLE else 0, None)
+    projection = (directions[:, kept] / np.sqrt(energy[kept])).astype("float32")
 
-    def describe(crop: np.ndarray) -> np.ndarray:
-        parts = (_coarse(small[part], crop) for part in _slices(len(small), _BATCH))
-        return np.concatenate([_unit(part @ projection) for part in parts])
+    def described(waves: np.ndarray) -> np.ndarray:
+        parts = (_invariants(waves[part]) - centre for part in slices(len(waves), BATCH))
+        return np.concatenate([unit(part @ projection) for part in parts])
 
-    stored = describe(_CROPS[0])
-    cells = max(1, len(small) // _CELL)
-    centres = _unit(kmeans2(stored[chosen], stored[chosen[:cells]], missing="warn")[0])
-    members = _by_cell(stored, centres, _PROBED_CELLS)
-    found = []
-    for number, crop in enumerate(_CROPS):
-        queries = describe(crop)
-        for asking, held in zip(_by_cell(queries, centres, 1), members, strict=True):
-            for part in _slices(len(asking) if len(held) else 0, 256):
-                rows = asking[part]
-                scores = queries[rows] @ stored[held].T
-                own = np.searchsorted(held, rows).clip(max=len(held) - 1)
-                scores[held[own] == rows, own[held[own] == rows]] = -1
-                for _ in range(1 if number else _NEIGHBOURS):
-                    best = np.arange(len(rows)), scores.argmax(axis=1)
-                    entries = np.c_[scores[best], rows, held[best[1]], np.full(len(rows), number)]
-                    found.append(entries[scores[best] >= PROPOSED])
-                    scores[best] = -1
-    table = np.concatenate(found)
-    table = table[np.argsort(-table[:, 0], kind="stable"), 1:].astype(int)
-    table = table[np.sort(np.unique(np.sort(table[:, :2]), axis=0, return_index=True)[1])]
-    table = table[np.argsort(table[:, 0], kind="stable")]
-    rank = np.arange(len(table)) - np.searchsorted(table[:, 0], table[:, 0])
-    return table[rank < _NEIGHBOURS, :2], table[rank < _NEIGHBOURS, 2]
+    index, table = InvertedIndex(described(whole)), np.empty((0, 5))
+    for crop in range(len(_CROPS)):
+        waves = harmonics(crop) if crop else whole
+        queries, entries = described(waves), [table]
+        pairs = index.pairs(queries, _NEIGHBOURS)
+        for sources, copies in (pairs[part].T for part in slices(len(pairs), 4 * BATCH)):
+            scores, turns = _best_turns(waves[sources], whole[copies])
+            likeness = scores + (queries[sources] * index.vectors[copies]).sum(axis=1)
+            rows = np.c_[likeness, sources, copies, np.full(len(turns), crop), turns]
+            entries.append(rows[scores >= PROPOSED])
+        table = _likeliest(np.concatenate(entries))
+    sources, copies, crops, turns = table[:, 1:].astype(int).T
+    return np.c_[sources, copies], _poses(crops, turns)
 
 
-def _by_cell(descriptions: np.ndarray, centres: np.ndarray, count: int) -> list[np.ndarray]:
-    """For each centre, the rows, in order, that have it among their `count` nearest."""
-    count = min(count, len(centres))
-    nearest = np.concatenate(
-        [
-            np.argpartition(-descriptions[part] @ centres.T, count - 1)[:, :count].ravel()
-            for part in _slices(len(descriptions), _BATCH)
-        ]
+def _likeliest(table: np.ndarray) -> np.ndarray:
+    """Of rows that start (likeness, i, j), the best for each pair, and a few pairs for each i."""
+    table = table[np.argsort(-table[:, 0], kind="stable")]
+    pairs = np.sort(table[:, 1:3]).astype("int64") @ [2**32, 1]
+    table = table[np.sort(np.unique(pairs, return_index=True)[1])]
+    table = table[np.argsort(table[:, 1], kind="stable")]
+    return table[np.arange(len(table)) - np.searchsorted(table[:, 1], table[:, 1]) < _NEIGHBOURS]
+
+
+def _poses(crops: np.ndarray, turns: np.ndarray) -> np.ndarray:
+    """(pairs, 2, 3), on places that are measured from the centre."""
+    scales, centres = (np.array(values)[crops] for values in zip(*_CROPS, strict=True))
+    angles, mirror = 2 * np.pi * turns / _TURNS, np.where(turns < _TURNS, 1, -1)
+    cos, sin = scales * np.cos(angles), scales * np.sin(angles)
+    rows = [[cos, -sin * mirror, centres[:, 0]], [sin, cos * mirror, centres[:, 1]]]
+    return np.moveaxis(np.array(rows, "float32"), -1, 0)
+
+
+def _sampled(images: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Bilinear values of each square image at its (2, points) places."""
+    side = images.shape[-1]
+    exact = ((places + 0.5) * side - 0.5).clip(0, side - 1.001)
+    corner = exact.astype("int32")
+    down, across = (exact - corner).astype("float32").swapaxes(0, 1)
+    first = (np.arange(len(images))[:, None] * side + corner[:, 0]) * side + corner[:, 1]
+    pixels = images.ravel()
+    top, bottom = (
+        pixels[at] * (1 - across) + pixels[at + 1] * across for at in (first, first + side)
     )
-    order = np.argsort(nearest, kind="stable")
-    return np.split(order // count, np.searchsorted(nearest[order], np.arange(1, len(centres))))
+    return top * (1 - down) + bottom * down
 
 
-def _agreement(sources: np.ndarray, copies: np.ndarray, crops: np.ndarray) -> np.ndarray:
-    """The correlation of fine detail once each source is cropped to fit its copy (Lucas-Kanade)."""
-    source, copy, crops = sources.astype("float32"), copies.astype("float32"), crops.copy()
-    inner = np.s_[:, 4:-4, 4:-4]
-    place = ((np.arange(SIDE, dtype="float32") + 0.5) / SIDE)[4:-4]
+def _agreement(sources: np.ndarray, copies: np.ndarray, poses: np.ndarray) -> np.ndarray:
+    """The correlation of fine detail once each source is warped to fit its copy (Lucas-Kanade).
 
-    def cropped(values: np.ndarray, margins: np.ndarray, width: float) -> np.ndarray:
-        samplers = _sampler(margins, SIDE, SIDE, width)
-        return samplers[..., 0, :, :] @ values @ samplers[..., 1, :, :].swapaxes(-1, -2)
+    Only the central disc counts, since turning loses the corners.
+    """
+    steps, poses = (even_steps(SIDE) - 0.5).astype("float32"), poses.copy()
+    grid = np.stack([*np.meshgrid(steps, steps, indexing="ij"), np.ones((SIDE, SIDE), "float32")])
+    disc = np.hypot(grid[0], grid[1]) < 0.44
+    points = grid[:, disc]
 
-    whole = np.zeros((2, 2), "float32")
+    def blurred(values: np.ndarray, width: float, side: int = SIDE) -> np.ndarray:
+        means = gaussian_means(even_steps(side), SIDE, width)
+        return means @ values.astype("float32") @ means.T
+
     for width in (1.5, 1.0, 0.7, 0.7):
-        fixed, moved = cropped(copy, whole, width), cropped(source, crops, width)
-        down, across = (slope[inner] * SIDE for slope in np.gradient(fixed, axis=(1, 2)))
-        shifts = [down * (1 - place[:, None]), -down * place[:, None], across * (1 - place)]
-        terms = [*shifts, -across * place, fixed[inner] - 128, np.ones_like(down)]
-        basis = np.stack(terms, axis=1).reshape(len(copy), len(terms), -1)
-        normal = (basis @ basis.swapaxes(1, 2)).astype("float64") + 1e-3 * np.eye(len(terms))
-        step = np.linalg.solve(normal, basis @ moved[inner].reshape(len(copy), -1, 1))[..., 0]
-        change = step[:, :4] / np.maximum(step[:, 4:5], 0.2)
-        crops -= change.clip(-0.04, 0.04).reshape(-1, 2, 2)
+        fixed, moved = blurred(copies, width), _sampled(blurred(sources, width, 80), poses @ points)
+        slopes = np.stack([slope[:, disc] * SIDE for slope in np.gradient(fixed, axis=(1, 2))], 1)
+        motions = (slopes[:, :, None] * points).reshape(len(copies), 6, -1)
+        tones = np.stack([fixed[:, disc] - 128, np.ones_like(moved)], axis=1)
+        basis = np.concatenate([motions, tones], axis=1)
+        normal = (basis @ basis.swapaxes(1, 2)).astype("float64") + 1e-3 * np.eye(8)
+        step = np.linalg.solve(normal, basis @ moved[..., None])[..., 0]
+        change = (step[:, :6] / np.maximum(step[:, 6:7], 0.2)).reshape(-1, 2, 3)
+        poses -= poses[:, :, :2] @ change.clip((-0.08, -0.08, -0.04), (0.08, 0.08, 0.04))
+    warped = _sampled(blurred(sources, 0.6, 80), poses @ grid.reshape(3, -1))
     first, second = (
-        _detail(values)[inner]
-        for values in (cropped(source, crops, 0.6), cropped(copy, whole, 0.6))
+        _detail(x)[:, disc] for x in (warped.reshape(copies.shape), blurred(copies, 0.6))
     )
-    return (_unit(first) * _unit(second)).sum(axis=1)
+    return (unit(first) * unit(second)).sum(axis=1)
 
 
 def _detail(values: np.ndarray) -> np.ndarray:

@@ -1,16 +1,20 @@
 """Seeded, stratified splits that keep each group on one side."""
 
+import re
 import warnings
 from collections.abc import Sequence
 
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
-from ..errors import InputError, arg, counted
+from ..errors import InputError, abbreviated, arg, counted
 from .dataset import Split
 from .sampling import memberships
 
 Rows = tuple[np.ndarray, np.ndarray]
+
+_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+\s*\S{0,4}")
+"""Perhaps with a unit."""
 
 
 def check_classes(split: Split, names: Sequence[str], least: int = 2) -> None:
@@ -25,7 +29,13 @@ def check_classes(split: Split, names: Sequence[str], least: int = 2) -> None:
     columns = memberships(split.labels, len(names)).T
     counts = {name: len(set(units[column])) for name, column in zip(names, columns, strict=False)}
     if short := {name: count for name, count in counts.items() if count < least}:
-        found = ", ".join(f"{name!r} has {counted(count, unit)}" for name, count in short.items())
+        if len(short) > max(10, len(names) / 2) and all(map(_NUMBER.fullmatch, names)):
+            raise InputError(
+                f"The labels look like measurements: {len(names):,} different numbers, such as "
+                f"{', '.join(names[:3])}. Name a column of classes with {arg('label_column')}, or "
+                "group the numbers into a few grades."
+            )
+        found = abbreviated([f"{n!r} has {counted(count, unit)}" for n, count in short.items()], 5)
         ungroup = ""
         if split.groups is not None:
             ungroup = f" Groups are patients; {arg('group_by', 'none')} splits by image instead."

@@ -11,7 +11,7 @@ import scipy.stats
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.tree import DecisionTreeClassifier
 
-from ..errors import counted, listed
+from ..errors import abbreviated, counted, listed
 from ..targets import Task, task_of
 from .copies import Copies
 from .dataset import Dataset
@@ -127,7 +127,7 @@ class Inspection:
     def _absent(self) -> Iterator[str]:
         for split, counts in self.counts.items():
             if absent := [n for n, count in zip(self.classes, counts, strict=True) if not count]:
-                yield f"The {split} split has no images of: {', '.join(absent)}."
+                yield f"The {split} split has no images of: {abbreviated(absent, 20)}."
 
     def _shortcuts(self) -> Iterator[str]:
         """Whether a small tree, out of fold, tells the class from one fact about the file."""

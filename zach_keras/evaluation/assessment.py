@@ -95,6 +95,7 @@ class Assessment:
         subgroups: By column, each image's subgroup.
         task_name: A key of `targets.TASKS`.
         thresholds: For several findings, that of each.
+        class_weights: See `ClassNames`.
         robustness: By corruption and severity, the main score, if it was measured.
     """
 
@@ -112,12 +113,14 @@ class Assessment:
     subgroups: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     task_name: str = "multiclass"
     thresholds: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    class_weights: tuple[float, ...] | None = None
     robustness: Mapping[tuple[str, int], Estimate] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def task(self) -> Task:
         details = {"task": self.task_name, "thresholds": dict(self.thresholds)}
-        return task_of(ClassNames(self.class_names, self.positive_class, self.threshold, details))
+        rule = self.positive_class, self.threshold, details, self.class_weights
+        return task_of(ClassNames(self.class_names, *rule))
 
     @property
     def noun(self) -> str:
@@ -148,9 +151,10 @@ class Assessment:
     def scores(self) -> dict[str, Estimate]:
         """The task's scores, each with a 95% interval."""
         found = self.task.scores(self.split.labels, self.probabilities, self.predictions)
+        error = found.pop("ece")
         if self.prevalence:
-            moved = self.task.scores(self.split.labels, self.at_tested_mix, self.predictions)
-            found["ece"] = moved["ece"]
+            error = self.task.scores(self.split.labels, self.at_tested_mix, self.predictions)["ece"]
+        found |= {**self.task.risk_scores(self.split.labels, self.at_tested_mix), "ece": error}
         return {name: estimate(score, self._patients) for name, score in found.items()}
 
     @functools.cached_property
@@ -172,6 +176,7 @@ class Assessment:
     ) -> "Assessment":
         rule = self.positive_class, self.threshold, (), self.prevalence
         task: dict[str, Any] = {"task_name": self.task_name, "thresholds": self.thresholds}
+        task["class_weights"] = self.class_weights
         return Assessment(split, self.class_names, values, chosen, method, *rule, **task)
 
     @functools.cached_property
@@ -203,9 +208,15 @@ class Assessment:
             for column, cells in self.subgroups.items()
         }
 
+    @property
+    def evidence(self) -> np.ndarray:
+        """The probabilities by which to doubt a label. A rare class is not doubted for that."""
+        weighted = self.task.names.weighted(self.probabilities)
+        return weighted if self.class_weights else self.at_tested_mix
+
     def by_doubt(self) -> np.ndarray:
         """All rows, from the label that the model contradicts most."""
-        return np.argsort(-self.task.doubt(self.split.labels, self.at_tested_mix), kind="stable")
+        return np.argsort(-self.task.doubt(self.split.labels, self.evidence), kind="stable")
 
     def worst_mistakes(self, count: int) -> np.ndarray:
         rows = self.by_doubt()

@@ -1,13 +1,18 @@
 """Out-of-fold predictions: the one piece of code behind reported scores, calibration and probes."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import InputError, arg
+from ..inference.calibration import shifted
+from ..layers import ClassNames
+from ..models.trained import class_names_of
 from ..progress import Report
+from ..targets import task_of
 from ..training.checkpoint import History
 from ..training.fit import FitResult
 from .protocols import EvaluationProtocol
@@ -32,6 +37,13 @@ class OutOfFold:
     last: FitResult
 
 
+def _at_mix_of(last: FitResult, probabilities: np.ndarray, rule: ClassNames) -> np.ndarray:
+    """A fold's probabilities at the last fit's mix of classes, so that one rule serves for all."""
+    offsets = rule.log_weights - class_names_of(last.model).log_weights
+    independent = task_of(rule).independent
+    return shifted(probabilities, 1.0, offsets, independent) if offsets.any() else probabilities
+
+
 def cross_validate(
     candidate: Candidate,
     protocol: EvaluationProtocol,
@@ -48,7 +60,7 @@ def cross_validate(
         report: Told the share of all fits that is done.
         predicts: False on the workers of a cluster other than its chief, which only train.
     """
-    parts, histories, folds = [], [], np.zeros(len(protocol.tested), int)
+    parts, rules, histories, folds = [], [], [], np.zeros(len(protocol.tested), int)
     for number, fold in enumerate(protocol.folds, 1):
 
         def told(done: float, total: float, before: int = number - 1) -> None:
@@ -59,10 +71,12 @@ def cross_validate(
         fitted = candidate(fold.train, checkpoint=checkpoint, report=told, watch=fold.watch)
         if predicts and len(fold.rows):
             parts.append(fitted.predictor()(protocol.tested.take(fold.rows).images))
+            rules.append(class_names_of(fitted.model))
             histories.append(fitted.history)
             folds[fold.rows] = number
     probabilities = np.zeros((len(folds), fitted.model.output_shape[-1]), "float32")
     if parts:
+        parts = list(map(functools.partial(_at_mix_of, fitted), parts, rules))
         probabilities[np.concatenate([fold.rows for fold in protocol.folds])] = np.vstack(parts)
     if not np.isfinite(probabilities).all():
         raise InputError(f"The trained model returns NaN. Try a lower {arg('learning_rate')}.")

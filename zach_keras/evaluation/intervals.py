@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import betaincinv, expit, logit, ndtr, ndtri, stdtrit
 
-from ..targets.scores import CalibrationError, Score, graded_gain, mean
+from ..targets.scores import UNBOUNDED, CalibrationError, Score, graded_gain, mean
 
 _TAIL = 0.025
 _Z = float(ndtri(1 - _TAIL))
@@ -72,6 +72,11 @@ def estimate(score: Score | CalibrationError, groups: np.ndarray | None = None) 
     """
     if isinstance(score, CalibrationError):
         return _calibration(score, _numbered(groups))
+    units = np.arange(len(score.influence)) if groups is None else _numbered(groups)
+    if any(np.ptp(np.asarray(units)[side]) == 0 for side in score.sides):
+        return Estimate(score.value, np.nan, np.nan)
+    if score.span == UNBOUNDED:
+        return _wald(score, _numbered(groups))
     if score.span != (0, 1):
         least, width = score.span[0], score.span[1] - score.span[0]
         within = (score.value - least) / width, score.influence / width
@@ -89,6 +94,15 @@ def estimate(score: Score | CalibrationError, groups: np.ndarray | None = None) 
     low = betaincinv(hits, misses + 1, _TAIL) if hits > 1e-9 else 0.0
     high = betaincinv(hits + 1, misses, 1 - _TAIL) if misses > 1e-9 else 1.0
     return Estimate(value, float(low), float(high))
+
+
+def _wald(score: Score, groups: np.ndarray | None) -> Estimate:
+    """For a regression's coefficient, with Bonferroni's allowance if it was picked from several."""
+    sample = _Sample(score, groups)
+    variance = score.allowance * sample.variance * sample.inflation(sample.images / 4)
+    quantile = stdtrit(sample.images - 1, 1 - _TAIL / score.candidates)
+    reach = float(quantile * np.sqrt(variance))
+    return Estimate(score.value, score.value - reach, score.value + reach)
 
 
 def difference(first: Score, second: Score, groups: np.ndarray | None = None) -> Estimate:

@@ -19,6 +19,13 @@ TITLES = METRICS | {
 }
 """Of the scores of every task."""
 
+RISK_TITLES = {
+    "calibration_slope": "Calibration slope",
+    "calibration_intercept": "Calibration intercept",
+    "brier": "Brier score",
+}
+"""Of those that a report adds."""
+
 
 def main_metric(num_classes: int) -> str:
     """The ZACH-ViT paper's score: macro-F1, or "AUC@0.5" (balanced accuracy) for two classes."""

@@ -65,8 +65,11 @@ def make_protocol(
 
 
 def patient_notes(tested: Split) -> list[str]:
-    if tested.groups is None:
-        return []
+    if tested.groups is None or not tested.has_patients:
+        return [
+            "The patients are unknown. The intervals are too narrow if one has several images, and "
+            f"the scores too high if one was also trained on. Name them with {arg('group_by')}."
+        ]
     count = len(set(tested.groups))
     found = f"The scores come from {counted(count, 'patient')}."
     if count >= FEW_PATIENTS:
@@ -139,7 +142,8 @@ def drawn(
     whole = dataclasses.replace(whole, images=for_random_access(whole.images), paths=paths)
     copies = copies or Copies.find({"train": whole})
     pairs, notes = _draw_apart(whole, copies, names, seed, folds, test_share)
-    grouped = "" if whole.groups is None else ", split by patient"
+    grouped = "" if whole.groups is None else ", split by row"
+    grouped = ", split by patient" if whole.has_patients else grouped
     if folds is None:
         train, test = map(whole.take, pairs[0])
         method = f"{len(test)} held-out {whole.kind.name}s{grouped}"

@@ -69,6 +69,13 @@ def _blended(task: Task, *probabilities: np.ndarray) -> np.ndarray:
     return from_logits(logits.mean(axis=0), task.independent)
 
 
+def _class_weights(fits: Mapping[str, FitResult]) -> list[float] | None:
+    """Those of their blend."""
+    rules = [class_names_of(fitted.model) for fitted in fits.values()]
+    mean = np.mean([rule.log_weights for rule in rules], axis=0)
+    return np.exp(mean).tolist() if any(rule.class_weights for rule in rules) else None
+
+
 def choose(scores: Mapping[str, Score], groups: np.ndarray | None) -> str:
     """The blend, unless the paired 95% interval puts another above it."""
     clear = [name for name in scores if difference(scores[name], scores[BLEND], groups).low > 0]
@@ -138,7 +145,7 @@ def fit_auto(
             for name, candidate in candidates.items()
         }
         found[BLEND] = _blended(task, *found.values())
-        plain = ClassNames(names.names, details={"task": task.name})
+        plain = ClassNames(names.names, None, None, {"task": task.name}, _class_weights(fits))
         scores = {
             name: cast(Score, task.scores(split.labels, p, plain.decide(p))[task.headline])
             for name, p in found.items()
@@ -149,16 +156,18 @@ def fit_auto(
             f"Chosen: {chosen}. {TITLES[task.headline]} in {FOLDS} short folds of the training "
             f"images: {'; '.join(lines)}. The blend is kept unless another is clearly better."
         )
-    members = list(fits.values()) if chosen == BLEND else [fits[chosen]]
+    fitted = fits if chosen == BLEND else {chosen: fits[chosen]}
+    members = list(fitted.values())
     details = {
         "model": AUTO,
         "options": class_names_of(own.model).details["options"],
         "chosen": chosen,
     }
     network = blend([member.model for member in members], split.images.shape[1:])
+    names = described(names.replace(details=details), split, recipe)
     return dataclasses.replace(
         own,
-        model=package(network, described(names.replace(details=details), split, recipe)),
+        model=package(network, names.replace(class_weights=_class_weights(fitted))),
         weights="; ".join(member.weights for member in members),
         seconds=time.perf_counter() - started,
         notes=(note,),

@@ -40,6 +40,7 @@ def statement(model: keras.Model) -> dict[str, Any]:
         "class_names": list(names.names),
         "positive_class": positive,
         "threshold": names.threshold,
+        "class_weights": list(names.class_weights or [1.0] * len(names.names)),
         "task": names.task,
         **({"thresholds": names.thresholds} if task_of(names).independent else {}),
         "input": decoding_of(model).kind.name,

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,7 @@ from ..errors import InputError, arg, counted
 from ..layers import Calibration, ClassNames
 from ..models.trained import class_names_of
 from ..targets import Task, marks, task_of
+from . import seen
 
 LEAST_A_CLASS = 2
 
@@ -126,6 +128,11 @@ class Adjustment:
     def __call__(self, probabilities: np.ndarray) -> np.ndarray:
         return shifted(probabilities, self.scale, self.offsets, task_of(self.names).independent)
 
+    def seen_on(self, split: Split) -> "Adjustment":
+        """With the images that it was chosen on in the model's record."""
+        names = seen.recorded(self.names, seen.CALIBRATION, split.images)
+        return dataclasses.replace(self, names=names)
+
     def applied(self, model: keras.Model) -> keras.Model:
         """A model that shares this one's network. Its own last calibration is folded in."""
         x, last = class_names_of(model).input, model.layers[-2]
@@ -134,8 +141,16 @@ class Adjustment:
         if isinstance(last, Calibration):
             x, source, scale = last.input, last.source, scale * last.scale
             offsets = offsets + self.scale * np.array(last.offsets or 0.0)
-        x = Calibration(source, scale, offsets.tolist(), independent)(x)
+        if isinstance(last, Calibration) or scale != 1 or offsets.any():
+            x = Calibration(source, scale, offsets.tolist(), independent)(x)
         return keras.Model(model.input, self.names.replace()(x), name=model.name)
+
+
+def to_risks(names: ClassNames, mix: np.ndarray, trained_mix: np.ndarray) -> Adjustment:
+    """For a model that was shown `trained_mix`: probabilities at the data's `mix`, same labels."""
+    weights = task_of(names).class_weights(mix, trained_mix)
+    weights = np.ones(len(mix)) if np.allclose(weights, 1) else weights
+    return Adjustment(1.0, tuple((-np.log(weights)).tolist()), names.replace(class_weights=weights))
 
 
 def _most_probable(
@@ -223,10 +238,16 @@ def adjust(
 ) -> Adjustment:
     """Meet a goal on images that the model behind `probabilities` was not trained on."""
     task, labels, notes = task_of(names), split.labels, []
+    targets, log_weights = task.targets(labels), names.log_weights
     if task.independent:
-        scale, offsets = _fit_each(task.targets(labels), probabilities)
-    else:
-        scale, offsets = _fit(task.targets(labels), probabilities, goal.asked)
+        scale, offsets = _fit_each(targets, probabilities)
+        log_weights = scale * log_weights - offsets
+    elif goal.asked:
+        scale, offsets = _fit(targets, probabilities, whole=True)
+        log_weights = -np.log(task.width * targets.mean(axis=0, dtype="float64"))
+    else:  # The temperature acts on what the network learned, and not on the mix of classes.
+        scale, _ = _fit(targets, names.weighted(probabilities), whole=False)
+        offsets = (scale - 1) * log_weights
     moved = prior_shift(task, labels, goal.prevalence) if goal.prevalence else 0 * offsets
     offsets, thresholds = offsets + moved, task.thresholds()
     values = shifted(probabilities, scale, offsets, task.independent)
@@ -243,7 +264,7 @@ def adjust(
                 f"Warning: the threshold for {name!r} rests on {patients}, too few for a "
                 f"{goal.given[0]} of {goal.rate:g}. New patients may fall short."
             )
-    if goal.prevalence and not thresholds:
+    if goal.prevalence and not thresholds and not names.class_weights:
         notes.append(
             "There is no threshold, so the most probable class is chosen, and a rare one seldom "
             f"will be. {arg('sensitivity')} chooses one."
@@ -253,46 +274,93 @@ def adjust(
         "calibrate": goal.asked or task.independent,
         "chosen_on": where,
     }
-    before = names.details.get("rule", {})
-    record["scale"] = scale * before.get("scale", 1.0)
-    record["offsets"] = (offsets + scale * np.array(before.get("offsets", 0.0))).tolist()
+    earlier_scale, earlier_offsets = _whole_calibration(names)
+    record["scale"] = scale * earlier_scale
+    record["offsets"] = (offsets + scale * earlier_offsets).tolist()
+    weights = names.class_weights and np.exp(log_weights - moved).round(12)
     names = task.with_thresholds(thresholds).replace(details={"rule": record})
-    return Adjustment(scale, tuple(offsets.tolist()), names, tuple(notes))
+    return Adjustment(
+        scale, tuple(offsets.tolist()), names.replace(class_weights=weights), tuple(notes)
+    )
 
 
-def stored_adjustment(earlier: ClassNames, names: ClassNames) -> Adjustment | None:
-    """All the calibration that an earlier model's threshold was set on, for a fine-tuned model."""
-    if not (rule := earlier.details.get("rule")) or names.threshold is None:
-        return None
-    known = dict(zip(earlier.names, rule["offsets"], strict=True))
-    offsets = [known.get(name, 0.0) for name in names.names]
-    rule = {**rule, "offsets": offsets, "chosen_on": "the earlier model's images"}
+def _whole_calibration(names: ClassNames) -> tuple[float, np.ndarray]:
+    """The scale and the offsets that lie between a model's network and its probabilities."""
+    rule = names.details.get("rule") or {}
+    return rule.get("scale", 1.0), np.array(rule.get("offsets", -names.log_weights))
+
+
+def with_same_decisions(
+    adjustment: Adjustment, old: ClassNames, goal: Goal, probabilities: np.ndarray
+) -> Adjustment:
+    """Move each old threshold that the goal does not choose anew, so that it decides as it did."""
+    before, after = task_of(old), task_of(adjustment.names)
+    thresholds = after.thresholds()
+    for name, threshold in before.thresholds().items():
+        if goal.rate and name in before.aims():
+            continue
+        question = before.questions()[name]
+        row = probabilities.mean(axis=0, dtype="float64") + 1e-30
+        row[question] *= threshold / row[question].sum()
+        row[~question] *= (1 - threshold) / row[~question].sum()
+        moved = before.risks(adjustment(row[None]), question)[0]
+        thresholds[name] = float(np.clip(moved, 1e-30, 1 - 1e-7))
+    return dataclasses.replace(adjustment, names=after.with_thresholds(thresholds))
+
+
+def inherited_adjustment(earlier: ClassNames, names: ClassNames) -> Adjustment:
+    """Put a fine-tuned model on the scale that an earlier model's thresholds were set on."""
+    scale, whole = _whole_calibration(earlier)
+    offsets, log_weights = -names.log_weights, names.log_weights
+    for index, name in enumerate(names.names):
+        if name in earlier.names:
+            offsets[index] = whole[earlier.names.index(name)]
+            log_weights[index] = earlier.log_weights[earlier.names.index(name)]
+    rule = {
+        **(earlier.details.get("rule") or {"calibrate": True}),
+        "scale": scale,
+        "offsets": offsets.tolist(),
+        "chosen_on": "the earlier model's images",
+    }
     note = (
         "Warning: the threshold and the calibration are the earlier model's, and its weights have "
         f"changed. {arg('sensitivity')} or {arg('specificity')} chooses them anew."
     )
-    return Adjustment(rule["scale"], tuple(offsets), names.replace(details={"rule": rule}), (note,))
+    weights = earlier.class_weights and np.exp(log_weights)
+    return Adjustment(
+        scale,
+        tuple((offsets + scale * names.log_weights).tolist()),
+        names.replace(class_weights=weights, details={"rule": rule}),
+        (note,),
+    )
 
 
 def rule_in_words(names: ClassNames) -> list[str]:
     """How a model picks a class, and what its probabilities mean."""
     details = names.details
-    rule: dict[str, Any] = details.get("rule", {})
-    task = task_of(names)
+    rule: dict[str, Any] = details.get("rule") or {}
+    task, where = task_of(names), rule.get("chosen_on", "")
+    if details.get("format_version", 1) < 3:  # Then, `calibrate` went on to name its folder.
+        where = re.sub(r"(?s)^(\d+ \w+) of .*", r"\1", where)
     positive, decision = repr(task.positive), task.rule()
     whose = f"That for {positive}" if task.independent and task.positive else "That"
     for name in ("sensitivity", "specificity") if task.thresholds() else ():
         if rule.get(name):
-            decision += f" {whose} was set on {rule['chosen_on']}, for a {name} of {rule[name]:g}."
-    fitted = f"calibrated on {rule['chosen_on']}" if rule else "not calibrated on held-out images"
+            decision += f" {whose} was set on {where}, for a {name} of {rule[name]:g}."
+    sentences = [decision]
+    if reason := details.get("positive_since", {}).get(names.positive_class):
+        sentences.append(f"The positive class is {positive}, since {reason}.")
+    fitted = f"calibrated on {where}" if rule else "not calibrated on held-out images"
     if rule.get("prevalence"):
         mix = f"that {100 * rule['prevalence']:g}% of images are {positive}"
     elif rule.get("calibrate"):
         mix = "the mix of classes among those"
     elif (balanced := details.get("recipe", {}).get("balanced")) is None:
-        return [decision]
+        return sentences
+    elif names.class_weights or not balanced:
+        mix = "the training images' mix of classes"
+    elif task.independent:
+        mix = "that rare findings are commoner than in the data"
     else:
-        even = "that rare findings are commoner than in the data" if task.independent else ""
-        mix = even or "equally common classes"
-        mix = mix if balanced else "the training images' mix of classes"
-    return [decision, f"The probabilities were {fitted}, and assume {mix}."]
+        mix = "equally common classes"
+    return [*sentences, f"The probabilities were {fitted}, and assume {mix}."]

@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 import numpy as np
+from scipy.special import expit
 
 from ..common import Tensor
 from ..errors import InputError, arg
@@ -22,6 +23,8 @@ class ClassNames(keras.layers.Layer):
             probable of the others is. None chooses the most probable of all.
         details: JSON values that travel with the model, such as how its images were decoded. Its
             "task" changes the rule for grades and for several findings: see docs/tasks.md.
+        class_weights: Wherever no threshold decides, each class's probability (each finding's
+            odds) is first multiplied by its weight, so that a rare class is not passed over.
 
     Example:
         >>> rule = zk.ClassNames(["ill", "well"], positive_class="ill", threshold=0.2)
@@ -35,6 +38,7 @@ class ClassNames(keras.layers.Layer):
         positive_class: str | None = None,
         threshold: float | None = None,
         details: Mapping[str, Any] | str | None = None,
+        class_weights: Sequence[float] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"dtype": "float32", **kwargs})
@@ -42,6 +46,9 @@ class ClassNames(keras.layers.Layer):
         check_decision(self.names, positive_class, threshold)
         self.positive_class = positive_class
         self.threshold = threshold
+        self.class_weights = None if class_weights is None else tuple(map(float, class_weights))
+        if self.class_weights is not None and len(self.class_weights) != len(self.names):
+            raise InputError(f"{len(self.class_weights)} weights for {len(self.names)} classes.")
         # Kept as text, so that Keras neither tracks nor deserialises what is inside.
         self._details = details if isinstance(details, str) else json.dumps(details or {})
 
@@ -64,13 +71,29 @@ class ClassNames(keras.layers.Layer):
         given = self.details.get("thresholds", {})
         if self.threshold is not None:
             given[self.positive_class] = self.threshold
-        return [given.get(name, 0.5) for name in self.names]
+        even_odds = expit(-self.log_weights).tolist()
+        return [given.get(name, even) for name, even in zip(self.names, even_odds, strict=True)]
+
+    @property
+    def log_weights(self) -> np.ndarray:
+        """What `class_weights` add to the logits."""
+        return np.log(self.class_weights or np.ones(len(self.names)))
 
     def replace(self, **changes: Any) -> "ClassNames":
         """A new layer with other arguments. Given `details` are added to this one's."""
         details = {**self.details, **changes.pop("details", {})}
         rule = {"positive_class": self.positive_class, "threshold": self.threshold}
-        return ClassNames(**{"names": self.names, **rule, **changes}, details=details)
+        kept: dict[str, Any] = {"names": self.names, **rule, "class_weights": self.class_weights}
+        return ClassNames(**kept | changes, details=details)
+
+    def weighted(self, probabilities: Tensor) -> Tensor:
+        """The probabilities as they would be if the classes were equally common."""
+        if not self.log_weights.any():
+            return probabilities
+        weights = np.array(self.class_weights, "float32")
+        if self.task == "multilabel":
+            return probabilities * weights / (probabilities * weights + 1 - probabilities)
+        return probabilities * weights / (probabilities @ weights[:, None])
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """The class index for each row of probabilities; for several findings, 1 or 0 for each."""
@@ -82,16 +105,16 @@ class ClassNames(keras.layers.Layer):
 
     def _multiclass(self, probabilities: Tensor, xp: Any) -> Tensor:
         if self.threshold is None:
-            return xp.argmax(probabilities, axis=1)
+            return xp.argmax(self.weighted(probabilities), axis=1)
         is_positive = np.arange(len(self.names)) == self.positive
-        other = xp.argmax(probabilities - 2 * is_positive.astype("float32"), axis=1)
+        other = xp.argmax(self.weighted(probabilities) - 2 * is_positive.astype("float32"), axis=1)
         above = probabilities[:, self.positive] >= np.float32(self.threshold)
         return xp.where(above, np.int64(self.positive), other)
 
     def _ordinal(self, probabilities: Tensor, xp: Any) -> Tensor:
         """The nearest grade to the expected one, on the side that the threshold picks."""
         grades = np.arange(len(self.names), dtype="float32")
-        distances = xp.abs(probabilities @ grades[:, None] - grades)
+        distances = xp.abs(self.weighted(probabilities) @ grades[:, None] - grades)
         if self.threshold is None:
             return xp.argmin(distances, axis=1)
         worse = (grades >= self.positive).astype("float32")
@@ -113,12 +136,15 @@ class ClassNames(keras.layers.Layer):
         return input_shape
 
     def get_config(self) -> dict[str, Any]:
+        # A release that would ignore the weights fails on this argument instead.
+        weights = {"class_weights": list(self.class_weights)} if self.class_weights else {}
         return {
             **super().get_config(),
             "names": list(self.names),
             "positive_class": self.positive_class,
             "threshold": self.threshold,
             "details": self._details,
+            **weights,
         }
 
 

@@ -30,6 +30,33 @@ def precision_policy(name: str) -> Iterator[None]:
         keras.config.set_dtype_policy(previous)
 
 
+def stops_training(model: keras.Model) -> bool:
+    """Whether it calls `Resizing` with `training=False`, as files before format version 3 do.
+
+    In Keras 3.16 that freezes batch norm and dropout in all later layers. A copy is free of it.
+    """
+
+    def calls_it(config: Any) -> bool:
+        nodes = config.get("inbound_nodes", ()) if config["class_name"] == "Resizing" else ()
+        return any(node["kwargs"].get("training") is False for node in nodes)
+
+    holders = (
+        graph
+        for graph in walk(model)
+        if isinstance(graph, keras.Function)
+        and any(isinstance(layer, layers.Resizing) for layer in graph.layers)
+    )
+    return any(calls_it(config) for graph in holders for config in graph.get_config()["layers"])
+
+
+def _resizing_as_an_operation(layer: Any, *arguments: Any, **options: Any) -> Any:
+    if isinstance(layer, layers.Resizing) and options.get("training") is False:
+        settings = ("interpolation", "antialias", "crop_to_aspect_ratio", "pad_to_aspect_ratio")
+        same = {name: getattr(layer, name) for name in settings}
+        return keras.ops.image.resize(arguments[0], (layer.height, layer.width), **same)
+    return layer(*arguments, **options)
+
+
 def copy_of(
     model: keras.Model, policy: str, shape: tuple[int, ...] = (), classes: int | None = None
 ) -> keras.Model:
@@ -43,7 +70,7 @@ def copy_of(
     """
     head, order = classifier_of(model), list(walk(model))
     tail = order[order.index(head) :] if head else order[-1:]
-    resized = classes not in (None, output_width(model))
+    new_head = classes not in (None, output_width(model))
 
     def clone(layer: Any) -> Any:
         try:
@@ -58,22 +85,23 @@ def copy_of(
         if "dtype" in config:
             exact = isinstance(layer, _FLOAT32) or layer in tail
             config["dtype"] = "float32" if exact else policy
-        if layer is head and resized:
+        if layer is head and new_head:
             config["units" if "units" in config else "filters"] = classes
         return type(layer).from_config(config)
 
     try:
         with precision_policy(policy):
             has_graph = hasattr(model, "inputs")
+            call = _resizing_as_an_operation if stops_training(model) else None
             copy = (
-                keras.models.clone_model(model, None, clone, recursive=True)
+                keras.models.clone_model(model, None, clone, call, recursive=True)
                 if has_graph
                 else clone(model)
             )
             if not has_graph or (shape and None in copy.input_shape[-3:]):
                 images = image_input(shape)
                 copy = keras.Model(images, copy(images), name=model.name)
-        fresh = {id(weight) for weight in head.weights} if head and resized else ()
+        fresh = {id(weight) for weight in head.weights} if head and new_head else ()
         for new, old in zip(copy.weights, model.weights, strict=True):
             if id(old) not in fresh:
                 new.assign(keras.ops.convert_to_numpy(old))

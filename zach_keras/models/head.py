@@ -8,9 +8,12 @@ from keras import layers, ops
 
 from ..common import Tensor
 from ..errors import InputError
+from ..layers import Calibration, ClassNames, MeanOverViews
 from .parts import walk
 
-_RESHAPING = (layers.Identity, layers.Flatten, layers.Reshape, layers.Dropout)
+_RESHAPING = (layers.Identity, layers.Flatten, layers.Reshape, layers.Dropout, ClassNames)
+_POOLING = (layers.Average, layers.Maximum, MeanOverViews)
+"""What these make of probabilities are probabilities still."""
 
 
 def output_width(network: keras.Model) -> int | None:
@@ -54,10 +57,14 @@ def outputs_of(network: keras.Model, shape: tuple[int, ...]) -> tuple[int, str]:
         source = "logits"
     operations = [*getattr(network, "operations", ())[-1:]]
     tail = [op for op in operations if not isinstance(op, keras.Layer)] or [
-        layer for layer in walk(network) if not isinstance(layer, (keras.Model, *_RESHAPING))
+        layer
+        for layer in walk(network)
+        if not isinstance(layer, (keras.Model, *_RESHAPING, *_POOLING))
     ]
-    is_sigmoid = type(tail[-1]).__name__ == "Sigmoid" or (
-        getattr(tail[-1], "activation", None) is keras.activations.sigmoid
+    is_sigmoid = (
+        type(tail[-1]).__name__ == "Sigmoid"
+        or getattr(tail[-1], "activation", None) is keras.activations.sigmoid
+        or (isinstance(tail[-1], Calibration) and tail[-1].independent)
     )
     return values.shape[1], "sigmoid" if is_sigmoid and values.min() >= 0 else source
 

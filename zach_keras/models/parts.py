@@ -24,12 +24,12 @@ def image_input(input_shape: Sequence[int | None]) -> Tensor:
 
 
 def resized(images: Tensor, height: int, width: int) -> Tensor:
-    """Resize bilinearly, in float32.
+    """Resize float32 images bilinearly.
 
-    Keras's layer defaults to `training=True` and hands that to every later layer, so a plain
-    `model(images)` would drop units and update batch statistics. A caller's own mode still wins.
+    Keras's `Resizing` layer is avoided, since its `training` argument reaches every later layer:
+    its default of True in Keras 3.15, and an explicit False in 3.16.
     """
-    return keras.layers.Resizing(height, width, dtype="float32")(images, training=False)
+    return keras.ops.image.resize(images, (height, width))
 
 
 def scaled_pixels(

@@ -6,6 +6,7 @@ import difflib
 import importlib
 import inspect
 import json
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -98,6 +99,9 @@ def first_defaults(name: str) -> dict[str, Any]:
 
 
 _MODELS: dict[str, ModelSpec] = {}
+_PRETRAINED: weakref.WeakSet[keras.Model] = weakref.WeakSet()
+_LARGE = 1_000_000
+"""Parameters. The models that the recipes train from scratch have fewer."""
 
 
 def register_model(spec: ModelSpec) -> None:
@@ -221,7 +225,22 @@ def create_model(
         raise InputError(f"{spec.name} must return a keras.Model that starts with a keras.Input.")
     model = over_cases(model, num_classes) if wrapped else model
     load_weights(spec, model, weights)
+    if weights is not None and spec.load_pretrained:
+        _PRETRAINED.add(model)
     return model
+
+
+def is_pretrained(model: keras.Model) -> bool:
+    """Whether `create_model` loaded a publisher's network, or a large one has been trained.
+
+    Training shows in a normalisation layer, whose scales all start equal.
+    """
+    scales = (getattr(layer, "gamma", None) for layer in walk(model))
+    return model in _PRETRAINED or (
+        model.built
+        and model.count_params() > _LARGE
+        and any(np.ptp(scale.numpy()) for scale in scales if isinstance(scale, keras.Variable))
+    )
 
 
 def load_weights(spec: ModelSpec, model: keras.Model, weights: PathLike | None) -> str:

@@ -9,10 +9,13 @@ from typing import Any
 import keras
 
 from ..data.decoding.rule import Decoding, Levels
+from ..data.sources.listing import StoredReading
 from ..errors import InputError
 from ..files import PathLike, atomic
 from ..layers import Calibration, ClassNames, MeanOverViews, Views
 from ..targets import task_of
+from ..version import FORMAT_VERSION
+from .copying import copy_of, stops_training
 from .head import outputs_of
 from .parts import image_input, resized
 
@@ -82,6 +85,10 @@ def decoding_of(model: keras.Model) -> Decoding:
     return Decoding.from_dict(details_of(model).get("decoding"), model.input_shape[1:])
 
 
+def reading_of(model: keras.Model) -> StoredReading:
+    return details_of(model).get("reading") or StoredReading()
+
+
 def levels_of_model(model: keras.Model) -> Levels | None:
     return details_of(model).get("levels")
 
@@ -107,6 +114,24 @@ def save_model(model: keras.Model, path: PathLike) -> None:
         model.save(temporary)
 
 
+def read_model_file(path: PathLike, **options: Any) -> keras.Model:
+    """Keras's loader, with its errors as ours. `options` are that loader's."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if (member := archive.testzip()) is not None:
+                raise ValueError(f"{member} fails its checksum")
+        model = keras.saving.load_model(path, **{"compile": False, "safe_mode": True, **options})
+        shapes = model.input_shape, model.output_shape
+    except Exception as error:  # Keras, h5py and zipfile raise many kinds on a bad file.
+        reason = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
+        raise InputError(
+            f"{path} is damaged, or needs code that zach-keras does not have: {reason}"
+        ) from error
+    if [len(shape) for shape in shapes] not in ([4, 2], [5, 2]) or None in shapes[0][-3:]:
+        raise InputError(f"{path} is not an image classifier: it maps {shapes[0]} to {shapes[1]}.")
+    return model
+
+
 def load_model(source: PathLike | keras.Model) -> keras.Model:
     """Open an image model's `.keras` file in safe mode. A model is returned as it is.
 
@@ -126,17 +151,7 @@ def load_model(source: PathLike | keras.Model) -> keras.Model:
         raise InputError(f"There is no model file at {path}. Give the path of a .keras file.")
     if path.suffix != ".keras" or not zipfile.is_zipfile(path):
         raise InputError(f"{path} is damaged or is not a .keras model file.")
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if (member := archive.testzip()) is not None:
-                raise ValueError(f"{member} fails its checksum")
-        model = keras.saving.load_model(path, compile=False, safe_mode=True)
-        shapes = model.input_shape, model.output_shape
-    except Exception as error:  # Keras, h5py and zipfile raise many kinds on a bad file.
-        reason = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
-        raise InputError(
-            f"{path} is damaged, or needs code that zach-keras does not have: {reason}"
-        ) from error
-    if [len(shape) for shape in shapes] not in ([4, 2], [5, 2]) or None in shapes[0][-3:]:
-        raise InputError(f"{path} is not an image classifier: it maps {shapes[0]} to {shapes[1]}.")
-    return model
+    model = read_model_file(path)
+    if details_of(model).get("format_version", 1) > FORMAT_VERSION:
+        raise InputError(f"{path} was written by a newer release. Upgrade zach-keras.")
+    return copy_of(model, "float32") if stops_training(model) else model

@@ -41,9 +41,9 @@ def write_model_card(path: Path, report: Report) -> None:
     training, text = report.training, markdown_text
     settings, notes = training.settings, [note.partition("\n")[0] for note in report.notes]
     partition = (
-        "Patients were not known, so the split is by image."
-        if report.split.groups is None
-        else "The patient of each image was known. Any overlap is listed under Limits."
+        "The patient of each image was known. Any overlap is listed under Limits."
+        if report.split.has_patients
+        else "Patients were not known, so one may be on both sides of the split."
     )
     limits = [
         *score_tables.cautions(report, report.floor),

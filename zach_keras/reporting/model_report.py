@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from ..evaluation.assessment import Assessment
 from ..evaluation.metrics import CALIBRATION_BINS
 from ..files import PathLike, write_csv
 from ..inference.predictions import Predictions
+from ..outputs import replacing
 from ..targets import marks
 from ..training.checkpoint import History
 from . import fonts, model_figures, score_tables
@@ -74,9 +74,8 @@ class Report(Assessment):
         first = f"A {self.model_name} was tested on how well it can {purpose}."
         if self.training:
             train = self.training.train
-            whose = (
-                "" if train.groups is None else f" of {counted(len(set(train.groups)), 'patient')}"
-            )
+            patients = counted(len(set(np.asarray(train.groups).ravel())), "patient")
+            whose = f" of {patients}" if train.has_patients else ""
             images = f"{counted(len(train), self.noun)}{whose}"
             first = f"A {self.model_name} was trained on {images} to {purpose}."
         return [first, score_tables.how_well(self), score_tables.what_to_mind(self, self.floor)]
@@ -105,8 +104,13 @@ class Report(Assessment):
             page.details(note)
         return page.render()
 
-    def write_report(self, path: PathLike, shareable: bool = False) -> None:
-        """Write the page. A shareable one holds no image of the data and no path."""
+    def write_report(
+        self, path: PathLike, shareable: bool = False, overwrite: bool = False
+    ) -> None:
+        """Write the page. A shareable one holds no image of the data and no path.
+
+        Without `overwrite`, a file is replaced only if we wrote it and it is unchanged.
+        """
         page, training = self._opening(), self.training
         page.text(
             "PPV, NPV, PR-AUC (average precision) and calibration depend on how common each class "
@@ -136,7 +140,8 @@ class Report(Assessment):
                     "Training batches are augmented, and their loss includes label smoothing.",
                 )
             page.table(Table("", ["Setting", "Value"], list(training.settings.items())))
-        page.write(Path(path))
+        with replacing(path, overwrite) as file:
+            page.write(file)
 
     def _add_figures(self, page: Page) -> None:
         moved = " Risks are moved back to the tested mix of classes." if self.prevalence else ""
@@ -186,7 +191,7 @@ class Report(Assessment):
 
     def write_review(self, path: PathLike) -> None:
         """Every image, from the label that is most likely wrong."""
-        values, labels = self.at_tested_mix, self.split.labels
+        values, labels = self.evidence, self.split.labels
         found = self.task.suggestion(labels, values)
         columns: dict[str, Any] = {
             "path": self.split.names(),

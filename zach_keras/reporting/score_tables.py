@@ -1,13 +1,14 @@
 """An assessment in tables and sentences, for the terminal, the page and the model card."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
 
-from ..errors import arg, counted
+from ..errors import WARNING, arg, counted
 from ..evaluation.assessment import CLASS_METRICS, Assessment
 from ..evaluation.corruptions import CORRUPTIONS
-from ..evaluation.metrics import TITLES
+from ..evaluation.metrics import RISK_TITLES, TITLES
 from .tables import Table
 
 _FEW_TEST_IMAGES = 10
@@ -22,13 +23,27 @@ def overall_table(assessment: Assessment, floor: Assessment | None = None) -> Ta
         note += f" By patient: {patients.method}."
     elif groups is not None and len(set(groups)) < len(groups):
         note += " There are no scores by patient, since some patients have several labels."
+    note += f" {_calibration_note(assessment)}"
     if floor:
         columns["Logistic regression floor"] = floor
     rows = [
-        [TITLES[name], *(str(column.scores[name]) for column in columns.values())]
+        [(TITLES | RISK_TITLES)[name], *(str(column.scores[name]) for column in columns.values())]
         for name in assessment.scores
     ]
     return Table(f"Scores on {assessment.method}", ["Score", *columns], rows, note)
+
+
+def _calibration_note(assessment: Assessment) -> str:
+    task = assessment.task
+    whose = (
+        f"Both are for {task.positive!r}"
+        if task.positive
+        else f"The slope is the mean over the {task.noun}, and the intercept the furthest from 0"
+    )
+    return (
+        "True risks have a calibration slope of 1 and an intercept of 0; below that, they are too "
+        f"extreme, or too high. {whose}. A slope is undefined if the classes do not overlap."
+    )
 
 
 def class_table(assessment: Assessment, intervals: bool = True, unit: str = "") -> Table:
@@ -133,13 +148,14 @@ def how_well(assessment: Assessment) -> str:
 
 
 def what_to_mind(assessment: Assessment, floor: Assessment | None) -> str:
-    """The first sentence of the gravest warning."""
-    marks = ("Warning: ", "Duplicates across splits")
-    warnings = [note.removeprefix(marks[0]) for note in assessment.notes if note.startswith(marks)]
+    """One sentence, with the start of every warning."""
+    warnings = [note.removeprefix(WARNING) for note in assessment.notes if note.startswith(WARNING)]
+    starts = [
+        re.split(r"\n|(?<=[a-z')])\. |: ", text)[0].rstrip(".")
+        for text in (*warnings, *cautions(assessment, floor))
+    ]
+    points = list(dict.fromkeys(text[0].lower() + text[1:] for text in starts))
+    if not assessment.split.has_patients:
+        points.append("patients were not known, so one may have been both trained and tested on")
     general = "these scores hold only for images like the ones tested here"
-    if not (found := [*warnings, *cautions(assessment, floor)]):
-        unknown = ", and patients were not known, so one may have been both trained and tested on"
-        return f"Be careful: {general}{unknown if assessment.split.groups is None else ''}."
-    first = found[0].partition("\n")[0].partition(". ")[0].rstrip(".")
-    first = first.replace("Duplicates", "there are duplicates").partition(": ")[0]
-    return f"Be careful: {first[0].lower()}{first[1:]}; and {general}."
+    return f"Be careful: {'; '.join([*points, f'and {general}']) if points else general}."

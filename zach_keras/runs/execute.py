@@ -93,6 +93,7 @@ def _compiled(run: Run, fitted: FitResult) -> Predictor:
         run.relative_path().parent,
         class_names_of(fitted.model).details["options"],
         views_of(fitted.model),
+        class_names_of(fitted.model).class_weights,
     )
     if (key := repr(build)) not in _predictors:
         _predictors.clear()
@@ -147,7 +148,14 @@ def _store(
     values = probabilities[judged]
     method = f"the {len(values)} {dataset.kind.name}s of the {judged} split"
     assessment = Assessment(
-        splits[judged], names.names, values, names.decide(values), method, task_name=names.task
+        splits[judged],
+        names.names,
+        values,
+        names.decide(values),
+        method,
+        names.positive_class,
+        task_name=names.task,
+        class_weights=names.class_weights,
     )
     record = make_record(
         "benchmark", dataset, run.recipe, run.seed, run.settings(), fitted, assessment

@@ -1,75 +1,112 @@
-"""What a run learned from, kept in its folder so that `evaluate` can recognise it.
+"""What a run learned from, kept in its folder so that near copies and patients are recognised.
 
-No image or id can be read back, and none of this goes into the model, which is what gets shared.
+The file is as sensitive as `predictions.csv`. An outline is a 24 x 24 bit sketch of an image. The
+salt of the patients' hashes is stored beside them, so it does not stop anyone from trying every
+record number: it only makes the hashes of two runs differ. None of this goes into the model.
 """
 
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
+import keras
 import numpy as np
 
-from ..data.copies import fingerprints
 from ..data.dataset import Split
+from ..data.digests import digests
 from ..data.kinds import parts_of
-from ..data.similarity import outlines, share_outline
+from ..data.outlines import outlines, share_outline
 from ..data.sources.patients import patient_key
-from ..errors import counted, listed
+from ..data.stores import Images
+from ..errors import WARNING, counted, listed
+from ..inference import seen
+from ..models.trained import details_of
 
 FILE = "fingerprints.npz"
 
+Fingerprints = dict[str, np.ndarray]
 
-def _patients(split: Split, run: str) -> np.ndarray:
+
+def _hashes(images: Images) -> np.ndarray:
+    texts = (hashlib.blake2b(image.tobytes(), digest_size=12).hexdigest() for image in images)
+    return np.fromiter(texts, "S24", len(images))
+
+
+def _patients(split: Split, salt: str) -> np.ndarray:
     """A name in brackets stands for an unknown patient, and so matches no other data's."""
     keys = [""] * len(split) if split.groups is None else list(map(str, split.groups))
-    digests = (
-        hashlib.sha256(f"{run} {patient_key(key)}".encode(errors="replace")).hexdigest()[:24]
+    texts = (
+        hashlib.sha256(f"{salt} {patient_key(key)}".encode(errors="replace")).hexdigest()[:24]
         if key and not key.startswith("(")
         else ""
         for key in keys
     )
-    return np.fromiter(digests, "S24", len(keys))
+    return np.fromiter(texts, "S24", len(keys))
 
 
-def write(folder: Path, run: str, splits: Sequence[Split]) -> None:
+def write(folder: Path, run: str, splits: Sequence[Split], earlier: Sequence[Fingerprints]) -> None:
+    """`earlier` are those of a teacher, or of a model that was fine-tuned."""
     parts = [parts_of(split.images).images for split in splits]
-    np.savez_compressed(
-        folder / FILE,
-        run=run,
-        images=np.sort(np.concatenate([fingerprints(images) for images in parts])),
-        outlines=np.concatenate([outlines(images) for images in parts]),
-        patients=np.unique(np.concatenate([_patients(split, run) for split in splits])),
-    )
+    own = {
+        "salts": [np.array([run])],
+        "images": list(map(_hashes, parts)),
+        "outlines": list(map(outlines, parts)),
+        "patients": [_patients(split, run) for split in splits],
+    }
+    joined = {}
+    for name, arrays in own.items():
+        filled = [array for array in (*arrays, *(run[name] for run in earlier)) if array.size]
+        joined[name] = np.unique(np.concatenate(filled), axis=0) if filled else arrays[0]
+    np.savez_compressed(folder / FILE, allow_pickle=False, run=run, **joined)
 
 
-def overlap_notes(model: object, run: str | None, split: Split) -> list[str] | None:
-    """Warnings on what the model has seen; None unless its run's fingerprints lie beside it."""
-    if not isinstance(model, str | Path):
+def beside(source: object, model: keras.Model) -> Fingerprints | None:
+    """Those of a model's run, if it was opened from that run's folder."""
+    if not isinstance(source, str | Path):
         return None
-    path = (Path(model) if Path(model).is_dir() else Path(model).parent) / FILE
+    path = (Path(source) if Path(source).is_dir() else Path(source).parent) / FILE
     if not path.is_file():
         return None
     with np.load(path) as stored:
-        if str(stored["run"]) != run:
-            return None
+        is_its_run = str(stored["run"]) == details_of(model).get("run")
+        return {"salts": stored["run"][None], **stored} if is_its_run else None
+
+
+def overlap_notes(
+    source: object, model: keras.Model, split: Split, use: str | None = None
+) -> list[str] | None:
+    """Warnings on the images and patients that a model has seen. None if nothing is on record.
+
+    Args:
+        source: What the model was opened from.
+        model: The model.
+        split: The images to be scored.
+        use: What this model is to the one that is scored, if it is not that one.
+    """
+    rows, stored = seen.seen_rows(model, split), beside(source, model)
+    if not rows and stored is None:
+        return None
+    identical = np.any([np.zeros(len(split), bool), *rows.values()], axis=0)
+    rows = {use: identical} if use else rows
+    use, patients = use or seen.TRAINING, list[str]()
+    if stored is not None:
         images, owners = parts_of(split.images)
-        seen = np.isin(fingerprints(images), stored["images"])
-        seen |= share_outline(outlines(images), stored["outlines"])
-        seen = np.bincount(owners, seen) > 0
-        own = _patients(split, run)
-        met = np.isin(own, stored["patients"]) & (own != b"")
+        similar = np.isin(_hashes(images), stored["images"]) & (digests(split.images) != 0)
+        similar |= share_outline(outlines(images), stored["outlines"])
+        rows[use] = rows.get(use, False) | ((np.bincount(owners, similar) > 0) & ~identical)
+        hashes = np.array([_patients(split, str(salt)) for salt in stored["salts"]])
+        met = (np.isin(hashes, stored["patients"]) & (hashes != b"")).any(axis=0)
+        patients = [] if split.groups is None else sorted(set(split.groups[met]))
     notes = []
-    if seen.any():
+    for kind, used in rows.items():
         heading = (
-            f"Warning: {seen.sum()} of these {len(split)} {split.kind.name}s, or copies of them, "
-            "were used in training or to choose the threshold, so the model does better on them."
+            f"{WARNING}{used.sum()} of these {len(split)} {split.kind.name}s, or copies of them, "
+            f"{seen.USES[kind]}. The model does better on them than on new ones."
         )
-        notes.append(listed(heading, np.array(split.names(), object)[seen].tolist(), 10))
-    if met.any() and split.groups is not None:
-        shared = sorted(set(split.groups[met]))
-        heading = (
-            f"Warning: {counted(len(shared), 'patient')} here had the same id in training. If "
-            "they are the same people, the model does better on them than on new ones."
-        )
-        notes.append(listed(heading, shared, 10))
-    return notes
+        names = np.array(split.names(), object)[used].tolist()
+        notes += [listed(heading, names, 10)] if names else []
+    heading = (
+        f"{WARNING}{counted(len(patients), 'patient')} here had the same id in training. If "
+        "they are the same people, the model does better on them than on new ones."
+    )
+    return notes + ([listed(heading, patients, 10)] if patients else [])

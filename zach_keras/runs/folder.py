@@ -41,7 +41,8 @@ class Result:
 
     @functools.cached_property
     def task(self) -> Task:
-        return task_of(ClassNames(self["class_names"], details={"task": self["task"]}))
+        details, weights = {"task": self["task"]}, self.record.get("class_weights")
+        return task_of(ClassNames(self["class_names"], None, None, details, weights))
 
     @property
     def metric(self) -> str:

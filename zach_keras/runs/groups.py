@@ -47,9 +47,9 @@ class Group:
 
     @functools.cached_property
     def _main_scores(self) -> list[Score]:
-        task, metric = self.first.task, self.first.metric
-        stored = (result.predictions(self.split) for result in self.results)
-        return [cast(Score, task.scores(y, p, task.decide(p))[metric]) for y, p in stored]
+        metric = self.first.metric
+        stored = ((result.task, *result.predictions(self.split)) for result in self.results)
+        return [cast(Score, task.scores(y, p, task.decide(p))[metric]) for task, y, p in stored]
 
     def interval(self) -> Estimate:
         """The mean of the main score, with an interval over both images and seeds."""

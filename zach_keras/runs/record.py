@@ -47,6 +47,7 @@ class RunRecord(Scores):
     positive_class: str | None
     threshold: float | None
     thresholds: NotRequired[dict[str, float]]
+    class_weights: NotRequired[list[float] | None]
     params: int
     trainable_params: int
     train_seconds: float
@@ -92,9 +93,10 @@ def make_record(
         "plan": fitted.plan,
         "runtime": fitted.runtime,
         "weights": fitted.weights,
-        "positive_class": assessment.positive_class,
+        "positive_class": assessment.positive_class or names.positive_class,
         "threshold": names.threshold,
         "thresholds": task_of(names).thresholds(),
+        "class_weights": names.class_weights and list(names.class_weights),
         **assessment.as_dict(),
         "params": fitted.model.count_params(),
         "trainable_params": trainable_parameters(fitted.model),

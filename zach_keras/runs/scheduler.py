@@ -41,7 +41,7 @@ class Failure:
 
 
 def _is_large(run: Run) -> bool:
-    return math.prod(run.data.image_shape[:2]) > 64**2 or run.weights is not None
+    return math.prod(run.data.image_shape[-3:-1]) > 64**2 or run.weights is not None
 
 
 def threads_for(run: Run) -> int:

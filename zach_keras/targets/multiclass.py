@@ -9,9 +9,13 @@ from keras import ops
 
 from ..common import Tensor
 from ..errors import InputError
+from ..layers import ClassNames
 from ..layers.calibration import as_logits
+from .positive import default_positive
 from .scores import CalibrationError, Score, against_the_rest, mean, share
 from .task import Confusion, Suggestion, Task, marks
+
+_MOST_PROBABLE = "The most probable class is chosen."
 
 
 class Multiclass(Task):
@@ -26,7 +30,19 @@ class Multiclass(Task):
 
     @property
     def positive(self) -> str | None:
-        return self.names.names[self.names.positive] if self.width == 2 else super().positive
+        if self.width != 2 or self.names.positive_class is not None:
+            return self.names.positive_class
+        return self.names.names[1] if self.thresholded else default_positive(self.names.names)[0]
+
+    def with_positive(self, labels: np.ndarray) -> ClassNames:
+        if self.width != 2 or self.names.positive_class is not None or self.thresholded:
+            return self.names
+        name, reason = default_positive(self.names.names, np.bincount(labels, minlength=2).tolist())
+        return self.names.replace(positive_class=name, details={"positive_since": {name: reason}})
+
+    @property
+    def thresholded(self) -> bool:
+        return self.names.threshold is not None
 
     def check_labels(self, labels: np.ndarray) -> None:
         names = self.names.names
@@ -101,5 +117,9 @@ class Multiclass(Task):
 
     def rule(self) -> str:
         if (threshold := self.names.threshold) is None:
-            return "The most probable class is chosen."
-        return f"{self.positive!r} is chosen when its probability is at least {threshold:.4g}."
+            weighting = self._weighting()
+            return f"{weighting} The highest wins." if weighting else _MOST_PROBABLE
+        text = f"{self.positive!r} is chosen when its probability is at least {threshold:.4g}."
+        if self.width == 2 or not self._weighting():
+            return text
+        return f"{text} Below that, the highest of the others wins. {self._weighting()}"

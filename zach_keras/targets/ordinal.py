@@ -35,8 +35,11 @@ class Ordinal(Multiclass):
 
     @property
     def positive(self) -> str | None:
-        name = super().positive
+        name = self.names.positive_class or (self.names.names[1] if self.width == 2 else None)
         return name if name in (None, self.names.names[-1]) else f"{name} or worse"
+
+    def with_positive(self, labels: np.ndarray) -> ClassNames:
+        return self.names
 
     def questions(self) -> dict[str, np.ndarray]:
         grades = np.arange(self.width)
@@ -78,7 +81,7 @@ class Ordinal(Multiclass):
         return (probabilities * np.abs(np.arange(self.width) - labels[:, None])).sum(axis=1)
 
     def rule(self) -> str:
-        text = "The grade nearest to the expected one is chosen"
+        text = f"{self._weighting()} The grade nearest to the expected one is chosen".lstrip()
         if (threshold := self.names.threshold) is None:
             return f"{text}."
         return (

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 CALIBRATION_BINS = 15
+UNBOUNDED = (-np.inf, np.inf)
 
 
 def graded_gain(images: float) -> float:
@@ -25,6 +26,8 @@ class Score:
         exposure: The share of it that rests on each image, whatever was predicted there.
         gain: It is at most as sure as a proportion among this many times its images.
         allowance: Its variance is taken to be this many times what the influences show.
+        sides: Masks of images. It has an interval only if each holds two patients or more.
+        candidates: It is the most extreme of so many scores.
     """
 
     value: float
@@ -33,6 +36,8 @@ class Score:
     gain: float = 1.0
     allowance: float = 1.0
     span: tuple[float, float] = (0.0, 1.0)
+    sides: tuple[np.ndarray, ...] = ()
+    candidates: int = 1
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -59,14 +64,14 @@ class CalibrationError:
         return float(np.abs(gaps).sum() / len(self.outcomes)) if len(self.outcomes) else np.nan
 
 
-def _undefined(count: int) -> Score:
+def undefined(count: int) -> Score:
     return Score(np.nan, np.zeros(count), np.zeros(count))
 
 
 def share(part: np.ndarray, whole: np.ndarray) -> Score:
     """The sum of `part` over that of `whole`."""
     if not (total := whole.sum()):
-        return _undefined(len(whole))
+        return undefined(len(whole))
     value = part.sum() / total
     return Score(float(value), (part - value * whole) / total, whole / total)
 
@@ -74,13 +79,16 @@ def share(part: np.ndarray, whole: np.ndarray) -> Score:
 def mean(scores: Iterable[Score]) -> Score:
     """Of those that are defined."""
     count, value, gain, sums = 0, 0.0, 0.0, np.zeros((2, 1))
+    sides: list[np.ndarray] = []
     for score in scores:
         if not np.isnan(score.value):
+            sides, span = [*sides, *score.sides], score.span
             count, value, gain = count + 1, value + score.value, gain + score.gain
             sums = sums + np.array([score.influence, score.exposure])
     if not count:
         return score
-    return Score(value / count, sums[0] / count, sums[1] / count, gain / count, span=score.span)
+    influence, exposure = sums / count
+    return Score(value / count, influence, exposure, gain / count, 1.0, span, tuple(sides))
 
 
 def quadratic_kappa(labels: np.ndarray, decisions: np.ndarray) -> Score:
@@ -89,7 +97,7 @@ def quadratic_kappa(labels: np.ndarray, decisions: np.ndarray) -> Score:
     chance = np.square(labels - decisions.mean()) + decisions.var()
     mirrored = np.square(decisions - labels.mean()) + labels.var()
     if not (expected := chance.mean()):
-        return _undefined(count)
+        return undefined(count)
     ratio = errors.mean() / expected
     influence = (ratio * (chance + mirrored - expected) - errors) / (expected * count)
     exposure, gain = np.full(count, 1 / count), 2 * graded_gain(count)
@@ -102,7 +110,7 @@ def against_the_rest(
     """The scores of one class, from two boolean arrays and its probabilities, where `known`."""
     if known is not None and not known.all():
         found = against_the_rest(truth[known], called[known], values[known])
-        return {name: _among(score, known) for name, score in found.items()}
+        return {name: among(score, known) for name, score in found.items()}
     hits, rejected = truth & called, ~truth & ~called
     return {
         "sensitivity": share(hits, truth),
@@ -114,17 +122,20 @@ def against_the_rest(
     }
 
 
-def _among(score: Score, known: np.ndarray) -> Score:
+def among(score: Score, known: np.ndarray) -> Score:
     """A score of some images as one of all, which the others do not move."""
     influence, exposure = np.zeros((2, len(known)))
     influence[known], exposure[known] = score.influence, score.exposure
-    return dataclasses.replace(score, influence=influence, exposure=exposure)
+    sides = np.zeros((len(score.sides), len(known)), bool)
+    for wide, side in zip(sides, score.sides, strict=True):
+        wide[known] = side
+    return dataclasses.replace(score, influence=influence, exposure=exposure, sides=tuple(sides))
 
 
 def _areas(truth: np.ndarray, values: np.ndarray) -> dict[str, Score]:
     """The area under the ROC curve, with DeLong's terms, and the average precision."""
     if truth.all() or not truth.any():
-        return dict.fromkeys(("roc_auc", "pr_auc"), _undefined(len(truth)))
+        return dict.fromkeys(("roc_auc", "pr_auc"), undefined(len(truth)))
     rank = np.unique(-values, return_inverse=True)[1]
     hits, misses = np.bincount(rank, truth), np.bincount(rank, ~truth)
     found, false = hits.cumsum(), misses.cumsum()
@@ -142,7 +153,7 @@ def _areas(truth: np.ndarray, values: np.ndarray) -> dict[str, Score]:
     allowance = 1 + 5 / count  # Among few positive images, average precision runs high.
     moved = truth * (precision[rank] - average + from_here_down(np.ones(len(hits))))
     moved -= from_here_down(precision)
-    return {
+    areas = {
         "roc_auc": Score(
             float(area), (beaten - area) * side, side / 2, graded_gain(4 / (side @ side))
         ),
@@ -150,3 +161,4 @@ def _areas(truth: np.ndarray, values: np.ndarray) -> dict[str, Score]:
             float(average), moved / count, truth / count, 2 * graded_gain(count), allowance
         ),
     }
+    return {name: dataclasses.replace(one, sides=(truth, ~truth)) for name, one in areas.items()}

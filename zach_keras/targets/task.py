@@ -1,14 +1,17 @@
 """The slots that each kind of target fills."""
 
 import abc
+import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from ..common import Tensor
+from ..errors import abbreviated
 from ..layers import ClassNames
-from .scores import CalibrationError, Score, against_the_rest
+from .risks import furthest_from_zero, slope_and_intercept
+from .scores import CalibrationError, Score, against_the_rest, graded_gain, mean, share
 
 UNKNOWN = -1
 """In a row of findings, one that was not judged."""
@@ -113,6 +116,49 @@ class Task(abc.ABC):
             truth, called = self.answers(labels, question), self.answers(decisions, question)
             risks = self.risks(probabilities, question)
             yield against_the_rest(truth == 1, called == 1, risks, truth != UNKNOWN)
+
+    def risk_scores(self, labels: np.ndarray, probabilities: np.ndarray) -> dict[str, Score]:
+        """The slope and intercept are the positive class's, or else sum up those of `curves`."""
+        questions = self.questions()
+        asked = [questions[name] for name in ([self.positive] if self.positive else self.curves())]
+        slopes, intercepts = zip(
+            *(
+                slope_and_intercept(self.answers(labels, one), self.risks(probabilities, one))
+                for one in asked
+            ),
+            strict=True,
+        )
+        allowance = max(slope.allowance for slope in slopes)
+        return {
+            "calibration_slope": dataclasses.replace(mean(slopes), allowance=allowance),
+            "calibration_intercept": furthest_from_zero(intercepts),
+            "brier": self._brier(labels, probabilities),
+        }
+
+    def _brier(self, labels: np.ndarray, probabilities: np.ndarray) -> Score:
+        """As in scikit-learn: the mean over findings or two classes, and the sum over more."""
+        truth = marks(labels, self.width)
+        known = truth != UNKNOWN
+        errors = (np.square(probabilities.astype("float64") - truth) * known).sum(axis=1)
+        summed = not self.independent and self.width > 2
+        score = share(errors, np.ones(len(errors)) if summed else known.sum(axis=1))
+        return dataclasses.replace(score, gain=graded_gain(len(errors)), span=(0, 1 + summed))
+
+    def class_weights(self, mix: np.ndarray, trained_mix: np.ndarray) -> np.ndarray:
+        """What takes probabilities from one mix of classes to another, by Bayes' rule."""
+        return trained_mix / mix
+
+    def with_positive(self, labels: np.ndarray) -> ClassNames:
+        """The names, with a positive class if the task has a default for these training labels."""
+        return self.names
+
+    def _weighting(self) -> str:
+        """For `rule`: the class weights in words, if they differ."""
+        if not self.names.log_weights.any():
+            return ""
+        pairs = zip(self.names.names, np.exp(self.names.log_weights), strict=True)
+        each = abbreviated([f"{name!r} {weight:.3g}" for name, weight in pairs], 12)
+        return f"So that all classes weigh the same, each probability is first multiplied: {each}."
 
     def wrong(self, labels: np.ndarray, decisions: np.ndarray) -> np.ndarray:
         truth = marks(labels, self.width)

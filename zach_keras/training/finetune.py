@@ -1,7 +1,7 @@
 """Starting a training run from an earlier model."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,14 @@ import keras
 from ..data.kinds import KINDS
 from ..errors import InputError, arg
 from ..files import PathLike, checksum
+from ..inference.calibration import inherited_adjustment
 from ..layers import ClassNames
 from ..models.copying import copy_of, fingerprint
 from ..models.head import classifier_of, output_width
 from ..models.registry import ModelSpec, first_defaults, is_import_path, list_models, model_spec
 from ..models.trained import class_names_of, load_model, network_of, views_of
+from ..targets import Task, task_of
+from .fit import FitResult
 from .recipes import Recipe
 
 RATE_FACTOR = 0.25
@@ -70,13 +73,27 @@ class EarlierModel:
 
         return dataclasses.replace(spec, factory=copy, fixed=False, kinds=tuple(KINDS)), stored
 
-    def decision(self, class_names: Sequence[str]) -> tuple[str | None, float | None]:
-        """The positive class and the threshold, if the new data still has that class."""
+    def positive_class(self, class_names: Sequence[str]) -> str | None:
+        """If it has one, and the new data still has that class."""
         names = self.names
-        if names.positive_class is None and names.threshold is None:
-            return None, None
+        named = names.positive_class is not None or names.threshold is not None
         positive = names.names[names.positive]
-        return (positive, names.threshold) if positive in class_names else (None, None)
+        return positive if named and positive in class_names else None
+
+    def thresholds(self, task: Task) -> dict[str, float]:
+        """Those that a new model of this task can keep: a finding's, or its positive class's."""
+        kept = task.questions() if task.independent else task.aims()
+        earlier = task_of(self.names).thresholds() if self.names.task == task.name else {}
+        return {name: threshold for name, threshold in earlier.items() if name in kept}
+
+    def on_its_scale(self, fit: Callable[..., FitResult]) -> Callable[..., FitResult]:
+        """`fit`, with the calibration that this model's thresholds were set on."""
+
+        def adjusted(*arguments: Any, **options: Any) -> FitResult:
+            fitted = fit(*arguments, **options)
+            return fitted.adjusted(inherited_adjustment(self.names, class_names_of(fitted.model)))
+
+        return adjusted
 
     def _baked_scale(self) -> float:
         """Format version 1 multiplied the tuned recipe's classifier, and did not say so."""

@@ -16,11 +16,19 @@ from ..common import gpus
 from ..data.dataset import Split, content_checksum
 from ..data.stores import Images, for_random_access
 from ..files import PathLike
+from ..inference.calibration import Adjustment, to_risks
 from ..inference.predictor import Predictor
 from ..layers import ClassNames
 from ..models.copying import fingerprint, precision_policy
 from ..models.parts import frozen_parts, seeded
-from ..models.registry import ModelSpec, create_model, load_weights, model_spec, options_in
+from ..models.registry import (
+    ModelSpec,
+    create_model,
+    is_pretrained,
+    load_weights,
+    model_spec,
+    options_in,
+)
 from ..models.trained import package
 from ..progress import Report
 from ..targets import task_of
@@ -30,7 +38,7 @@ from .labelled import area_for, labelled, shape_for
 from .logistic import fit_logistic
 from .loop import run_epochs
 from .plan import PlanSummary
-from .prepare import Compilation, Setup, check_seed, described
+from .prepare import Compilation, Setup, check_seed, described, mix_of
 from .recipes import Recipe, get_recipe
 from .runtime import Runtime
 from .statistics import channel_statistics
@@ -75,6 +83,16 @@ class FitResult:
 
     def predictor(self) -> Callable[[Images], np.ndarray]:
         return self.shortcut or self.compiled()
+
+    def adjusted(self, adjustment: Adjustment) -> "FitResult":
+        """With another calibration and decision rule."""
+        predict = self.predictor()
+        return dataclasses.replace(
+            self,
+            model=adjustment.applied(self.model),
+            notes=(*self.notes, *adjustment.notes),
+            shortcut=lambda images: adjustment(predict(images)),
+        )
 
     def compiled(self) -> Predictor:
         return Predictor(self.model, self.runtime["xla"], self.runtime.get("micro_batch"))
@@ -125,7 +143,8 @@ def fit_network(
     origin = weights(network) if callable(weights) else load_weights(spec, network, weights)
     if isinstance(model, keras.Model) and weights is None:
         origin = "those of the given model"
-    if weights is not None and spec.load_pretrained:
+    given = isinstance(model, keras.Model) and is_pretrained(model)
+    if given or (weights is not None and spec.load_pretrained):
         recipe = recipe.for_pretrained()
     names = data.names.replace(details={"model": spec.name, "options": spec.defaults() | options})
 
@@ -133,8 +152,14 @@ def fit_network(
     features = features or (lambda backbone, x: Predictor(backbone)(x))
     if spec.logistic_c is not None and parts:
         fit_logistic(parts[1], features(parts[0], images), labels, spec.logistic_c, recipe.balanced)
+        names = described(names, data.split, recipe)
+        if recipe.balanced:
+            even = np.full(task.width, 1 / (2 if task.independent else task.width))
+            risks = to_risks(names, mix_of(names, labels), even)
+            parts[1].layers[-1].bias.assign_add(np.array(risks.offsets, "float32"))
+            names = risks.names
         return FitResult(
-            package(network, described(names, data.split, recipe)),
+            package(network, names),
             [],
             {"optimizer": "lbfgs", "c": spec.logistic_c},
             {"strategy": "single", "replicas": 1, "precision": "float32", "xla": False},

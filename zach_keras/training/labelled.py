@@ -1,14 +1,15 @@
 """From the forms in which users give training data to a `Split` and its `ClassNames`."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 
 from ..data.dataset import Split, check_labels
-from ..data.decoding.rule import Area, Shape, conform
+from ..data.decoding.files import read_again
+from ..data.decoding.rule import Area, Decoding, Shape
 from ..data.loading import load_dataset
 from ..errors import InputError
 from ..layers import ClassNames
@@ -51,17 +52,12 @@ def labelled(
     names = class_names
     if class_names is not None and not isinstance(class_names, ClassNames):
         names = ClassNames(class_names)
+    if names and isinstance(data, Split):
+        return _from_split(data, names, size, options.get("task"))
     if names and "task" in names.details:
         options.setdefault("task", names.task)
     if names and options.get("task") == "ordinal" and options.get("class_order") is None:
         options["known_classes"] = names.names
-    if isinstance(data, Split) and names:
-        check_labels(data.labels, names.names)
-        images = conform(data.images, size.shape) if isinstance(size, Shape) else data.images
-        split = dataclasses.replace(data, images=images)
-        task = options.get("task") or ("multilabel" if split.labels.ndim > 1 else names.task)
-        numbers = tuple(range(len(names.names)))
-        return Labelled(split, names.replace(details={"task": task}), numbers)
     dataset = load_dataset(data, size, **options)
     split, found = dataset.split("train"), dataset.class_names
     details = dataset.names().details
@@ -77,9 +73,37 @@ def labelled(
         raise InputError(f"The label {stranger!r} is not among {', '.join(names.names)}.")
     if split.labels.ndim > 1 and len(found) != len(names.names):
         raise InputError(f"The labels hold {len(found)} findings, not {len(names.names)}.")
-    moved = index[split.labels] if split.labels.ndim == 1 else split.labels[:, np.argsort(index)]
-    split = dataclasses.replace(split, labels=moved)
-    return Labelled(split, names.replace(details=details | names.details), labels, dataset.notes)
+    split = split.named(names.names, labels=_renumbered(split.labels, index))
+    return Labelled(split, _with_details(names, details), labels, dataset.notes)
+
+
+def _with_details(names: ClassNames, details: Mapping[str, Any]) -> ClassNames:
+    """How the images at hand were read counts for more than what the names came with."""
+    read = {key: details[key] for key in ("decoding", "reading") if details.get(key)}
+    return names.replace(details={**details, **names.details, **read})
+
+
+def _from_split(split: Split, names: ClassNames, size: Shape | Area | None, task: Any) -> Labelled:
+    """The labels index the names, unless the split knows the same classes in another order."""
+    if sorted(split.class_names) == sorted(names.names):
+        index = np.array(list(map(names.names.index, split.class_names)))
+        split = split.named(names.names, labels=_renumbered(split.labels, index))
+    check_labels(split.labels, names.names)
+    if split.labels.ndim > 1:
+        task = task or "multilabel"
+    implied = "ordinal" if split.details.get("task") == "ordinal" else "multiclass"
+    details = {**split.details, "task": task or names.details.get("task", implied)}
+    if isinstance(size, Shape) and size.shape != split.images.shape[1:]:
+        rule = Decoding.from_dict(details.get("decoding"), split.images.shape[1:]).at(size.shape)
+        details |= {"decoding": rule.as_dict()} if details.get("decoding") else {}
+        split = dataclasses.replace(split, images=read_again(split, rule), details=details)
+    names = _with_details(names, details).replace(details={"task": details["task"]})
+    return Labelled(split, names, tuple(range(len(names.names))))
+
+
+def _renumbered(labels: np.ndarray, index: np.ndarray) -> np.ndarray:
+    """`index` has the new number of each class."""
+    return index[labels] if labels.ndim == 1 else labels[:, np.argsort(index)]
 
 
 def _as_given(names: Sequence[str]) -> tuple[int, ...]:

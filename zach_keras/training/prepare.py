@@ -19,12 +19,14 @@ from ..data.kinds import CASE, IMAGE, parts_of
 from ..data.pixel_arrays import scale_note
 from ..data.stores import for_random_access
 from ..errors import InputError
+from ..inference import seen
+from ..inference.calibration import to_risks
 from ..inference.unfamiliar import Familiar
 from ..layers import Calibration, ClassNames, PatchWhitening
-from ..models.copying import copy_of
+from ..models.copying import copy_of, stops_training
 from ..models.head import classifier_of, outputs_of, use_sigmoid
 from ..models.parts import walk
-from ..models.registry import suits_xla
+from ..models.registry import is_pretrained, suits_xla
 from ..models.trained import network_of, package
 from ..targets import TASKS, task_of
 from ..targets.objective import Objective, TaskAccuracy, TaskLoss
@@ -118,6 +120,7 @@ class Setup:
             images = data.split.kind.joined(images, taught.images)
             targets = np.vstack([targets, taught.probabilities])
             strata = np.r_[strata, task.strata(task.most_probable(taught.probabilities))]
+        self._shown_mix = balanced_mix(targets, strata) if recipe.balanced else None
         targets = task.smoothed(targets, recipe.label_smoothing)
         hints = 0
         if taught and taught.hints is not None and takes_hints(network):
@@ -175,13 +178,28 @@ class Setup:
         independent, kind = task_of(names).independent, self._split.kind
         scale = recipe.logit_scale if len(names.names) > 2 and not independent else 1.0
         plain = scale == 1 and source == ("sigmoid" if independent else "softmax")
-        return package(
+        names = described(names, self._split, recipe)
+        model = package(
             network,
-            described(names, self._split, recipe),
+            names,
             SYMMETRIES[plan.symmetry] if recipe.average_views and kind is not CASE else (0,),
             recipe.centre_crop if kind is IMAGE else 1.0,
             None if plain else Calibration(source, scale, independent=independent),
         )
+        if self._shown_mix is None:
+            return model
+        return to_risks(names, mix_of(names, self._split.labels), self._shown_mix).applied(model)
+
+
+def mix_of(names: ClassNames, labels: np.ndarray) -> np.ndarray:
+    """The share of each class, or of each finding among the images that were judged for it."""
+    return np.nanmean(task_of(names).targets(labels), axis=0, dtype="float64")
+
+
+def balanced_mix(targets: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """The mix in batches that show each stratum equally often."""
+    weights = ~np.isnan(targets) / np.bincount(strata)[strata, None]
+    return np.nansum(targets * weights, axis=0) / weights.sum(axis=0)
 
 
 def described(names: ClassNames, split: Split, recipe: Recipe) -> ClassNames:
@@ -193,8 +211,10 @@ def described(names: ClassNames, split: Split, recipe: Recipe) -> ClassNames:
         "recipe": {"name": recipe.name, "revision": recipe.revision, "balanced": recipe.balanced},
         "levels": levels_of(split.images),
         "familiar": familiar and familiar.as_dict(),
+        "rule": {},
     }
-    return names.replace(details=details)
+    names = task_of(names).with_positive(split.labels).replace(class_weights=None, details=details)
+    return seen.recorded(names, seen.TRAINING, split.images)
 
 
 def check_seed(seed: int) -> None:
@@ -211,6 +231,7 @@ def prepare(
     class_names: Sequence[str] | ClassNames | None = None,
     epochs: int | None = None,
     jit_compile: bool | None = None,
+    pretrained: bool | None = None,
     **load_options: Any,
 ) -> Setup:
     """Adapt a model to its training images and compile it, ready for `model.fit`.
@@ -227,6 +248,8 @@ def prepare(
         class_names: The name of each label. Default: the labels themselves.
         epochs: Overrides the recipe. Give it here, so that the schedule fits it.
         jit_compile: Default: on a GPU, and on a CPU for the models that gain from XLA.
+        pretrained: Use the recipe's gentler optimiser for pretrained models. Default: if
+            `create_model` loaded its weights, or it has over a million and has been trained.
         **load_options: For `load_dataset`, such as `task`. For several findings, a softmax in the
             model's classifier becomes a sigmoid.
 
@@ -240,6 +263,11 @@ def prepare(
         raise InputError("prepare takes a Keras model. Build one with create_model.")
     if network_of(model) is not model:
         raise InputError("This model is packaged. To train it further, prepare network_of(model).")
+    if stops_training(model):
+        raise InputError(
+            "This model calls Resizing with training=False, which in Keras 3.16 freezes its batch "
+            "norm and dropout. Open its file with zk.load_model, which repairs that."
+        )
     given = labelled(data, class_names, shape_for(model), **load_options)
     if scale_note(255)[0] in given.notes:
         raise InputError(
@@ -248,7 +276,11 @@ def prepare(
         )
     for note in given.notes:
         warnings.warn(note, stacklevel=2)
-    setup = Setup(model, given, get_recipe(recipe).overridden(epochs=epochs), seed)
+    recipe = get_recipe(recipe).overridden(epochs=epochs)
+    if is_pretrained(model) if pretrained is None else pretrained:
+        recipe = recipe.for_pretrained()
+    given = dataclasses.replace(given, names=seen.inherited(given.names, {}))
+    setup = Setup(model, given, recipe, seed)
     if jit_compile is None:
         jit_compile = keras.backend.backend() == "jax" or bool(gpus()) or suits_xla(model)
     setup.compilation.apply(model, jit_compile)

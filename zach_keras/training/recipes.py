@@ -148,7 +148,7 @@ RECIPES = {
         temperature=True,
         exposure=0.25,
         tint=0.05,
-        revision=2,
+        revision=3,
     ),
     "mdmlp": Recipe(
         name="mdmlp",

@@ -1,39 +1,20 @@
 """New probabilities and a new threshold for a trained model, without training it."""
 
-import dataclasses
 import warnings
-from collections.abc import Container
 from typing import Any
 
 import keras
-import numpy as np
 
 from ..data.sources.listing import understood
 from ..errors import InputError
 from ..files import PathLike
-from ..inference.calibration import Adjustment, Goal, adjust
+from ..inference.calibration import Goal, adjust, with_same_decisions
+from ..inference.seen import CALIBRATION, USES
 from ..models.trained import class_names_of, load_model
 from ..progress import console
 from ..runs.fingerprints import overlap_notes
-from ..targets import Task, task_of
 from .loading import in_model_classes, load_for_model, pixel_notes, unknown_class
 from .predict import probabilities_of
-
-
-def _same_points(
-    old: Task, anew: Container[str], adjustment: Adjustment, probabilities: np.ndarray
-) -> Adjustment:
-    """Move each threshold not chosen `anew` with the probabilities, so it decides as it did."""
-    task = task_of(adjustment.names)
-    thresholds = task.thresholds()
-    for name, threshold in old.thresholds().items():
-        question, row = old.questions()[name], probabilities.mean(axis=0, dtype="float64") + 1e-30
-        row[question] *= threshold / row[question].sum()
-        row[~question] *= (1 - threshold) / row[~question].sum()
-        if name not in anew:
-            moved = old.risks(adjustment(row[None]), question)[0]
-            thresholds[name] = float(np.clip(moved, 1e-30, 1 - 1e-7))
-    return dataclasses.replace(adjustment, names=task.with_thresholds(thresholds))
 
 
 def calibrate(
@@ -85,12 +66,12 @@ def calibrate(
     if shortage := goal.shortage(names, split.labels, where):
         raise InputError(shortage)
     probabilities = probabilities_of(model, split.images, verbose)
-    adjustment = adjust(
-        goal, names, split, probabilities, f"{len(split)} {split.kind.name}s of {where}"
-    )
-    task = task_of(names)
-    adjustment = _same_points(task, task.aims() if goal.rate else (), adjustment, probabilities)
-    seen = overlap_notes(source, names.details.get("run"), split) or []
+    # The data's name stays out of the model: a folder's name can identify a ward or a patient.
+    adjustment = adjust(goal, names, split, probabilities, f"{len(split)} {split.kind.name}s")
+    adjustment = with_same_decisions(adjustment, names, goal, probabilities)
+    adjustment = adjustment.seen_on(split)
+    notes = overlap_notes(source, model, split) or []
+    seen = [note for note in notes if USES[CALIBRATION] not in note]
     if verbose and dataset.inferred:
         console.print(f"Read with {understood(dataset.inferred)}")
     for note in (*dataset.notes, *pixel_notes(model, split), *seen, *adjustment.notes):

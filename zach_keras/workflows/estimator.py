@@ -5,9 +5,10 @@ from typing import Any
 import keras
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.multiclass import check_classification_targets, is_multilabel
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from ..data.dataset import headers_of
 from ..data.inputs import load_inputs
 from ..data.loading import load_dataset
 from ..data.sources.listing import Reading
@@ -50,14 +51,16 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         self.seed = seed
 
     def fit(self, X: Any, y: Any) -> "ImageClassifier":
-        check_classification_targets(y)
-        if is_multilabel(y):
+        if np.shape(y)[1:] > (1,):  # Findings, in which -1 and NaN are unknown.
             classes, labels = np.arange(np.shape(y)[1]), np.asarray(y)
         else:
+            check_classification_targets(y)
             classes, labels = np.unique(column_or_1d(y), return_inverse=True)
         recipe = get_recipe(self.recipe).overridden(epochs=self.epochs)
-        split = load_dataset((X, labels), task="multilabel" if labels.ndim > 1 else None).train
-        self.model_ = fit(split, list(map(str, classes)), self.model, recipe, seed=self.seed).model
+        data = load_dataset((X, labels), task="multilabel" if labels.ndim > 1 else None)
+        names = headers_of(y) or list(map(str, classes))
+        split = data.split("train").named(names)
+        self.model_ = fit(split, names, self.model, recipe, seed=self.seed).model
         self.classes_ = classes
         return self
 

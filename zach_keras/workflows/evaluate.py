@@ -11,6 +11,7 @@ import numpy as np
 from ..data.copies import Copies
 from ..data.dataset import Split
 from ..data.sources.listing import reading_note
+from ..errors import WARNING, abbreviated
 from ..evaluation.assessment import subgroups_of
 from ..evaluation.corruptions import CLEAN, CORRUPTIONS, each_corruption
 from ..evaluation.protocols import patient_notes
@@ -43,11 +44,12 @@ def report_on(
         "class_names": names.names,
         "probabilities": probabilities,
         "predictions": task.decide(probabilities),
-        "positive_class": names.names[names.positive] if task.positive else None,
+        "positive_class": names.positive_class or task.positive,
         "threshold": names.threshold,
         "prevalence": details.get("rule", {}).get("prevalence"),
         "task_name": task.name,
         "thresholds": details.get("thresholds", {}),
+        "class_weights": names.class_weights,
         "model_name": f"{name} model of {model.count_params():,} parameters",
         "rule": rule_in_words(names),
         "decoding": decoding_of(model),
@@ -96,11 +98,17 @@ def evaluate(
     notes += [*dataset.notes, *pixel_notes(model, part), *Copies.find({name: part}).notes(task)]
     notes += patient_notes(part)
     if new:
-        notes.append(f"Unknown to the model, so always counted as errors: {', '.join(new)}.")
+        notes.append(
+            f"{WARNING}some classes are unknown to the model, so always counted as errors: "
+            f"{abbreviated(new)}."
+        )
     if absent := [label for label in names.names if label not in present]:
-        notes.append(f"The data has no images of: {', '.join(absent)}.")
+        notes.append(
+            f"{WARNING}the data lacks {len(absent)} of the model's {task.noun}. "
+            f"It has no images of: {abbreviated(absent, 20)}."
+        )
     subgroups = subgroups_of(part, subgroup)
-    if (seen := overlap_notes(source, names.details.get("run"), part)) is not None:
+    if (seen := overlap_notes(source, model, part)) is not None:
         notes = seen + notes
     elif name == "train":
         notes.append("If the model was trained on any of these images, the scores flatter it.")
@@ -111,6 +119,7 @@ def evaluate(
     def widened(values: np.ndarray) -> Report:
         found: dict[str, Any] = {"probabilities": np.pad(values, ((0, 0), (0, len(new))))}
         found["predictions"] = known.task.decide(values)
+        found["class_weights"] = names.class_weights and (*names.class_weights, *[1.0] * len(new))
         return dataclasses.replace(known, class_names=every, subgroups=subgroups, **found)
 
     report, scores = widened(probabilities), {}

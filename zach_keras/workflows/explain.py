@@ -17,6 +17,7 @@ from ..evaluation import heat_maps
 from ..files import PathLike, ensure_writable, write_csv
 from ..inference.predictor import Predictor
 from ..models.trained import class_names_of, decoding_of, load_model
+from ..outputs import replacing
 from ..progress import progress
 from ..reporting import fonts, style
 from ..reporting.heat_figures import case_figure, heat_map_figure, volume_figure
@@ -54,6 +55,7 @@ def explain(
     *,
     class_name: str | None = None,
     method: str = "auto",
+    overwrite: bool = False,
     verbose: bool = False,
     **load_options: Any,
 ) -> tuple[list[Explanation], list[str]]:
@@ -66,6 +68,7 @@ def explain(
         class_name: The class to explain. Default: the predicted one.
         method: "occlusion", or "attention" for the maps of `MDAttnTool`. "auto" is occlusion,
             whose peak lies on the object far more often.
+        overwrite: Replace files in `out` even if they have been edited.
         verbose: Show progress.
         **load_options: As for `load_dataset`, such as `skip_bad` and `image_root`.
 
@@ -125,12 +128,12 @@ def explain(
                 elif rule.kind is CASE:
                     figure = case_figure(parts, heats, ranking, title, _SCALES[method])
                     ranks = ([rank, *pair] for rank, pair in enumerate(ranking, 1))
-                    write_csv(
-                        folder / f"{stem}-ranking.csv", ["rank", "path", "probability"], ranks
-                    )
+                    with replacing(folder / f"{stem}-ranking.csv", overwrite) as table:
+                        write_csv(table, ["rank", "path", "probability"], ranks)
                 else:
                     figure = volume_figure(parts[0], heats[0], title, _SCALES[method], rule.spacing)
-                style.save(figure, picture)
+                with replacing(picture, overwrite):
+                    style.save(figure, picture)
             found = Explanation(path, label, probability, heats[0], picture, tuple(ranking))
             explanations.append(found)
             report(row + 1, len(inputs.images))

@@ -18,12 +18,13 @@ from ..data.kinds import CASE, IMAGE, as_cases
 from ..data.stores import Images, batches
 from ..errors import InputError
 from ..export import converters, saved_model
-from ..export.client import check_client, client_path, write_client
+from ..export.client import client_path, write_client
 from ..export.serving import statement
 from ..export.target import check_target, staged
 from ..files import PathLike
 from ..models.copying import in_float32
 from ..models.trained import class_names_of, decoding_of, load_model
+from ..outputs import check_replaceable
 from ..targets import task_of
 from .loading import default_split, in_model_classes, load_for_model, pixel_notes
 from .predict import probabilities_of
@@ -136,7 +137,8 @@ def export(
     )
     if preprocessing and not has_client:
         raise InputError("Only a model of flat grey or RGB images can do its own preprocessing.")
-    check_client(client_path(out, format))
+    if has_client and client_path(out, format).exists():
+        check_replaceable(client_path(out, format), overwrite)
     sample, notes = _sample(model, data, **load_options)
     # On a GPU, TF32 would move the reference by more than the tolerance.
     expected, first = probabilities_of(model, sample.images, device="CPU"), sample.images[:_BATCH]
@@ -169,7 +171,7 @@ def export(
         size = sum(file.stat().st_size for file in files if file.is_file())
         latency = _latency_ms(run, one)
     if has_client:
-        write_client(model, out, format, preprocessing)
+        write_client(model, out, format, preprocessing, overwrite)
     figures = len(sample), float(worst.max()), size, latency, scores
     client = client_path(out, format) if has_client else None
     return Exported(out, *figures, tuple(notes), statement(model)["rule"], client)

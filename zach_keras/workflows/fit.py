@@ -9,22 +9,24 @@ from typing import Any
 import keras
 
 from ..data.dataset import Split
-from ..data.decoding.rule import Area, Decoding, Shape
+from ..data.decoding.rule import Area, Shape
 from ..data.kinds import VOLUME, InputKind
 from ..errors import InputError, arg
 from ..evaluation import selection
 from ..evaluation.cross_validation import Candidate
 from ..files import PathLike
+from ..inference import seen
 from ..inference.features import FeatureCache
 from ..layers import ClassNames
 from ..models.registry import ModelSpec, model_spec
-from ..models.trained import load_model
+from ..models.trained import load_model, network_of
 from ..progress import Report
 from ..training.fit import FitResult, fit_network
 from ..training.labelled import area_for, labelled, shape_for
 from ..training.recipes import Recipe, get_recipe
 from ..training.runtime import Runtime
-from .teaching import fit_taught, load_unlabelled
+from .teaching import fit_taught
+from .unlabelled import Pool
 
 
 def is_auto(given: object) -> bool:
@@ -81,11 +83,23 @@ class Method:
             return Area(selection.SIDE)
         return shape_for(self.model) or area_for(self.spec)
 
+    def ancestors(self) -> dict[str, keras.Model]:
+        """The trained models that it learns from, by their keys in `seen.USES`."""
+        from_file = str(self.weights).endswith(".keras") and Path(self.weights).is_file()
+        start = load_model(self.weights) if from_file else self.model
+        models = {seen.TEACHER: self.teacher, seen.EARLIER: start}
+        return {
+            use: model
+            for use, model in models.items()
+            if isinstance(model, keras.Model) and network_of(model) is not model
+        }
+
     def candidate(
         self, names: ClassNames, pool: Split | None, options: Any, **shared: Any
     ) -> Candidate:
         """`shared` are the seed and the runtime, and perhaps a cache of `features`."""
         shared = {"recipe": self.recipe, "features": FeatureCache(), **shared}
+        names = seen.recorded(names, seen.TRAINING, pool.images) if pool else names
         auto = functools.partial(selection.fit_auto, names=names, weights=self.weights, **shared)
         if is_auto(self.model):
             return functools.partial(auto, options=options)
@@ -101,7 +115,13 @@ class Method:
             return own
         teacher = auto if is_auto(self.teacher) else own if self.teacher is None else self.teacher
         return functools.partial(
-            fit_taught, names=names, student=own, teacher=teacher, larger=teacher is auto, pool=pool
+            fit_taught,
+            names=names,
+            student=own,
+            teacher=teacher,
+            larger=teacher is auto,
+            pool=pool,
+            balanced=self.recipe.balanced,
         )
 
 
@@ -158,12 +178,11 @@ def fit(
     method.check(data.split.kind)
     pool, notes = None, list[str]()
     if unlabelled is not None:
-        shape = data.split.images.shape[1:]
-        pool, notes = load_unlabelled(
-            unlabelled, Decoding.from_dict(data.names.details.get("decoding"), shape)
-        )
+        more = Pool.read(unlabelled, data.names, data.split.images.shape[1:], **load_options)
+        pool, notes = more.split, more.notes
+    names = seen.inherited(data.names, method.ancestors())
     shared = {"seed": seed, "runtime": runtime, **({"features": features} if features else {})}
-    fitted = method.candidate(data.names, pool, options, **shared)(
+    fitted = method.candidate(names, pool, options, **shared)(
         data.split, checkpoint=checkpoint and Path(checkpoint), report=report, watch=watch
     )
     return dataclasses.replace(fitted, notes=(*data.notes, *notes, *fitted.notes))

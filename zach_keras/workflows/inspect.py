@@ -1,11 +1,13 @@
 """Showing what was understood of a data set, before any time goes into training."""
 
+from pathlib import Path
 from typing import Any
 
 from ..data.decoding.rule import as_size
 from ..data.summary import Inspection
-from ..files import PathLike, ensure_writable, write_json
+from ..files import PathLike, write_json
 from ..models.registry import model_spec
+from ..outputs import check_replaceable, replacing
 from ..reporting.inspection_page import write_inspection
 from ..training.labelled import area_for
 from ..training.recipes import RECIPES
@@ -13,7 +15,12 @@ from .loading import load_for_training
 
 
 def inspect(
-    data: Any, out: PathLike | None = None, *, image_size: Any = None, **load_options: Any
+    data: Any,
+    out: PathLike | None = None,
+    *,
+    image_size: Any = None,
+    overwrite: bool = False,
+    **load_options: Any,
 ) -> Inspection:
     """Read data as `train` would, and describe it: classes, splits, patients, copies and notes.
 
@@ -21,16 +28,20 @@ def inspect(
         data: Anything that `load_dataset` takes.
         out: A folder for `inspection.html` and `inspection.json`.
         image_size: As for `train`.
+        overwrite: Replace those files even if they have been edited.
         **load_options: For `load_dataset`.
 
     Example:
         >>> zk.inspect((images, labels)).classes
         {'0': 8, '1': 8, '2': 8}
     """
-    folder = None if out is None else ensure_writable(out)
+    files = [] if out is None else [Path(out, f"inspection.{end}") for end in ("html", "json")]
+    for file in files:
+        check_replaceable(file, overwrite)
     size = as_size(image_size) or area_for(model_spec(RECIPES["tuned"].default_model))
     inspection = Inspection(load_for_training(data, size, **load_options))
-    if folder:
-        write_inspection(folder / "inspection.html", inspection)
-        write_json(folder / "inspection.json", inspection.as_dict())
+    if files:
+        with replacing(files[0], overwrite) as page, replacing(files[1], overwrite) as record:
+            write_inspection(page, inspection)
+            write_json(record, inspection.as_dict())
     return inspection

@@ -9,15 +9,15 @@ import keras
 import numpy as np
 
 from ..data.dataset import Dataset, Split
-from ..data.decoding.rule import flat_note, flat_rows, range_note
-from ..data.inputs import Inputs, load_inputs, windowed
+from ..data.decoding.rule import MANY, flat_note, flat_rows, range_note
+from ..data.inputs import Inputs, load_inputs
 from ..data.loading import load_dataset
 from ..data.sources import medmnist
 from ..data.sources.listing import Reading
 from ..data.stores import Images
-from ..errors import InputError, arg, counted, listed
+from ..errors import WARNING, InputError, abbreviated, arg, counted, listed
 from ..inference.unfamiliar import Familiar
-from ..models.trained import class_names_of, decoding_of, details_of, levels_of_model
+from ..models.trained import class_names_of, decoding_of, details_of, levels_of_model, reading_of
 from ..targets import UNKNOWN
 
 
@@ -31,10 +31,9 @@ def load_for_training(data: Any, side: Any, **options: Any) -> Dataset:
 def load_for_model(model: keras.Model, data: Any, **options: Any) -> Dataset:
     """Labelled images, read by the model's rule and spelled as its classes are."""
     rule, names = decoding_of(model), class_names_of(model)
-    if isinstance(data, tuple) and len(data) == 2 and not isinstance(data[0], tuple):
-        data = windowed(data[0], rule), data[1]
     if options.get("class_order") is None:
         options["task"] = options.get("task") or names.task
+    options.setdefault("stored", reading_of(model))
     dataset = load_dataset(data, rule, known_classes=names.names, **options)
     return dataclasses.replace(dataset, decoding=rule.as_dict())
 
@@ -42,7 +41,8 @@ def load_for_model(model: keras.Model, data: Any, **options: Any) -> Dataset:
 def inputs_for(model: keras.Model, images: Any, **options: Any) -> Inputs:
     """Images without labels, with a note on those that are unlike the training images."""
     options.pop("data_dir", None)
-    inputs = load_inputs(images, decoding_of(model), Reading.of(options))
+    reading = Reading.of({"stored": reading_of(model), **options})
+    inputs = load_inputs(images, decoding_of(model), reading, class_names_of(model).names)
     inputs.notes.extend(range_note(inputs.images, inputs.names, levels_of_model(model)))
     return inputs
 
@@ -55,13 +55,12 @@ def unfamiliar(
         return None, []
     flags = familiar.unfamiliar(images)
     heading = (
-        f"{flags.sum()} of {counted(len(flags), 'image')} {'is' if flags.sum() == 1 else 'are'} "
-        "unfamiliar: unlike the training images, so the model's answer may mean little. Up to "
-        "about 5% of its own kind of images are flagged too."
+        f"{WARNING if flags.mean() > MANY else ''}{flags.sum()} of {counted(len(flags), 'image')} "
+        f"{'is' if flags.sum() == 1 else 'are'} unfamiliar: unlike the training images, so the "
+        "model's answer may mean little. Up to about 5% of its own kind of images are flagged too."
     )
-    return flags, [
-        listed(heading, list(itertools.compress(names, flags)), 10)
-    ] if flags.any() else []
+    odd = list(itertools.compress(names, flags))
+    return flags, [listed(heading, odd, 10)] if odd else []
 
 
 def pixel_notes(model: keras.Model, split: Split) -> list[str]:
@@ -89,8 +88,8 @@ def in_model_classes(
     new = [label for label in present if label not in known]
     if present and len(new) == len(present):
         raise InputError(
-            f"No class of the data ({', '.join(present[:20])}) is one of the model's "
-            f"({', '.join(known)}). Classes are matched by name: use {arg('rename_label')}."
+            f"No class of the data ({abbreviated(present)}) is one of the model's "
+            f"({abbreviated(known)}). Classes are matched by name: use {arg('rename_label')}."
         )
     if names.task != "multiclass" and (new or not set(own) & set(known)):
         raise unknown_class((new or own)[0], known)
@@ -106,5 +105,5 @@ def in_model_classes(
 def unknown_class(name: str, known: Sequence[str]) -> InputError:
     return InputError(
         f"The model has no class {name!r}. Leave it out with {arg('ignore_label')}, or make it "
-        f"one of {', '.join(known)} with {arg('rename_label')}."
+        f"one of {abbreviated(known)} with {arg('rename_label')}."
     )

@@ -2,30 +2,28 @@
 
 import dataclasses
 
-import keras
 import numpy as np
 
 from ..data.dataset import Dataset, Split
 from ..errors import InputError
 from ..evaluation.cross_validation import OutOfFold
 from ..evaluation.protocols import EvaluationProtocol, drawn
-from ..inference.calibration import Adjustment, Goal, adjust
+from ..inference.calibration import Adjustment, Goal, adjust, with_same_decisions
 from ..layers import ClassNames
 from ..models.trained import class_names_of
-from ..targets import task_of
+from ..training.fit import FitResult
 
 INNER_FOLDS = 3
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Decided:
-    """The model to save, and what is reported of the tested images."""
+    """The fit to save, and what is reported of the tested images."""
 
-    model: keras.Model
+    fitted: FitResult
     probabilities: np.ndarray
     predictions: np.ndarray
     fold_rules: dict[int, ClassNames] = dataclasses.field(default_factory=dict)
-    notes: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,7 +34,7 @@ class OperatingPoint:
         split: The images to choose on.
         where: Those, in words.
         inner: The folds that predict them, if they are the training images of a single fit.
-        kept: An earlier model's, to apply if none is chosen.
+        inherited: The thresholds are an earlier model's, so they move with the probabilities.
     """
 
     goal: Goal
@@ -44,7 +42,7 @@ class OperatingPoint:
     split: Split | None = None
     where: str = ""
     inner: EvaluationProtocol | None = None
-    kept: Adjustment | None = None
+    inherited: bool = False
 
     @classmethod
     def plan(
@@ -77,23 +75,29 @@ class OperatingPoint:
         inner = drawn(train, names.names, seed, INNER_FOLDS).with_images(lambda split: split)
         return cls(goal, protocol, train, f"{where}, in {INNER_FOLDS} inner folds", inner)
 
+    @property
+    def uses_validation(self) -> bool:
+        return not (self.split is None or self.inner or self.split is self.protocol.tested)
+
+    def _adjustment(
+        self, names: ClassNames, split: Split, probabilities: np.ndarray, where: str
+    ) -> Adjustment:
+        chosen = adjust(self.goal, names, split, probabilities, where)
+        if self.inherited:
+            return with_same_decisions(chosen, names, self.goal, probabilities)
+        return chosen
+
     def decide(self, found: OutOfFold, inner: OutOfFold | None) -> Decided:
-        model, values = found.last.model, found.probabilities
-        names = class_names_of(model)
-        if self.kept:
-            chosen = dataclasses.replace(
-                self.kept, names=names.replace(details=self.kept.names.details)
-            )
-        elif self.split is None:
-            return Decided(model, values, task_of(names).decide(values))
-        elif self.split is self.protocol.tested:
+        values, names = found.probabilities, class_names_of(found.last.model)
+        if self.split is None:
+            return Decided(found.last, values, names.decide(values))
+        if self.split is self.protocol.tested:
             return self._by_fold(found)
-        else:
-            held = inner.probabilities if inner else found.last.predictor()(self.split.images)
-            chosen = adjust(self.goal, names, self.split, held, self.where)
+        held = inner.probabilities if inner else found.last.predictor()(self.split.images)
+        chosen = self._adjustment(names, self.split, held, self.where)
+        chosen = chosen.seen_on(self.split) if self.uses_validation else chosen
         values = chosen(values)
-        decisions = task_of(chosen.names).decide(values)
-        return Decided(chosen.applied(model), values, decisions, notes=chosen.notes)
+        return Decided(found.last.adjusted(chosen), values, chosen.names.decide(values))
 
     def _by_fold(self, found: OutOfFold) -> Decided:
         """The saved rule comes from all folds. Each fold is scored by a rule from the others."""
@@ -102,15 +106,10 @@ class OperatingPoint:
         rules = {}
         for fold in np.unique(found.folds):
             own, rest = found.folds == fold, np.flatnonzero(found.folds != fold)
-            rule = adjust(self.goal, names, tested.take(rest), found.probabilities[rest], "")
+            rule = self._adjustment(names, tested.take(rest), found.probabilities[rest], "")
             values[own], rules[int(fold)] = rule(values[own]), rule.names
-            decisions[own] = task_of(rule.names).decide(values[own])
-        chosen = adjust(self.goal, names, tested, found.probabilities, self.where)
+            decisions[own] = rule.names.decide(values[own])
+        chosen = self._adjustment(names, tested, found.probabilities, self.where)
         note = "Each fold was scored with a calibration and a rule from the other folds."
-        return Decided(
-            chosen.applied(found.last.model),
-            values,
-            decisions,
-            rules,
-            (*chosen.notes, note),
-        )
+        chosen = dataclasses.replace(chosen, notes=(*chosen.notes, note))
+        return Decided(found.last.adjusted(chosen), values, decisions, rules)

@@ -74,4 +74,5 @@ def predict(
         Predictor(embedding_model(model))(inputs.images) if embeddings else None,
         (*inputs.notes, *notes),
         flags,
+        inputs.columns,
     )

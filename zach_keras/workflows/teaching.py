@@ -2,24 +2,17 @@
 
 import dataclasses
 import functools
-import itertools
-import re
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
 
-from ..data.copies import Copies
 from ..data.dataset import Split
 from ..data.decoding.files import read_again
 from ..data.decoding.rule import Decoding
-from ..data.inputs import load_inputs
-from ..data.sources.listing import Reading
-from ..data.sources.patients import patient_key
-from ..errors import InputError, counted, listed
+from ..errors import InputError
 from ..inference.predictor import Predictor
 from ..layers import ClassNames
 from ..models.trained import class_names_of, decoding_of
@@ -29,58 +22,6 @@ from ..training.fit import FitResult
 from ..training.hints import Lessons, hints_from
 
 Learner = Callable[..., FitResult]
-
-
-def _ids(path: str, stated: str, pattern: str | None) -> set[str]:
-    """All that could name an image's patient: what its file or row states, a folder, a word."""
-    *folders, name = Path(path).with_suffix("").parts
-    words = [word for word in re.split(r"[_ .]", name) if not word.isdecimal()]
-    try:
-        match = pattern and re.search(pattern, path)
-    except re.error:  # It is a column's name.
-        match = None
-    matched = [match[min(1, match.re.groups)] or ""] if match else []
-    return set(map(patient_key, [stated, *folders[-3:], *words, *matched]))
-
-
-def load_unlabelled(
-    source: Any, rule: Decoding, tested: Split | None = None, **options: Any
-) -> tuple[Split, list[str]]:
-    """The images, less copies of the tested ones and those of tested patients; and notes."""
-    kept = {name: options[name] for name in ("skip_bad", "verbose", "encoding") if name in options}
-    inputs = load_inputs(source, rule, Reading(**kept))
-    files = None if inputs.files is None else np.fromiter(inputs.files, object)
-    pool = Split(
-        inputs.images,
-        np.zeros(len(inputs.images), int),
-        np.array(inputs.names, object),
-        files=files,
-    )
-    notes, out = list(inputs.notes), np.zeros(len(pool), bool)
-    if tested is not None:
-        originals = Copies.find({"tested": tested, "pool": pool}).originals
-        reasons = {"copies of tested images": np.isin(originals["pool"], originals["tested"])}
-        if tested.groups is not None and inputs.patients:
-            patients, pattern = (
-                set(map(patient_key, map(str, tested.groups))),
-                options.get("group_by"),
-            )
-            ids = (_ids(*pair, pattern) for pair in zip(inputs.names, inputs.patients, strict=True))
-            reasons["of tested patients"] = np.array([bool(own & patients) for own in ids])
-        for reason, rows in reasons.items():
-            if names := list(itertools.compress(inputs.names, rows & ~out)):
-                notes.append(
-                    listed(
-                        f"Left out {counted(len(names), 'unlabelled image')}: {reason}.", names, 10
-                    )
-                )
-            out |= rows
-    if out.all():
-        raise InputError(
-            "Every unlabelled image is a tested one, or of a tested patient. Give others."
-        )
-    notes.append(f"{counted(int((~out).sum()), 'unlabelled image')} were trained on too.")
-    return pool.take(np.flatnonzero(~out)), notes
 
 
 def teacher_rule(split: Split, rule: Decoding) -> Decoding:
@@ -102,6 +43,7 @@ def fit_taught(
     checkpoint: Path | None = None,
     report: Report | None = None,
     watch: Split | None = None,
+    balanced: bool = True,
 ) -> FitResult:
     """Train the student on the labels, and on the teacher's probabilities for the pool.
 
@@ -111,6 +53,7 @@ def fit_taught(
     Args:
         teacher: A trained model, or what trains one on `split`.
         larger: That teacher takes larger images than the student.
+        balanced: The student is shown its classes equally often, so it learns no risks.
     """
     started, asked = time.perf_counter(), split if pool is None else pool
     labelled_by = functools.cache(functools.partial(read_again, split))
@@ -142,7 +85,8 @@ def fit_taught(
         raise InputError(f"The teacher's classes are not the data's. It has: {', '.join(known)}.")
     rule = decoding_of(model)
     seen = labelled_by(rule) if pool is None else read_again(pool, rule)
-    answers = predict(seen)[:, list(map(known.index, names.names))].astype("float32")
+    answers = class_names_of(model).weighted(predict(seen)) if balanced else predict(seen)
+    answers = answers[:, list(map(known.index, names.names))].astype("float32")
     hints = describe and hints_from(np.vstack([describe(labelled_by(rule)), describe(seen)]))
     labelled_by.cache_clear()
     taught = Lessons(asked.images, answers, hints)

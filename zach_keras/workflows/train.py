@@ -9,20 +9,22 @@ from typing import Any, cast
 
 import keras
 
-from ..data.dataset import Dataset, Split, content_checksum
+from ..data.dataset import Dataset, content_checksum
 from ..data.decoding.rule import Decoding, Shape, as_size
 from ..data.summary import Inspection, abridged
-from ..errors import InputError, arg
+from ..errors import WARNING, InputError, arg
 from ..evaluation.assessment import Assessment, subgroups_of
-from ..evaluation.cross_validation import cross_validate
-from ..evaluation.protocols import make_protocol
+from ..evaluation.cross_validation import Candidate, cross_validate
+from ..evaluation.protocols import EvaluationProtocol, make_protocol
 from ..files import PathLike, checksum
-from ..inference.calibration import Goal, stored_adjustment
+from ..inference import seen
+from ..inference.calibration import Goal
+from ..inference.features import FeatureCache
 from ..layers import ClassNames
 from ..models.copying import fingerprint
 from ..models.parts import seeded
 from ..models.registry import create_model, options_in
-from ..models.trained import decoding_of, load_model
+from ..models.trained import decoding_of, load_model, reading_of
 from ..progress import console, progress
 from ..reporting.model_report import Report
 from ..runs import fingerprints
@@ -38,8 +40,8 @@ from .evaluate import report_on
 from .fit import Method, is_auto
 from .loading import load_for_model, load_for_training, pixel_notes
 from .operating_point import OperatingPoint
-from .teaching import load_unlabelled
 from .train_output import as_json, write_run
+from .unlabelled import Pool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,7 +115,7 @@ def train(
         init: An earlier model to fine-tune. It sets the model, the image size and the threshold.
         weights: "pretrained", "random" or a file. Models that have pretrained weights use them.
         teacher: See `fit`.
-        unlabelled: See `fit`. Copies of tested images, and tested patients, are left out.
+        unlabelled: See `fit`. Copies and patients of images that are held out are left out.
         options: Arguments of the model's factory.
         runtime: Where and how to compute.
         shareable: Leave images and paths out of the report.
@@ -162,26 +164,31 @@ def train(
     method.check(dataset.kind)
     protocol = make_protocol(dataset, seed, folds, test_share, inspection.found_copies)
     subgroups = subgroups_of(protocol.tested, subgroup)
-    names = _decision(dataset, positive_class, threshold, earlier)
-    goal.check(names)
-    point = OperatingPoint(goal, protocol)
-    if goal.asked or (recipe.temperature and not task_of(names).thresholds()):
-        point = OperatingPoint.plan(goal, names, dataset, protocol, seed)
-    elif earlier and threshold is None:
-        point = OperatingPoint(goal, protocol, kept=stored_adjustment(earlier.names, names))
-    if earlier:
-        protocol.notes.extend(pixel_notes(earlier.model, dataset.split("train")))
+    names, inherited = _decision(dataset, positive_class, threshold, goal, earlier)
+    point = _operating_point(goal, names, dataset, protocol, recipe, seed)
     pool = None
     if unlabelled is not None:
-        rule = Decoding.from_dict(dataset.decoding, dataset.image_shape)
-        pool, more = load_unlabelled(
-            unlabelled, rule, protocol.tested, verbose=verbose, **load_options
-        )
-        protocol.notes.extend(more)
-    if teacher is not None and not is_auto(teacher):
-        protocol.notes.append(
-            "If the teacher was trained on any tested image, the scores flatter the model."
-        )
+        pool = Pool.read(unlabelled, names, dataset.image_shape, verbose=verbose, **load_options)
+        pool = pool.without_tested(protocol.tested)
+        if (
+            point.uses_validation
+            and (rest := pool.without(dataset.split("val"), "validation")).split
+        ):
+            pool = rest
+        elif point.uses_validation:
+            protocol.notes.append("The validation images are trained on, so they set no threshold.")
+            spent = dataclasses.replace(dataset, val=None)
+            point = _operating_point(goal, names, spent, protocol, recipe, seed)
+        protocol.notes.extend(pool.notes)
+    ancestors = method.ancestors() | ({seen.EARLIER: earlier.model} if earlier else {})
+    sources = {seen.TEACHER: teacher, seen.EARLIER: init or weights}
+    for use, ancestor in ancestors.items():
+        overlap = fingerprints.overlap_notes(sources[use], ancestor, protocol.tested, use)
+        unknown = f"If any tested images {seen.USES[use]}, the scores flatter the model."
+        protocol.notes.extend([unknown] if overlap is None else overlap)
+    if earlier:
+        unlike = pixel_notes(earlier.model, dataset.split("train"))
+        protocol.notes.extend(f"For the earlier model: {n.removeprefix(WARNING)}" for n in unlike)
     for note in protocol.notes if verbose else ():
         console.print(abridged(note))
 
@@ -190,32 +197,40 @@ def train(
     if earlier:
         initial = functools.partial(earlier.load_into, class_names=names.names)
         method = dataclasses.replace(method, weights=initial)
-    names = names.replace(details={"run": digest(settings)})
-    candidate = method.candidate(names, pool, options, seed=seed, runtime=runtime)
+    names = seen.inherited(names, ancestors).replace(details={"run": digest(settings)})
+    features = FeatureCache()
+
+    def candidate(pool: Pool | None) -> Candidate:
+        more = pool.split if pool and pool.split else None
+        fit = method.candidate(names, more, options, seed=seed, runtime=runtime, features=features)
+        return earlier.on_its_scale(fit) if earlier and inherited else fit
 
     with output.staging(digest(settings)) if output else contextlib.nullcontext() as stage:
         with progress(f"Training {method.name}", verbose) as report:
             found = cross_validate(
-                candidate, protocol, stage and stage / "checkpoint", report, chief
+                candidate(pool), protocol, stage and stage / "checkpoint", report, chief
             )
         inner = None
         if point.inner:
             with progress("Calibrating in inner folds", verbose) as report:
+                unseen = pool and pool.without(point.inner.tested, "training")
                 inner = cross_validate(
-                    candidate, point.inner, stage and stage / "inner", report, chief
+                    candidate(unseen), point.inner, stage and stage / "inner", report, chief
                 )
         if stage is None:
             return None
-        decided = point.decide(found, inner)
-        fitted = dataclasses.replace(found.last, model=decided.model)
-        for note in (*fitted.notes, *decided.notes) if verbose else ():
-            console.print(note)
+        decided = dataclasses.replace(point, inherited=inherited).decide(found, inner)
+        fitted = decided.fitted
+        unlike = [] if folds else pixel_notes(fitted.model, protocol.tested)
+        last_notes = [*fitted.notes, *(note for note in unlike if note.startswith(WARNING))]
+        for note in last_notes if verbose else ():
+            console.print(abridged(note))
         assessment = report_on(
-            decided.model,
+            fitted.model,
             protocol.tested,
             decided.probabilities,
             protocol.method,
-            [*inspection.notes, *protocol.notes, *fitted.notes, *decided.notes],
+            [*inspection.notes, *protocol.notes, *last_notes],
             predictions=decided.predictions,
             fold_rules=decided.fold_rules,
             folds=found.folds if folds else None,
@@ -223,13 +238,14 @@ def train(
         )
         record = make_record("train", dataset, recipe, seed, settings, fitted, assessment)
         record["arguments"] = arguments
-        val = dataset.val if point.split is dataset.val else None
-        seen = [split for split in (protocol.folds[-1].train, pool, val) if split]
-        fingerprints.write(stage, digest(settings), seen)
+        learned = [protocol.folds[-1].train, *([pool.split] if pool else [])]
+        learned += [dataset.split("val")] if point.uses_validation else []
+        before = (fingerprints.beside(sources[use], model) for use, model in ancestors.items())
+        fingerprints.write(stage, digest(settings), learned, list(filter(None, before)))
         assessment = write_run(
             stage, record, assessment, fitted, found, protocol, inspection, shareable
         )
-    return TrainRun(decided.model, assessment, cast(Assessment, assessment.floor), Path(out))
+    return TrainRun(fitted.model, assessment, cast(Assessment, assessment.floor), Path(out))
 
 
 def _load(
@@ -241,23 +257,45 @@ def _load(
             raise InputError(f"The model takes {own.shape}. Leave out {arg('image_size')}.")
         size = None
     if earlier:
-        return load_for_model(earlier.model, data, **options)
+        stored = reading_of(earlier.model)  # A label that was ignored may be a new class now.
+        stored["relabelled"] = {k: v for k, v in stored.get("relabelled", {}).items() if v}
+        return load_for_model(earlier.model, data, stored=stored, **options)
     return load_for_training(data, size or own, **options)
 
 
 def _decision(
-    dataset: Dataset, positive: str | None, threshold: float | None, earlier: EarlierModel | None
-) -> ClassNames:
-    """What was asked for, or else the earlier model's rule."""
-    kept_class, kept_threshold = earlier.decision(dataset.class_names) if earlier else (None, None)
-    if (positive := kept_class if positive is None else str(positive)) == kept_class:
-        threshold = kept_threshold if threshold is None else threshold
-    task = task_of(dataset.names(positive))
+    dataset: Dataset,
+    positive: str | None,
+    threshold: float | None,
+    goal: Goal,
+    earlier: EarlierModel | None,
+) -> tuple[ClassNames, bool]:
+    """What was asked for, or else the earlier model's rule; and whether it has its thresholds."""
+    if positive is None and earlier:
+        positive = earlier.positive_class(dataset.class_names)
+    task = task_of(dataset.names(None if positive is None else str(positive)))
+    goal.check(task.names)
     if threshold is not None and positive is None and not task.independent:
         raise InputError(f"A threshold applies to one class. Name it with {arg('positive_class')}.")
     if threshold is not None and not 0 < threshold < 1:
         raise InputError(f"The threshold must lie between 0 and 1, not {threshold}.")
-    return task.with_thresholds(dict.fromkeys(task.aims(), threshold)) if threshold else task.names
+    anew = task.aims() if threshold or goal.rate else {}
+    kept = {k: v for k, v in (earlier.thresholds(task) if earlier else {}).items() if k not in anew}
+    thresholds = kept | (dict.fromkeys(anew, threshold) if threshold else {})
+    return task.with_thresholds(thresholds) if thresholds else task.names, bool(kept)
+
+
+def _operating_point(
+    goal: Goal,
+    names: ClassNames,
+    dataset: Dataset,
+    protocol: EvaluationProtocol,
+    recipe: Recipe,
+    seed: int,
+) -> OperatingPoint:
+    if goal.asked or (recipe.temperature and not task_of(names).thresholds()):
+        return OperatingPoint.plan(goal, names, dataset, protocol, seed)
+    return OperatingPoint(goal, protocol)
 
 
 def _settings(
@@ -265,7 +303,7 @@ def _settings(
     method: Method,
     options: Mapping[str, Any],
     earlier: EarlierModel | None,
-    pool: Split | None,
+    pool: Pool | None,
     runtime: Runtime,
     seed: int,
 ) -> dict[str, Any]:
@@ -287,7 +325,7 @@ def _settings(
         "recipe": dataclasses.asdict(method.recipe),
         "weights": f"sha256:{checksum(source, 'sha256')}" if Path(source).is_file() else source,
         "teacher": fingerprint(teacher) if isinstance(teacher, keras.Model) else teacher,
-        "unlabelled": pool and content_checksum(pool),
+        "unlabelled": pool and content_checksum(pool.split),
         "seed": seed,
         "strategy": runtime.strategy_name(),
         "precision": runtime.policy(),

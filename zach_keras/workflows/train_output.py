@@ -31,6 +31,7 @@ from ..training.fit import FitResult, fit_network
 from ..training.recipes import Recipe
 from ..training.runtime import Runtime
 from .evaluate import report_on
+from .verify import verify_saved
 
 FLOOR_IMAGES = 2000
 FLOOR_SIDE = 32
@@ -70,8 +71,9 @@ def write_run(
     training = Training(trained, floor, found.histories, protocol.watched, described, inspection)
     report = dataclasses.replace(report, training=training)
     save_model(fitted.model, stage / "model.keras")
+    verify_saved(stage / "model.keras", fitted, protocol.tested)
     write_history(stage / "history.csv", fitted.history)
-    report.write_report(stage / "report.html", shareable)
+    report.write_report(stage / "report.html", shareable, overwrite=True)
     report.write_predictions(stage / "predictions.csv", overwrite=True)
     if report.folds is not None:
         report.write_review(stage / "review.csv")

@@ -14,7 +14,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from ...common import ceil_div, cpu_cores
-from ...errors import InputError, arg, counted, listed
+from ...errors import WARNING, InputError, arg, counted, listed
 from ...files import PathLike
 from ...progress import progress
 from ..dataset import Split
@@ -160,10 +160,10 @@ def _small(path: PathLike, rule: Decoding) -> Small | str:
 def _small_volume(path: PathLike, rule: Decoding) -> Small:
     with formats.faults():
         scan = scans.open_scan(path)
-        values, span, remarks = volumes.resampled(scan, rule.shape[:3], rule.spacing)
+        values, span, remarks, like_a_map = volumes.resampled(scan, rule.shape[:3], rule.spacing)
     _, height, width = volumes.own_grid(scan).shape
     kind = height, width, scan.format, scan.bits
-    return values, FileFacts(path, *kind, span, False, scan.patient, remarks, len(values))
+    return values, FileFacts(path, *kind, span, like_a_map, scan.patient, remarks, len(values))
 
 
 def _chunks(paths: Sequence[PathLike], rule: Decoding, threads: int) -> Iterator[list[Small | str]]:
@@ -307,14 +307,17 @@ def _depth_notes(files: Sequence[FileFacts], rule: Decoding) -> list[str]:
     elif deep and (window := rule.window):
         notes.append(f"{start} Values from {window[0]:g} to {window[1]:g} became 0-255.")
         if odd := [f.path for f in deep if f.span and intensity.fits_badly(f.span, window)]:
-            heading = f"Nearly flat in that window, or mostly outside it: {len(odd)} of them."
+            heading = (
+                f"{WARNING}{len(odd)} of {len(files)} images are nearly flat in the window for "
+                "more than 8 bits, or mostly outside it."
+            )
             notes.append(listed(heading, odd, 10))
     if others := [f.path for f in files if rule.deep not in (None, bool(f.span))]:
         theirs, ours = ("8 bits", "more") if rule.deep else ("more than 8 bits", "8")
         heading = (
-            f"{len(others)} of {len(files)} images have {theirs}, and the training images have "
-            f"{ours}. Their range of brightness may mean something else, and the model's answers "
-            "may be wrong. Use files of the training images' depth."
+            f"{WARNING}{len(others)} of {len(files)} images have {theirs}, and the training images "
+            f"have {ours}. Their range of brightness may mean something else, and the model's "
+            "answers may be wrong. Use files of the training images' depth."
         )
         notes.append(listed(heading, others, 10))
     return notes
@@ -334,10 +337,17 @@ def original(facts: FileFacts, rule: Decoding, longest: int) -> np.ndarray | Non
         return None
 
 
-def read_again(split: Split, rule: Decoding) -> Images:
-    """A split's images as another model takes them: from their files, if they have any."""
-    if split.files is None or split.kind is not rule.kind:
-        return rule.conform(split.images)
+def decoded_again(split: Split, rule: Decoding) -> tuple[Images, list[str]]:
+    """A split's images as a model takes them, and notes. Under another rule, files are reread."""
+    own = Decoding.from_dict(split.details.get("decoding"), split.images.shape[1:])
+    if own.same_pixels(rule) or split.files is None or split.kind is not rule.kind:
+        return rule.conform(split.images), []
     rows = [[first, *first.others] for first in split.files]
-    found = decode_files([facts.path for row in rows for facts in row], rule).images
-    return CASE.rebuilt(split.images, parts_of(found).images) if rule.kind is CASE else found
+    decoded = decode_files([facts.path for row in rows for facts in row], rule)
+    if rule.kind is CASE:
+        return CASE.rebuilt(split.images, parts_of(decoded.images).images), decoded.notes
+    return decoded.images, decoded.notes
+
+
+def read_again(split: Split, rule: Decoding) -> Images:
+    return decoded_again(split, rule)[0]

@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from ...errors import InputError, counted, listed
+from ...errors import WARNING, InputError, counted, listed
 from ..kinds import CASE, VOLUME, InputKind, as_cases, kind_in, kind_of, parts_of, pictures_of
 from ..stores import Images, batches, on_disk
 from .intensity import Window
@@ -17,6 +17,8 @@ from .resize import resize, resize_volume, shrink, to_bytes, with_channels
 REVISION = 2
 """1 shrinks in float32. 2 shrinks 8-bit images in bytes, and hides DICOM's padding."""
 
+MANY = 0.2
+"""Above this share, odd images undermine a score. A few are flagged among any."""
 _FLAT = 2
 _FAR_SPREAD = 3
 _FAR_MEAN = 32
@@ -97,6 +99,16 @@ class Decoding:
         fields = {k: v for k, v in dataclasses.asdict(self).items() if k not in own}
         return fields | lists | {name: value for name, value in own.items() if value}
 
+    def same_pixels(self, other: "Decoding") -> bool:
+        """Whether both make the same image of any file."""
+        return dataclasses.replace(self, case_by=other.case_by) == other
+
+    def at(self, shape: Sequence[int]) -> "Decoding":
+        """The same rule at another shape. A volume keeps its field of view."""
+        steps = zip(self.spacing or (), self.shape, shape, strict=False)
+        spacing = tuple(step * old / new for step, old, new in steps) or None
+        return dataclasses.replace(self, shape=tuple(shape), spacing=spacing)
+
     def shrink(self, pixels: Pixels) -> np.ndarray:
         return shrink(pixels, self.sides, self.revision > 1, self.square)
 
@@ -174,8 +186,9 @@ def range_note(images: Images, names: Sequence[object], trained: Levels | None) 
     far |= (spread < dullest / _FAR_SPREAD) | (spread > harshest * _FAR_SPREAD + 1)
     far = pictures.mostly(far)
     heading = (
-        "Far from the range of brightness or contrast that the model was trained on, so its "
-        f"answer is not to be trusted: {counted(int(far.sum()), 'image')}."
+        f"{WARNING if far.mean() > MANY else ''}Far from the range of brightness or contrast that "
+        f"the model was trained on are {far.sum()} of {counted(len(far), 'image')}: its answers "
+        "there are not to be trusted."
     )
     return [listed(heading, list(itertools.compress(names, far)), 10)] if far.any() else []
 

@@ -20,6 +20,7 @@ CROPPED = "reach beyond the training volumes' field of view, and were cut to it"
 _LARGEST_FIELD = 1.5
 """The field of view holds every training volume, up to this many times the median one."""
 
+_FEW_LABELS = 8
 _FEW_LEVELS = 16
 
 
@@ -62,10 +63,26 @@ def _weights(length: int, count: int, step: float) -> np.ndarray:
     return (weights * inside / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)).astype("f4")
 
 
-def resampled(
-    scan: Scan, shape: Sequence[int], spacing: Sequence[float] | None
-) -> tuple[np.ndarray, intensity.Window | None, tuple[str, ...]]:
-    """The voxels, their range unless they are 8-bit, and remarks. One slice is held at a time.
+class Resampled(NamedTuple):
+    """`span` is the voxels' range, unless they are 8-bit."""
+
+    voxels: np.ndarray
+    span: intensity.Window | None
+    remarks: tuple[str, ...]
+    like_a_map: bool
+
+
+def _is_map(values: np.ndarray) -> bool:
+    """A segmentation has a few labels, or whole numbers that seldom change within a structure."""
+    if len(labels := np.unique(values)) <= _FEW_LABELS:
+        return True
+    inside = values[..., 1:] != labels[0]
+    changes = (values[..., 1:] != values[..., :-1]) & inside
+    return not (labels % 1).any() and len(labels) <= 256 and changes.sum() < inside.sum() / 2
+
+
+def resampled(scan: Scan, shape: Sequence[int], spacing: Sequence[float] | None) -> Resampled:
+    """One slice is held at a time.
 
     Without a `spacing`, the volume is stretched to the shape.
     """
@@ -84,11 +101,11 @@ def resampled(
             raise BadImage("it holds NaN or infinite voxels")
         small.append(down @ values @ across.T)
         sample.append(values[::thinning, ::thinning].copy())
-    span = intensity.value_range(np.array(sample))
+    span, is_map = intensity.value_range(np.array(sample)), _is_map(np.array(sample))
     covered = np.einsum("i,j,k", *(matrix.sum(axis=1) for matrix in matrices))
     voxels = np.tensordot(along, np.array(small), 1) + (1 - covered) * np.float32(span[0])
     voxels = voxels.transpose(np.argsort(axes))[..., None]
     remarks = (CROPPED,) if reach.max() > 1.1 else ()
     if is_bytes and span[1] >= _FEW_LEVELS:  # A mask of 0 and 1 would be black.
-        return to_bytes(voxels), None, remarks
-    return voxels, span, remarks
+        return Resampled(to_bytes(voxels), None, remarks, is_map)
+    return Resampled(voxels, span, remarks, is_map)

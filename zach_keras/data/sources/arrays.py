@@ -1,18 +1,19 @@
 """Images and labels that are arrays in memory."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ...errors import InputError
+from ...errors import InputError, abbreviated
 from ...targets import UNKNOWN
-from ..dataset import SPLITS, Dataset, Split, check_labels, content_checksum
+from ..dataset import SPLITS, Dataset, Split, check_labels, content_checksum, headers_of
 from ..kinds import CASE, as_cases, kind_in
 from ..pixel_arrays import as_array, as_images
 from .cells import as_text
+from .labels import spelling_key
 
 
 def read_labels(
@@ -101,24 +102,63 @@ def _label_array(labels: Any) -> np.ndarray:
     return values
 
 
-def load_arrays(source: Any, known: Sequence[str] = ()) -> Dataset:
+def _from_split(split: Split, known: Sequence[str]) -> Dataset:
+    """Its class names count, unless a model's are wholly others: then its labels index those."""
+    names = split.class_names
+    if known and not set(map(spelling_key, names)) & set(map(spelling_key, known)):
+        check_labels(split.labels, names := tuple(known))
+    elif not names:
+        numbered = load_arrays((split.images, split.labels))
+        split = dataclasses.replace(split, labels=numbered.split("train").labels)
+        names = numbered.class_names
+    elif not known and split.labels.ndim == 1:
+        present, labels = np.unique(split.labels, return_inverse=True)
+        split, names = dataclasses.replace(split, labels=labels), tuple(names[i] for i in present)
+    task = "ordinal" if split.details.get("task") == "ordinal" else "multiclass"
+    checksum, reading = content_checksum(split, class_names=names), split.details.get("reading", {})
+    return Dataset("arrays", names, checksum, split, task=task, reading=reading)
+
+
+def _by_header(pairs: dict[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """DataFrames of labels with their columns in one order, and the headers of those."""
+    headers = {name: headers_of(labels) for name, (_, labels) in pairs.items()}
+    if not (first := next(filter(None, headers.values()), ())):
+        return pairs, ()
+    ordered = {}
+    for name, (images, labels) in pairs.items():
+        if (own := headers[name]) and sorted(own) != sorted(set(first)):
+            raise InputError(
+                f"The {name} labels have the columns {abbreviated(own)}. Each split needs each of "
+                f"these once: {abbreviated(sorted(set(first)))}."
+            )
+        ordered[name] = images, labels.iloc[:, list(map(own.index, first))] if own else labels
+    return ordered, first
+
+
+def load_arrays(
+    source: Any, known: Sequence[str] = (), prepare: Callable[[Any], Any] = lambda images: images
+) -> Dataset:
     """Read a `Split`, `(images, labels)`, or such pairs by split, in a dictionary or a tuple.
 
-    Numbers index the `known` classes, unless those are named by numbers themselves.
+    Args:
+        source: Those.
+        known: A model's classes. Numbers index them, unless they are named by numbers themselves.
+            The columns of a DataFrame go by their headers.
+        prepare: Applied to each array of images first.
     """
-    if isinstance(source, Split) and known:
-        check_labels(source.labels, known)
-        return Dataset("arrays", tuple(known), content_checksum(source), source)
     if isinstance(source, Split):
-        found = load_arrays((source.images, source.labels))
-        return found.with_splits(lambda split: dataclasses.replace(source, labels=split.labels))
-    pairs = _pairs(source)
-    images, notes = as_images({f"The {name} image array": pair[0] for name, pair in pairs.items()})
+        return _from_split(source, known)
+    pairs, headers = _by_header(_pairs(source))
+    images, notes = as_images({f"The {n} image array": prepare(p[0]) for n, p in pairs.items()})
     given = {f"The {name} label array": _label_array(pair[1]) for name, pair in pairs.items()}
     numbered = all(labels.dtype.kind not in "US" for labels in given.values())
     indexed = known if numbered and not any(name.lstrip("-").isdecimal() for name in known) else ()
     rows = any(labels.shape[1:] > (1,) for labels in given.values())
-    labels, names = read_labels(given, indexed := known if rows else indexed)
+    indexed = known if rows else indexed
+    unnamed = list(known) == list(map(str, range(len(headers))))  # Trained on a plain array.
+    if headers and (set(headers) & set(known) or not unnamed):
+        indexed = ()
+    labels, names = read_labels(given, indexed or headers)
     if indexed:
         notes.append(f"The labels' numbers were taken to stand for, in order: {', '.join(known)}.")
     if any(kind_in(values) is CASE for values in images.values()):

@@ -1,10 +1,12 @@
 """Which column of a table is the image, the label, the split or the patient."""
 
 import dataclasses
+import itertools
 import os
+import re
 from collections.abc import Callable, Sequence
 
-from ...errors import InputError, arg
+from ...errors import InputError, abbreviated, arg
 from .labels import spelling_key
 from .listing import Reading, is_none, split_named, words
 from .locate import Locator
@@ -25,6 +27,13 @@ LABEL = _tiers(
     "labels class classname category diagnosis target",
     "dx finding findings findinglabels classlabel groundtruth grade y",
 )
+_OUTCOMES = {"pathology", "histology", "outcome", "classification", "result", "truth", "condition"}
+"""Never taken unasked, but enough to make any usual name other than "label" doubtful."""
+_COVARIATES = {
+    *("sex", "gender", "age", "site", "hospital", "centre", "center", "clinic", "scanner"),
+    *("device", "view", "side", "eye", "laterality", "source", "fold", "note", "notes", "comment"),
+}
+_MOST_CLASSES = 20
 PATIENT = _tiers(
     "patientid",
     "patient patid ptid pid patientno patientnr patientnumber patientnum patientcode idpatient mrn",
@@ -104,7 +113,7 @@ class Columns:
         named = [i for i, header in enumerate(self.header) if header]
         found = [i for i in named if names(os.path.isfile, self.cells[i])]
         if not found:  # Labels and patients often name folders too, so files come first.
-            labels = self.named_labels()
+            labels = [*self._usual_labels(), *self.lookup(self.reading.label_column or "")]
             found = [i for i in named if i not in labels and names(os.path.isdir, self.cells[i])]
         if (column := self._only(found, "path_column")) is None:
             raise InputError(
@@ -116,7 +125,9 @@ class Columns:
 
     def split(self, taken: Sequence[int | None]) -> tuple[int, Callable[[str], str | None]] | None:
         """The column, and how to read a cell of it."""
-        if is_none(name := self.reading.split_column):
+        stored = self.reading.stored.get("split_column")
+        name = self.reading.split_column or (stored if stored and self.lookup(stored) else None)
+        if is_none(name):
             return None
         column: int | None
         if name or self.lookup("split"):
@@ -149,8 +160,11 @@ class Columns:
         return both or (most and "".join(parts) in _SPLIT)
 
     def patient(self, taken: Sequence[int | None]) -> int | None:
-        if name := self.reading.group_by:
-            return self.given(name, "group_by") if self.lookup(name) and not is_none(name) else None
+        name = self.reading.group_by or self.reading.stored.get("group_by")
+        if name and self.lookup(name) and not is_none(name):
+            return self.given(name, "group_by")
+        if self.reading.group_by or is_none(name):
+            return None
         return self.usual(PATIENT, "group_by", taken)
 
     def named_labels(self) -> list[int]:
@@ -167,8 +181,57 @@ class Columns:
                     f"For one column, use {arg('label_column')}."
                 )
             return columns
-        found = self.given(one, "label_column") if one else self.usual(LABEL, "label_column", ())
-        return [] if found is None else [found]
+        if one:
+            return [self.given(one, "label_column")]
+        return self._trained_labels() or self._likely_label()
+
+    def _trained_labels(self) -> list[int]:
+        """The columns that a model's training named. Only a plain "label" may stand in for them."""
+        names = self.reading.stored.get("label_columns", [])
+        present = [self.given(name, "label_columns") for name in names if self.lookup(name)]
+        if len(present) >= min(len(names), 2):
+            return present
+        if self.lookup("label") and not self.reading.stored.get("label_passed_over"):
+            return []
+        raise InputError(
+            f"The model was trained on the labels under {abbreviated(names)}, which {self.source} "
+            f"lacks. Name its own with {arg('label_columns' if names[1:] else 'label_column')}. "
+            f"Its header row has: {self._listing()}."
+        )
+
+    def _usual_labels(self) -> list[int]:
+        stored = header_key(self.reading.stored.get("inferred_label", ""))
+        keys = {*itertools.chain(*LABEL), stored} - {""}
+        return [i for i, header in enumerate(self.header) if header_key(header) in keys]
+
+    def _could_be_label(self, column: int) -> bool:
+        values = set(self.cells[column]) - {""}
+        numbers = all(re.fullmatch(r"[-+\d.,e]+", value) for value in values)
+        few = max(2, len(self.cells[column]) / 2)
+        return 1 < len(values) <= (min(few, _MOST_CLASSES) if numbers else few)
+
+    def _likely_label(self) -> list[int]:
+        """The column with a usual name, unless another could be the label and says otherwise."""
+        usual, best = self._usual_labels(), self.usual(LABEL, "label_column", ())
+        if (best := next(iter(usual), None) if best is None else best) is None:
+            return []
+        labels, plain = self.cells[best], header_key(self.header[best]) == "label"
+
+        def is_rival(column: int) -> bool:
+            cells, header = self.cells[column], self.header[column]
+            shares_values = bool(set(cells) & set(labels) - {""})
+            # Such as class names beside their numbers.
+            synonym = (
+                len(set(zip(cells, labels, strict=True))) == len(set(cells)) == len(set(labels))
+            )
+            if cells == labels or (synonym and not shares_values):
+                return False
+            second_reading = shares_values and {"label", "diagnosis", "class"} & set(words(header))
+            named = column in usual or (not plain and header_key(header) in _OUTCOMES)
+            return bool(second_reading) or (named and self._could_be_label(column))
+
+        self._only([best, *filter(is_rival, range(len(self.header)))], "label_column")
+        return [best]
 
     def remaining_labels(self, taken: Sequence[int | None]) -> list[int]:
         """The only column that is left, or the yes-or-no columns if they can be nothing else."""
@@ -180,15 +243,17 @@ class Columns:
         flags = [i for i in free if all(mark(cell) is not None for cell in distinct[i])]
         flags = [i for i in flags if any(distinct[i])]
         marks = [sum(map(bool, map(mark, row))) for row in zip(*(self.cells[i] for i in flags))]  # noqa: B905
-        if len(flags) > 1 and max(marks) == 1 and marks.count(1) >= 0.9 * len(marks):
+        one_hot = len(flags) > 1 and max(marks) == 1 and marks.count(1) >= 0.9 * len(marks)
+        others = (i for i in free if i not in flags and self._could_be_label(i))
+        if one_hot and all(_COVARIATES & set(words(self.header[i])) for i in others):
             return flags
         if len(flags) > 1 and (flags == free or self.reading.task == "multilabel"):
             return flags
-        few = [i for i in free if 1 < len(distinct[i] - {""}) <= 20]
+        few = [i for i in free if 1 < len(distinct[i] - {""}) <= _MOST_CLASSES]
         several = (
             " Its yes-or-no columns are not one-hot: if they are multi-label findings, give "
             f"{arg('task', 'multilabel')}."
-            if flags[1:]
+            if flags[1:] and not one_hot
             else ""
         )
         raise InputError(

@@ -71,13 +71,31 @@ def _ignored(reading: Reading) -> set[str]:
 def from_cells(cells: Sequence[str], reading: Reading, known: Sequence[str]) -> Findings:
     """What a cell does not name is absent, unless the cell is blank or ignored as a whole."""
     distinct, ignored = collections.Counter(cells), _ignored(reading)
-    keys, text = set(map(spelling_key, [*distinct, *known])), "".join(distinct)
-    separator = next((re.escape(mark) for mark in "|;," if mark in text), None)
+    whole = set(map(spelling_key, [*known, *requests_of(reading)]))
+    text = "".join(distinct)
+    separator = next((marks for marks in ("[|;]", ",") if re.search(marks, text)), "$^")
+    pieces = {
+        cell: [cell] if cell in known else _pieces(cell, "[|;,]" if cell[:1] == "[" else separator)
+        for cell in distinct
+    }
+    keys = whole | {spelling_key(piece) for some in pieces.values() for piece in some}
+
+    def split_again(piece: str) -> list[str]:
+        """Someone else's separator, such as the comma of `Edema, Mass` beside `Edema|Mass`."""
+        if spelling_key(piece) in whole or not (inner := _pieces(piece, _DOUBTFUL[0])):
+            return [piece]
+        if others := _of_others(piece, keys):
+            return others
+        if inner[1:] and keys & set(map(spelling_key, inner)):
+            raise InputError(
+                f"The label {piece!r} may be one finding or several. Separate findings by |, or "
+                f"keep it as one with {arg('rename_label', f'{piece}={piece}')}."
+            )
+        return [piece]
 
     def parts(cell: str) -> list[str]:
-        found = _pieces(cell, separator) if separator else _of_others(cell, keys)
-        found = found or _pieces(cell, ",")
-        return [part for part in found if spelling_key(part) not in _NONE or part in known]
+        names = (name for piece in pieces[cell] for name in split_again(piece))
+        return [name for name in names if spelling_key(name) not in _NONE or name in known]
 
     named = {cell: parts(cell) for cell in distinct if cell and spelling_key(cell) not in ignored}
     spellings = sorted({part for some in named.values() for part in some} | set(known))

@@ -1,6 +1,7 @@
 """Labels, splits and patients from the names of folders."""
 
 import collections
+import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,9 +9,9 @@ from pathlib import Path
 from ...errors import InputError, arg, listed
 from . import layout
 from .cells import SUFFIXES, checked_encoding
-from .labels import clean
+from .labels import clean, spelling_key
 from .listing import TABLE_OPTIONS, Item, Listing, Reading, split_named
-from .walk import images_below, left_out
+from .walk import folders_of, images_below, left_out
 
 
 def list_folder(root: Path, reading: Reading, known: Sequence[str] = ()) -> Listing:
@@ -28,6 +29,8 @@ def list_folder(root: Path, reading: Reading, known: Sequence[str] = ()) -> List
     counts: collections.Counter[tuple[str, ...]] = collections.Counter()
     for folder, items in by_folder.items():
         counts[parts[folder]] += len(items)
+    if not reading.layout and layout.fits(stored := reading.stored.get("layout"), counts, known):
+        reading = dataclasses.replace(reading, layout=stored)
     if reading.layout:
         roles = layout.parse(reading.layout)
     else:
@@ -59,7 +62,34 @@ def list_folder(root: Path, reading: Reading, known: Sequence[str] = ()) -> List
             "Some folder names are not UTF-8, and are shown with escapes. "
             f"Give their encoding, as in {arg('encoding', 'cp1252')}."
         )
-    return Listing(kept, inferred, notes)
+    listing = Listing(kept, inferred, notes)
+    if reading.layout:
+        listing.settings["layout"] = reading.layout
+    if len(depths := {item.name.count("/") for item in kept}) == 1:
+        listing.settings["levels"] = [*roles, *[layout.ANY] * max(depths)][: max(depths)]
+    return listing
+
+
+def read_levels(item: Item, reading: Reading, known: Sequence[str]) -> None:
+    """Give a file without a label its patient and other levels, counted from the file upwards.
+
+    The levels of the class and the split may be missing.
+    """
+    roles = layout.parse(reading.layout) if reading.layout else []
+    stored = reading.stored.get("levels", [])
+    folders = list(folders_of(item)[1:])
+    for role in reversed(stored if stored[: len(roles)] == roles else roles):
+        name = clean(folders[-1]) if folders else ""
+        is_class = spelling_key(name) in map(spelling_key, known)
+        if not name or (role == "class" and not is_class):
+            continue
+        if role == "split" and not split_named(name):
+            continue
+        folders.pop()
+        if role == "patient":
+            item.patient = name
+        elif role not in (layout.ANY, "class", "split"):
+            item.columns[role] = name
 
 
 def _text(name: str, encoding: str) -> str:

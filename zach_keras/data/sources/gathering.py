@@ -1,21 +1,18 @@
-"""Which files belong together: the slices of a series, and the images of a case."""
+"""Which files belong together: their kind of input, and the slices of a series."""
 
 import collections
 import dataclasses
 import os
 from collections.abc import Sequence
 
-from ...errors import InputError, arg, counted, listed
+from ...errors import InputError, arg, listed
 from ..decoding import formats, scans
 from ..decoding.pixels import BadImage
 from ..decoding.rule import Decoding, Shape, Size
-from ..kinds import CASE, IMAGE, KINDS, VOLUME, InputKind, check_case_length, kind_of
-from .columns import header_key
+from ..kinds import CASE, IMAGE, KINDS, VOLUME, InputKind, kind_of
+from .case_names import name_cases
 from .listing import Item, Listing, Reading
-from .patients import NOBODY, matched, patient_key
 from .walk import images_below
-
-FOLDER = "folder"
 
 _SAMPLE = 9
 
@@ -45,8 +42,7 @@ def gather(listing: Listing, reading: Reading, size: Size) -> tuple[InputKind, s
         listing.items = _with_series(listing.items)
     if kind is not CASE:
         return kind, None
-    stored = size.case_by if isinstance(size, Decoding) else None
-    return kind, _name_cases(listing, reading.case_by or stored, given=bool(reading.case_by))
+    return kind, name_cases(listing, reading, size if isinstance(size, Decoding) else None)
 
 
 def _some(values: Sequence) -> Sequence:
@@ -106,57 +102,3 @@ def _with_series(items: Sequence[Item]) -> list[Item]:
             name = item.name.rpartition("/")[0] or os.path.basename(folder)
             found.append(dataclasses.replace(item, path=folder or ".", name=name))
     return found
-
-
-def _name_cases(listing: Listing, by: str | None, given: bool) -> str | None:
-    if any(os.path.isdir(item.path) for item in listing.items):
-        listing.items = [file for item in listing.items for file in _files_of(item)]
-        by = by if given else None
-    items = listing.items
-    if by is None or (len(items) == 1 and not given):
-        source, names = "each file or listed folder", [item.case or item.name for item in items]
-        by = FOLDER if any(item.case for item in items) else by
-    else:
-        source, names = _case_names(items, by)
-    keys = list(map(patient_key, names))
-    if lacking := [item.name for item, key in zip(items, keys, strict=True) if key in NOBODY]:
-        whose = arg("case_by", by) if given else f"The model's images are joined by {by!r}, which"
-        heading = (
-            f"{whose} finds no case for {counted(len(lacking), 'image')}. Give {arg('case_by')} a "
-            f"column, a level of folders, a pattern on the path, or the word {FOLDER}."
-        )
-        raise InputError(listed(heading, lacking, 10))
-    keys = names if by in (None, FOLDER) else keys
-    spelled = dict(zip(keys[::-1], names[::-1], strict=True))
-    for item, key in zip(items, keys, strict=True):
-        item.case = spelled[key]
-    name, count = collections.Counter(item.case for item in items).most_common(1)[0]
-    check_case_length(count, f"The case {name}")
-    listing.inferred["cases"] = source
-    return by
-
-
-def _files_of(item: Item) -> list[Item]:
-    if not os.path.isdir(item.path):
-        return [item]
-    if not (files := images_below(item.path)[0]):
-        raise InputError(f"The case {item.name} has no images in {item.path}.")
-    return [
-        dataclasses.replace(item, path=file.path, name=f"{item.name}/{file.name}", case=item.name)
-        for file in files
-    ]
-
-
-def _case_names(items: Sequence[Item], by: str) -> tuple[str, list[str]]:
-    headers = {header_key(header): header for header in items[0].columns}
-    if header := by if by in items[0].columns else headers.get(header_key(by)):
-        return f"the column {header}", [item.columns.get(header, "") for item in items]
-    if by.lower() == "patient" and any(item.patient for item in items):
-        return "the patient", [item.patient for item in items]
-    if by.lower() == FOLDER:
-        return "each folder", [
-            i.name.rpartition("/")[0] or os.path.dirname(i.path) or "." for i in items
-        ]
-    if by.isidentifier():  # As a pattern, it would join every image whose path holds the word.
-        return by, [""] * len(items)
-    return f"the pattern {by}", matched("case_by", by, items)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...errors import InputError, arg
+from ...errors import InputError, abbreviated, arg
 from ..dataset import Dataset, content_checksum
 from .labels import clean, spelling_key
 from .listing import Reading
@@ -20,15 +20,15 @@ def _order(names: Sequence[str], reading: Reading, known: Sequence[str]) -> list
             raise InputError(f"{arg('class_order')} names a grade twice: {', '.join(texts)}.")
         if lacking := [name for name in names if spelling_key(name) not in keys]:
             raise InputError(
-                f"{arg('class_order')} lacks {', '.join(map(repr, lacking))}. Name every grade, "
-                f"or leave some out with {arg('ignore_label')}."
+                f"{arg('class_order')} lacks {abbreviated(list(map(repr, lacking)))}. "
+                f"Name every grade, or leave some out with {arg('ignore_label')}."
             )
         return sorted(names, key=lambda name: keys.index(spelling_key(name)))
     if set(names) <= set(known):
         return sorted(names, key=known.index)
     if not all(re.fullmatch(r"-?\d+(\.\d+)?", spelling_key(name)) for name in names):
         raise InputError(
-            f"The order of these grades is not known: {', '.join(names)}. Give it from the "
+            f"The order of these grades is not known: {abbreviated(names)}. Give it from the "
             f"mildest, as in {arg('class_order', 'none,mild,severe')}."
         )
     return sorted(names, key=lambda name: float(spelling_key(name)))

@@ -1,6 +1,7 @@
 """From labels as they were typed to classes."""
 
 import collections
+import dataclasses
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -28,7 +29,7 @@ def spelling_key(text: str) -> str:
 
 
 def requests_of(reading: Reading) -> dict[str, str | None]:
-    """What the user asked for: a new name for each label, or None to leave it out."""
+    """What is asked for, or was in training: a label's new name, or None to leave it out."""
     renames, ignored = reading.rename_label or {}, reading.ignore_label
     if not isinstance(renames, Mapping):
         texts = [renames] if isinstance(renames, str) else list(renames)
@@ -37,6 +38,7 @@ def requests_of(reading: Reading) -> dict[str, str | None]:
         raise InputError(f"{arg('rename_label')} takes OLD=NEW, with neither blank.")
     ignored = [ignored] if isinstance(ignored, str | int) else ignored or ()
     return {
+        **reading.stored.get("relabelled", {}),
         **{clean(str(old)): clean(str(new)) for old, new in renames.items()},
         **{clean(str(label)): None for label in ignored},
     }
@@ -44,6 +46,21 @@ def requests_of(reading: Reading) -> dict[str, str | None]:
 
 def _finder(names: Iterable[str]) -> Mapping[str, str]:
     return {spelling_key(name): name for name in names}
+
+
+def _check_stored_renames(
+    renames: Mapping[str, str | None], present: Mapping[str, str], known: Sequence[str]
+) -> None:
+    """Labels that are all the model's classes may or may not have been renamed already."""
+    if not present.keys() <= _finder(known).keys():
+        return
+    for old, new in renames.items():
+        if new and spelling_key(old) in present and spelling_key(old) != spelling_key(new):
+            raise InputError(
+                f"In training, the label {old!r} was renamed to {new!r}, and the model has a class "
+                f"{old!r} too. Say which is meant here: {arg('rename_label', f'{old}={new}')}, or "
+                f"{arg('rename_label', f'{old}={old}')}."
+            )
 
 
 def classes_for(
@@ -59,7 +76,9 @@ def classes_for(
     requests, notes = requests_of(reading), []
     asked = _finder(requests)
     present = _finder(counts)
-    if absent := [label for label in requests if spelling_key(label) not in present]:
+    given = requests_of(dataclasses.replace(reading, stored={}))
+    _check_stored_renames({k: v for k, v in requests.items() if k not in given}, present, known)
+    if absent := [label for label in given if spelling_key(label) not in present]:
         option = arg("ignore_label" if requests[absent[0]] is None else "rename_label")
         shown = ", ".join(map(repr, list(counts)[:30]))
         notes.append(f"{option} names {absent[0]!r}, which no image has. The labels are {shown}.")

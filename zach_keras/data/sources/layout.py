@@ -44,6 +44,15 @@ def _names(folders: Folders, level: int) -> list[str]:
     return sorted({parts[level] for parts in folders if len(parts) > level})
 
 
+def fits(pattern: str | None, folders: Folders, known: Sequence[str]) -> bool:
+    """Whether a model's stored layout finds its classes in these folders, and all their files."""
+    if not pattern or min(map(len, folders), default=0) < len(roles := parse(pattern)):
+        return False
+    classes = set(map(spelling_key, _names(folders, roles.index("class"))))
+    splits = _names(folders, roles.index("split")) if "split" in roles else ()
+    return bool(classes & set(map(spelling_key, known))) and all(map(split_named, splits))
+
+
 def _all_match(pattern: re.Pattern[str], names: Sequence[str]) -> bool:
     return all(pattern.fullmatch(" ".join(words(name))) for name in names)
 

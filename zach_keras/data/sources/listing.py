@@ -4,12 +4,38 @@ import dataclasses
 import difflib
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 from ...errors import InputError, arg, listed
 from ...files import PathLike
 from ...targets import TASKS
 from ..kinds import KINDS
+
+
+class StoredReading(TypedDict, total=False):
+    """How a model's training files were listed. Other data is read so too, as far as it fits.
+
+    Attributes:
+        path_column, label_columns, split_column, group_by, layout: As the user gave them.
+        inferred_label: The label column, if the user named none.
+        label_passed_over: The table had a column called label, and the user named another.
+        relabelled: The new name of each renamed label, and None for each ignored one.
+        levels: What each level of folders was, if all the files lay equally deep.
+        depths: For `group_by` and `case_by`, the last parts of a path that the pattern read.
+        case_levels: The last levels of folders in which the files of one case differed.
+    """
+
+    path_column: str
+    label_columns: list[str]
+    split_column: str
+    group_by: str
+    layout: str
+    inferred_label: str
+    label_passed_over: bool
+    relabelled: dict[str, str | None]
+    levels: list[str]
+    depths: dict[str, int]
+    case_levels: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +65,7 @@ class Reading:
             regular expression as for `group_by`.
         input: "image", "case" or "volume". Default: a model's, or by the files.
         verbose: Show progress.
+        stored: A trained model's settings, for what is not given here.
     """
 
     group_by: str | None = None
@@ -59,6 +86,7 @@ class Reading:
     case_by: str | None = None
     input: str | None = None
     verbose: bool = False
+    stored: StoredReading = dataclasses.field(default_factory=StoredReading)
 
     def __post_init__(self) -> None:
         for name, choices in (("task", TASKS), ("input", KINDS)):
@@ -112,6 +140,10 @@ class Item:
         columns: The other cells of its row, or its other levels of folders.
         marks: Its cells under the listing's `findings`.
         case: The name of its case, if there are cases.
+        relative: What a pattern is searched in, if not `name`: its path below the given folder.
+        source: The number of the folder, table or file that it was given with.
+        listed: A table names this very file, so it is never taken for a mask.
+        row: If its row has several images, the name of the first.
     """
 
     path: str
@@ -122,6 +154,10 @@ class Item:
     columns: dict[str, str] = dataclasses.field(default_factory=dict)
     marks: Sequence[str] = ()
     case: str = ""
+    relative: str = ""
+    source: int = 0
+    listed: bool = False
+    row: str = ""
 
 
 @dataclasses.dataclass
@@ -131,12 +167,14 @@ class Listing:
     Attributes:
         inferred: Such as {"label column": "diagnosis"}.
         findings: The names of the label columns, if an image can have several.
+        settings: For a model of these files to store.
     """
 
     items: list[Item] = dataclasses.field(default_factory=list)
     inferred: dict[str, str] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)
     findings: Sequence[str] = ()
+    settings: StoredReading = dataclasses.field(default_factory=StoredReading)
 
 
 def understood(inferred: Mapping[str, str], whole: bool = True) -> str:

@@ -1,6 +1,7 @@
 """Images and labels from a CSV file, a workbook or a DataFrame. Every cell stays text."""
 
 import collections
+import dataclasses
 import itertools
 import os
 from collections.abc import Iterator, Sequence
@@ -22,9 +23,16 @@ Found = tuple[tuple[int, int], str, Row, Iterator[Row]]
 
 def _header(sheet: Sheet, reading: Reading) -> Found | None:
     """The likeliest header, ranked by the names that it has and then by its width."""
+    paths = reading.stored.get("path_column", "").split(",")
+    labels = reading.stored.get("label_columns", [])
     wanted = [
-        {header_key(given)} if given else set(itertools.chain(*usual))
-        for given, usual in ((reading.path_column, PATH), (reading.label_column, LABEL))
+        {header_key(given)}
+        if given
+        else {*itertools.chain(*usual), *map(header_key, stored)} - {""}
+        for given, usual, stored in (
+            (reading.path_column, PATH, paths),
+            (reading.label_column, LABEL, labels),
+        )
     ]
     top = list(itertools.islice(sheet.rows, _HEADER_SEARCH_ROWS))
     widths = collections.Counter(sum(map(bool, row.cells)) for row in top)
@@ -84,6 +92,15 @@ def _joined(sheets: Sequence[Found], name: str) -> tuple[Row, list[Row]]:
     return Row(header.number, ["sheet", *header.cells]), rows
 
 
+def _with_stored_paths(reading: Reading, header: Row) -> Reading:
+    """Take the path columns of a model's training, if the table has them."""
+    stored, keys = reading.stored.get("path_column"), set(map(header_key, header.cells))
+    if reading.path_column or not stored:
+        return reading
+    fits = header_key(stored) in keys or set(map(header_key, stored.split(","))) <= keys
+    return dataclasses.replace(reading, path_column=stored) if fits else reading
+
+
 def _stacked(header: Row, rows: list[Row], name: str, reading: Reading) -> tuple[Row, list[Row]]:
     """With several path columns, such as one for each eye, a row for each image."""
     table, given = (
@@ -120,6 +137,7 @@ def list_table(
         raise InputError(f"{arg('image_root')} must be a folder, and {root} is not one.")
     listing, locator = Listing(), Locator(root, confined=bool(reading.image_root))
     header, rows = _open(source, name, reading, listing)
+    reading = _with_stored_paths(reading, header)
     header, rows = _stacked(header, rows, name, reading)
     if any("." in cell and locator.direct(cell) for cell in header.cells):
         raise InputError(f"{name} starts with an image. Add a header row, such as path,label.")
@@ -133,7 +151,12 @@ def list_table(
     path = table.path(locator)
     listing.inferred["path column"] = table.header[path]
     ids = [cell.replace("\\", "/") for cell in table.cells[path]]
-    listing.items = [Item("", name) for name in ids]
+    listing.items = [Item("", name, listed=True) for name in ids]
+    if reading.path_column:
+        listing.settings["path_column"] = reading.path_column
+    for row, item in enumerate(listing.items):
+        same_row = row and rows[row].number == rows[row - 1].number
+        item.row = listing.items[row - 1].row if same_row else item.name
     faults = {
         index: fault
         for index, row in enumerate([header, *rows], -1)
@@ -145,13 +168,11 @@ def list_table(
     if unlabelled and single and findings.are_several(texts, reading, known, name):
         unlabelled = {row for row in unlabelled if not listing.items[row].split}
     blank = {row: table.header[path] for row, cell in enumerate(ids) if not cell}
-    for column in [] if labelled else _patient_columns(table)[:1]:
-        for item, cell in zip(listing.items, table.cells[column], strict=True):
-            item.patient = cell
-    for row, item in enumerate(() if labelled else listing.items):
-        item.columns = {name: own[row] for name, own in zip(table.header, table.cells, strict=True)}
     if labelled:
         blank |= dict.fromkeys(unlabelled, listing.inferred.get("label column", "label"))
+    else:
+        named = table.lookup(reading.stored.get("group_by") or "patient_id")
+        _describe(table, listing, next(iter([*named, *_patient_columns(table)]), None), {path})
     skipped = {row: f"has a blank {what}: {ids[row]}" for row, what in blank.items()}
     if not reading.skip_bad:
         faults = skipped | faults
@@ -204,8 +225,17 @@ def _label(table: Columns, path: int, listing: Listing, faults: dict[int, str]) 
         )
     names = [table.header[column] for column in labels]
     inferred["label columns" if labels[1:] else "label column"] = ", ".join(names)
-    if patient is not None:
-        inferred["patient key"] = f"the column {table.header[patient]}"
+    if (
+        reading.label_column
+        or reading.label_columns
+        or names == reading.stored.get("label_columns")
+    ):
+        listing.settings["label_columns"] = names
+        listing.settings["label_passed_over"] = bool(set(table.lookup("label")) - set(labels))
+    elif not labels[1:]:
+        listing.settings["inferred_label"] = names[0]
+    if split is not None and reading.split_column:
+        listing.settings["split_column"] = table.header[split]
     if split is not None:
         inferred["split column"] = table.header[split]
         sides = {cell: read_split(cell) for cell in set(table.cells[split])}
@@ -214,8 +244,7 @@ def _label(table: Columns, path: int, listing: Listing, faults: dict[int, str]) 
                 f"The splits were taken from the column {table.header[split]!r}. "
                 f"{arg('split_column', 'none')} draws new ones."
             )
-    used = {path, split, *labels}
-    kept = {h: table.cells[i] for i, h in enumerate(table.header) if h and i not in used}
+    _describe(table, listing, patient, {path, split, *labels})
     rows = list(zip(*(table.cells[column] for column in labels), strict=True))
     several = any(sum(map(bool, map(mark, found))) > 1 for found in set(rows))
     if labels[1:] and (reading.task == "multilabel" or (several and reading.task is None)):
@@ -225,8 +254,6 @@ def _label(table: Columns, path: int, listing: Listing, faults: dict[int, str]) 
             item.marks, fault = found, None
         else:
             item.label, fault = _one_hot(found, names) if labels[1:] else (found[0], None)
-        item.patient = "" if patient is None else table.cells[patient][row]
-        item.columns = {name: column[row] for name, column in kept.items()}
         if split is not None:
             item.split = sides[cell := table.cells[split][row]] or ""
             if not item.split and (item.label or item.marks) and item.name:
@@ -238,6 +265,21 @@ def _label(table: Columns, path: int, listing: Listing, faults: dict[int, str]) 
             faults.setdefault(row, fault)
     blank = {row for row, item in enumerate(items) if not item.label and not item.marks}
     return blank - set(faults)
+
+
+def _describe(table: Columns, listing: Listing, patient: int | None, used: set[int | None]) -> None:
+    """Give each item its patient, and its cells in the columns that are not `used`."""
+    if patient is not None:
+        listing.inferred["patient key"] = f"the column {table.header[patient]}"
+    kept: dict[str, list[str]] = {}
+    for column, header in enumerate(table.header):
+        while header in kept:
+            header = f"_{header}"
+        if header and column not in used:
+            kept[header] = table.cells[column]
+    for row, item in enumerate(listing.items):
+        item.patient = "" if patient is None else table.cells[patient][row]
+        item.columns = {header: cells[row] for header, cells in kept.items()}
 
 
 def _patient_columns(table: Columns) -> list[int]:

@@ -1,9 +1,11 @@
 """Finding the images below a folder, without the masks and thumbnails that come with them."""
 
 import functools
+import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from ...errors import counted, listed
 from ..decoding import formats
@@ -39,6 +41,17 @@ def walk(folder: str, prefix: str = "", parents: tuple[str, ...] = ()) -> Iterat
             yield from walk(entry.path, f"{prefix}{entry.name}/", (*parents, real))
         else:
             yield Item(entry.path, prefix + entry.name)
+
+
+def folders_of(item: Item) -> tuple[str, ...]:
+    """Those above a file, from the root, however its path was typed."""
+    return Path(os.path.abspath(item.path)).parts[:-1]
+
+
+def shared_length(paths: Iterable[Sequence[str]]) -> int:
+    """The number of leading parts that all these paths have in common."""
+    levels = zip(*paths, strict=False)
+    return sum(1 for _ in itertools.takewhile(lambda names: len(set(names)) == 1, levels))
 
 
 def is_hidden(name: str) -> bool:
@@ -94,12 +107,12 @@ def companions(names: Sequence[str]) -> set[str]:
     return apart if classes else found
 
 
-def named_after_another(items: Sequence[Item], suspect: Sequence[bool]) -> list[bool]:
-    """Which suspects are named as a neighbour that is not one, with a word before or after."""
+def named_as_masks(items: Sequence[Item], suspect: Sequence[bool]) -> list[bool]:
+    """Which suspects are named after a neighbour that is not one, or called masks beside one."""
 
     def name_of(item: Item) -> tuple[str, ...]:
         folder, _, name = item.name.rpartition("/")
-        return folder, *words(os.path.splitext(name)[0])
+        return folder, *words(os.path.splitext(name.removesuffix(".gz"))[0])
 
     def shortened(item: Item) -> Iterator[tuple[str, ...]]:
         folder, *parts = name_of(item)
@@ -109,8 +122,18 @@ def named_after_another(items: Sequence[Item], suspect: Sequence[bool]) -> list[
     if not any(suspect):
         return list(suspect)
     others = {name_of(item) for item, odd in zip(items, suspect, strict=True) if not odd}
+    # A patient's folder may keep its masks in a folder of their own.
+    holders = {name[0] for name in others} | {name[0].rpartition("/")[0] for name in others} - {""}
+
+    def is_called_one(item: Item) -> bool:
+        folder, *parts = name_of(item)
+        above, _, last = folder.rpartition("/")
+        if _COMPANION_WORD.search(" ".join(parts)) and folder in holders:
+            return True
+        return bool(_COMPANION_WORD.search(" ".join(words(last)))) and above in holders
+
     return [
-        odd and not others.isdisjoint(shortened(item))
+        odd and (is_called_one(item) or not others.isdisjoint(shortened(item)))
         for item, odd in zip(items, suspect, strict=True)
     ]
 

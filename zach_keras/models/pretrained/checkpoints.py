@@ -22,15 +22,27 @@ NEW = "hidden"
 """The name of a layer before the classifier that no checkpoint has."""
 
 
+REVISIONS = {
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "google/vit-base-patch16-224": "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
+    "timm/deit_small_patch16_224.fb_in1k": "91327a9c99f98fe6b524cd4d397b7226b80e1365",
+    "timm/mambaout_tiny.in1k": "d080941663a60c42d015ecf8d8fad86d12694208",
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+    "timm/swin_tiny_patch4_window7_224.ms_in1k": "4cc3a7275b50b53a7bec45f32c236ebe64227cff",
+}
+"""The commit of each repository, so that a publisher's update changes no result."""
+
+
 def fetch(repository: str) -> Path:
-    hub = require("huggingface_hub", "pretrained")
+    hub, revision = require("huggingface_hub", "pretrained"), REVISIONS[repository]
     try:
-        return Path(hub.hf_hub_download(repository, "model.safetensors"))
+        return Path(hub.hf_hub_download(repository, "model.safetensors", revision=revision))
     except Exception as error:  # The hub's errors have no common base.
         raise InputError(
             f"Cannot get the pretrained weights {repository} ({type(error).__name__}). Download "
-            f"https://huggingface.co/{repository}/resolve/main/model.safetensors another way, "
-            f"and give its path as {arg('weights')}."
+            f"https://huggingface.co/{repository}/resolve/{revision}/model.safetensors another "
+            f"way, and give its path as {arg('weights')}."
         ) from error
 
 

@@ -1,0 +1,74 @@
+"""Proving that the saved file, given the data's own files, answers as the scored model did."""
+
+import dataclasses
+import os
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from ..common import gpus
+from ..data.dataset import Split
+from ..data.inputs import load_inputs, read_inputs
+from ..data.sources.listing import Item, Listing, Reading
+from ..data.stores import Images
+from ..errors import InputError
+from ..inference.predictor import Predictor
+from ..models.parts import walk
+from ..models.trained import class_names_of, decoding_of, read_model_file
+from ..training.fit import FitResult
+
+MOST_FILES = 64
+TOLERANCE = 2e-3
+GPU_TOLERANCE = 2e-2
+"""Of a probability. A GPU's float32 products keep only 10 bits."""
+
+
+class SavedModelMismatch(InputError):
+    """The file that `train` wrote does not compute what was scored."""
+
+
+def _sample(split: Split) -> Split:
+    """Whole rows, with up to `MOST_FILES` files unless the first alone has more."""
+    sample = split.at_most(MOST_FILES)
+    if sample.files is None:
+        return sample
+    files = np.cumsum([1 + len(first.others) for first in sample.files])
+    return sample.take(np.arange(max(1, (files <= MOST_FILES).sum())))
+
+
+def _as_predict_reads(sample: Split, model: keras.Model) -> Images:
+    rule = dataclasses.replace(decoding_of(model), case_by=None)
+    items = [
+        Item(str(file.path), f"{row}/{number:06}", case=str(row), listed=True)
+        for row, first in enumerate(() if sample.files is None else sample.files)
+        for number, file in enumerate((first, *first.others))
+    ]
+    if items and all(os.path.exists(item.path) for item in items):
+        return read_inputs(Listing(items), rule, Reading()).images
+    return load_inputs(dataclasses.replace(sample, files=None), rule, Reading()).images
+
+
+def _reloaded(path: Path, model: keras.Model) -> keras.Model:
+    """We have just written the file, so the user's own layers in it can be trusted."""
+    kinds = {type(layer) for layer in walk(model)}
+    foreign = {k.__name__: k for k in kinds if not k.__module__.startswith("keras.")}
+    return read_model_file(path, custom_objects=foreign, safe_mode=keras.layers.Lambda not in kinds)
+
+
+def verify_saved(path: Path, fitted: FitResult, split: Split) -> None:
+    """Raise unless the file gives some of these images the fit's probabilities and labels."""
+    saved, sample = _reloaded(path, fitted.model), _sample(split)
+    scored = fitted.predictor()(sample.images)
+    difference = np.abs(Predictor(saved)(_as_predict_reads(sample, saved)) - scored).max()
+    stored, own = class_names_of(saved), class_names_of(fitted.model)
+    if not difference <= (GPU_TOLERANCE if gpus() else TOLERANCE):
+        fault = f"its probabilities differ from those that were scored by up to {difference:.2g}"
+    elif stored.names != own.names or (stored.decide(scored) != own.decide(scored)).any():
+        fault = "it picks other labels than those that were scored"
+    else:
+        return
+    raise SavedModelMismatch(
+        f"The saved model was not kept: on {len(sample)} of the data's own {sample.kind.name}s, "
+        f"{fault}. Unless they were changed after they were read, this is a bug in zach-keras."
+    )
