@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import striped
+from helpers import randomise, striped, tiny_model
 
 import zach_keras as zk
 from benchmarks.grids import papers
@@ -12,7 +12,8 @@ from mdmlp_keras import mdmlp
 from zach_keras.evaluation.cost import multiply_accumulates
 from zach_keras.inference.features import FeatureCache
 from zach_keras.inference.predictor import Predictor
-from zach_keras.models.parts import classify, scaled_pixels, trainable_parameters
+from zach_keras.models.parts import classify, scaled_pixels, trainable_parameters, walk
+from zach_keras.models.registry import ModelSpec
 
 IMAGES, LABELS = striped(1, classes=2)
 
@@ -34,6 +35,7 @@ CASES = {
 }
 QUICK = set(CASES) - {"as-mlp", "gmlp", "resmlp", "vip", "vit-tiny"}
 """The layers of the rest also run in `test_stored_formats.py`."""
+SMALL_WITH_BATCH_NORM = {"zach-vit-plus", "resnet18", "resnet20"}
 
 
 @pytest.mark.parametrize(
@@ -60,6 +62,50 @@ def test_fit_in_mixed_precision_save_load_xla_and_serve(name, tmp_path):
         Predictor(loaded, xla=True, batch_size=3)(images), expected, atol=1e-4
     )
     assert zk.export_model(loaded, tmp_path / "served").difference < 1e-4
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(n, marks=() if n in SMALL_WITH_BATCH_NORM else pytest.mark.slow)
+        for n in zk.list_models()
+    ],
+)
+def test_batch_norm_moves_in_training_and_only_then(name):
+    """The images are resized first, which Keras 3.16 can take for an order to freeze the rest."""
+    model = zk.create_model(name, (8, 8, 3), 2, **CASES.get(name, {}))
+    norms = [layer for layer in walk(model) if isinstance(layer, keras.layers.BatchNormalization)]
+    assert norms or name not in SMALL_WITH_BATCH_NORM
+    for training in (None, True):
+        model(IMAGES.astype("float32"), training=training)
+        moved = [bool((norm.moving_variance.numpy() != 1).any()) for norm in norms]
+        assert moved == [bool(training and norm.trainable) for norm in norms]
+
+
+def test_an_old_file_that_resizes_trains_once_it_is_opened(tmp_path):
+    images = keras.Input(IMAGES.shape[1:])
+    x = keras.layers.BatchNormalization()(keras.layers.Resizing(12, 12)(images, training=False))
+    old = keras.Model(images, classify(keras.layers.GlobalAveragePooling2D()(x), 2))
+    zk.package(old, ("a", "b")).save(tmp_path / "model.keras")
+    with pytest.raises(zk.InputError, match="load_model"):
+        zk.prepare(old, (IMAGES, LABELS))
+    network = zk.network_of(zk.load_model(tmp_path))
+    np.testing.assert_array_equal(network(IMAGES), old(IMAGES))
+    network(IMAGES.astype("float32"), training=True)
+    assert network.non_trainable_weights[0].numpy().all()
+
+
+def test_prepare_gives_pretrained_models_the_gentle_optimiser():
+    def chosen(model, **options):
+        recipe = zk.prepare(model, (IMAGES, LABELS), epochs=1, **options).plan.recipe
+        return recipe.optimizer, recipe.learning_rate
+
+    layers = [keras.layers.Flatten(), keras.layers.Dense(6000), keras.layers.LayerNormalization()]
+    own = keras.Sequential([keras.Input((8, 8, 3)), *layers, keras.layers.Dense(2)])
+    assert chosen(own) == ("muon", 8e-3)
+    assert chosen(randomise(own)) == ("adamw", 1e-4) != chosen(own, pretrained=False)
+    published = ModelSpec("published", tiny_model, load_pretrained=lambda *_: "its weights")
+    assert chosen(zk.create_model(published, (8, 8, 3), 2, "pretrained")) == ("adamw", 1e-4)
 
 
 def normalising(resize=None):

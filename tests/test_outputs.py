@@ -4,11 +4,22 @@ import shutil
 
 import pytest
 import tensorflow as tf
-from helpers import run
+from helpers import run, striped, write_folder
 
 import zach_keras as zk
 from zach_keras.export import saved_model
 from zach_keras.files import as_text, atomic
+
+
+@pytest.fixture(scope="module")
+def quick(tmp_path_factory):
+    """A model of grades with a threshold, and its images."""
+    root = tmp_path_factory.mktemp("quick")
+    data = write_folder(root / "data", *striped(4))
+    model = zk.fit(data, model="logreg", task="ordinal").model
+    names = zk.class_names_of(model).replace(positive_class="1", threshold=0.001)
+    zk.package(zk.network_of(model), names).save(root / "model.keras")
+    return root / "model.keras", data
 
 
 @pytest.mark.parametrize("text", ["path,label\na.png,x\n", "path,label,x,y\na.png,x,1,0\n"])
@@ -20,6 +31,48 @@ def test_predict_keeps_a_label_file(text, trained, photos, tmp_path, capfd):
     assert out.read_text() == text
     assert run(*command, "--overwrite") == 0
     assert run(*command) == 0
+
+
+@pytest.mark.parametrize(
+    ("command", "out", "name"),
+    [
+        ("predict", "p.csv", "p.csv"),
+        ("evaluate", "", "evaluation.html"),
+        ("evaluate", "", "evaluation.json"),
+        ("inspect", "", "inspection.json"),
+        ("explain", "", "000-heat.png"),
+    ],
+)
+def test_a_file_is_replaced_only_while_it_is_unchanged(command, out, name, quick, tmp_path, capfd):
+    model, data = quick
+    given = {"inspect": [data], "explain": [model, next(data.glob("*/000.png"))]}
+    line = [command, *given.get(command, [model, data]), "--out", tmp_path / out]
+    assert run(*line) == 0 and run(*line) == 0
+    edited = (file := tmp_path / name).read_bytes().replace(b"0", b"1", 1)
+    file.write_bytes(edited)
+    assert run(*line) == 2 and "--overwrite" in capfd.readouterr().err
+    assert file.read_bytes() == edited
+    assert run(*line, "--overwrite") == 0 and file.read_bytes() != edited
+
+
+def test_evaluate_never_replaces_edited_predictions_or_its_input(quick, tmp_path):
+    model, data = quick
+    assert run("evaluate", model, data, "--out", tmp_path) == 0
+    table = tmp_path / "predictions.csv"
+    own_input = [table, "--label-column", "true_label", "--image-root", data, "--overwrite"]
+    for source, text in ((own_input, table.read_text()), ([data], "two hours of review")):
+        table.write_text(text)
+        assert run("evaluate", model, *source, "--out", tmp_path) == 0
+        assert table.read_text() == text and (tmp_path / "evaluation-predictions.csv").exists()
+
+
+def test_export_keeps_an_edited_client(quick, tmp_path):
+    client = zk.export_model(quick[0], tmp_path / "m.onnx", "onnx").client
+    (tmp_path / "m.onnx").unlink()
+    client.write_text(edited := f"{client.read_text()}print('mine')\n")
+    with pytest.raises(zk.InputError, match="has been edited"):
+        zk.export_model(quick[0], tmp_path / "m.onnx", "onnx")
+    assert client.read_text() == edited
 
 
 def test_export_keeps_what_it_did_not_write(trained, tmp_path):

@@ -250,7 +250,7 @@ def test_a_change_to_the_rules_comes_with_a_new_revision():
     names = (item for module in (exposure, plan, symmetry) for item in vars(module).items())
     constants = {k: v for k, v in names if k.isupper() and k not in ("AUGMENTATIONS", "CASE")}
     found = hashlib.sha256(json.dumps(constants, sort_keys=True).encode()).hexdigest()[:8]
-    assert (TUNED.revision, found) == (2, "61f195e1")
+    assert (TUNED.revision, found) == (3, "61f195e1")
 
 
 def test_none_restores_a_rule():

@@ -13,7 +13,7 @@ from zach_keras.common import tf
 from zach_keras.data.decoding.rule import conform
 from zach_keras.data.sampling import few_shot_rows
 from zach_keras.evaluation.cross_validation import cross_validate
-from zach_keras.evaluation.metrics import main_metric, score
+from zach_keras.evaluation.metrics import RISK_TITLES, main_metric, score
 from zach_keras.evaluation.protocols import drawn
 from zach_keras.inference.predictor import Predictor
 from zach_keras.inference.unfamiliar import Familiar
@@ -21,7 +21,7 @@ from zach_keras.models.parts import seeded
 from zach_keras.reporting.tables import Table
 from zach_keras.targets import task_of
 
-SHOTS = 50
+SHOTS, MIXED_IMAGES = 50, 600
 CHANGED, REVIEWED, FOLDS = 0.1, 0.15, 3
 
 
@@ -132,3 +132,22 @@ def review(source: str, seeds: Sequence[int]) -> Table:
         rows.append([str(seed), str(len(changed)), f"{np.isin(changed, top).mean():.0%}"])
     header = ["Seed", "Labels changed", f"In the top {REVIEWED:.0%}"]
     return Table(f"The review of {source}, in {FOLDS} folds", header, rows)
+
+
+def risks(source: str, seeds: Sequence[int]) -> Table:
+    """Trained at the data's own mix of two classes, and scored on its validation split."""
+    dataset, rows = zk.load_dataset(source), []
+    train, val = dataset.split("train").at_most(MIXED_IMAGES), dataset.split("val").in_memory()
+    for seed in seeds:
+        model = zk.fit(train.in_memory(), seed=seed).model
+        report, names = zk.evaluate(model, val), zk.class_names_of(model)
+        balanced = dataclasses.replace(report, probabilities=names.weighted(report.probabilities))
+        for scale, one in (("Risks", report), ("Equal classes", balanced)):
+            shares = (
+                (val.labels == names.positive).mean(),
+                one.probabilities[:, names.positive].mean(),
+            )
+            scores = (str(one.scores[name]) for name in RISK_TITLES)
+            rows.append([str(seed), scale, *(f"{share:.3f}" for share in shares), *scores])
+    header = ["Seed", "Probabilities", "Share positive", "Mean", *RISK_TITLES.values()]
+    return Table(f"Risks on {source}", header, rows)

@@ -19,7 +19,7 @@ from scipy.special import expit, ndtr, ndtri, softmax
 from zach_keras import ClassNames
 from zach_keras.evaluation.assessment import CLASS_METRICS
 from zach_keras.evaluation.intervals import Estimate, difference, estimate, over_seeds
-from zach_keras.evaluation.metrics import METRICS, TITLES
+from zach_keras.evaluation.metrics import METRICS, RISK_TITLES, TITLES
 from zach_keras.progress import progress
 from zach_keras.reporting.tables import Table
 from zach_keras.targets import marks, task_of
@@ -149,6 +149,7 @@ def trial(case: Case, random: np.random.Generator) -> dict[str, Estimate]:
     probabilities = softmax(case.sharpening * lift * (signal + noise), axis=1)
     given = labels, probabilities, task.decide(probabilities)
     scores = {METRICS[name]: score for name, score in task.scores(*given).items()}
+    scores |= {RISK_TITLES[k]: v for k, v in task.risk_scores(labels, probabilities).items()}
     scores |= {f"Class {CLASS_METRICS[k]}": v for k, v in next(task.class_scores(*given)).items()}
     found = {name: estimate(score, groups) for name, score in scores.items()}
     paired = difference(_recall(labels, signal + noise), another(_RIVAL), groups)

@@ -10,6 +10,8 @@ from .thumbnails import slices, unit
 
 SAME = 0.97
 """The least correlation of two volumes' detail."""
+NOISY, APART = 0.75, 0.2
+"""A lower one will do if the two are this much nearer than their look-alikes are."""
 _PROPOSED = 0.9
 _SIDE, _COARSE_SIDE = 20, 6
 _LEAST_VOXELS = 400
@@ -39,10 +41,13 @@ def similar_volume_pairs(parts: list[Images]) -> np.ndarray:
         queries = unit(np.array([mirrored(volume, *way) for volume in coarse]))
         for part in slices(len(queries), 256):
             scores, rows = queries[part] @ stored.T, np.arange(len(queries))[part]
-            scores[np.arange(len(rows)), rows] = -1
+            scores[np.arange(len(rows)), rows] = -2
             for row, own in zip(rows, scores, strict=True):
-                nearest = np.argpartition(-own, min(_NEIGHBOURS, len(own) - 1))[:_NEIGHBOURS]
-                for other in nearest[own[nearest] >= _PROPOSED]:
+                order = np.argsort(-own)[:-1]
+                for other in order[:_NEIGHBOURS][own[order[:_NEIGHBOURS]] >= _PROPOSED]:
+                    look_alike = order[min(max(4, len(own) // 10), len(order) - 1)]
+                    stands_out = 1 - own[other] < APART * (1 - own[look_alike])
                     both = unit(np.array([mirrored(detail[row], *way), detail[other]], "float32"))
-                    pairs += [(row, other)] if both[0] @ both[1] >= SAME else []
+                    if both[0] @ both[1] >= (NOISY if stands_out else SAME):
+                        pairs.append((row, other))
     return np.array(pairs, int).reshape(-1, 2)

@@ -99,7 +99,7 @@ def evaluate(
     notes += patient_notes(part)
     if new:
         notes.append(
-            f"{WARNING}some classes are unknown to the model, so always counted as errors: "
+            f"{WARNING}Unknown to the model, so always counted as errors, are some classes: "
             f"{abbreviated(new)}."
         )
     if absent := [label for label in names.names if label not in present]:

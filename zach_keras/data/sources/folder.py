@@ -77,8 +77,11 @@ def read_levels(item: Item, reading: Reading, known: Sequence[str]) -> None:
     """
     roles = layout.parse(reading.layout) if reading.layout else []
     stored = reading.stored.get("levels", [])
+    roles = stored if stored[: len(roles)] == roles else roles
+    if set(roles) <= {layout.ANY, "class", "split"}:
+        return
     folders = list(folders_of(item)[1:])
-    for role in reversed(stored if stored[: len(roles)] == roles else roles):
+    for role in reversed(roles):
         name = clean(folders[-1]) if folders else ""
         is_class = spelling_key(name) in map(spelling_key, known)
         if not name or (role == "class" and not is_class):
