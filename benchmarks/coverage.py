@@ -12,6 +12,7 @@ def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m benchmarks.coverage", description=__doc__)
     add = parser.add_argument
     add("--trials", type=arguments.positive, default=1000, metavar="N", help="default: 1000 a case")
+    add("--few", action="store_true", help="only a dozen cases, with one class an image")
     add("--out", metavar="FILE.csv", help="also write every case")
     return parser
 
@@ -21,7 +22,7 @@ def measure(args: argparse.Namespace) -> None:
 
     from .measures import coverage
 
-    outcomes = coverage.simulate(args.trials)
+    outcomes = coverage.simulate(args.trials, args.few)
     coverage.summary(outcomes, args.trials).show()
     if args.out:
         write_csv(args.out, coverage.Outcome._fields, outcomes)

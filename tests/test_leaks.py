@@ -54,12 +54,12 @@ def test_volumes_that_differ_by_noise_are_copies(change, random):
     volumes = gaussian_filter(random.randn(12, 16, 16, 16), 1.5, axes=(1, 2, 3))
     volumes = 128 + 25 * volumes / volumes.std()
     noisy = [change(volume) + 1.5 * random.randn(*volume.shape) for volume in volumes[4:]]
-    as_bytes = (np.array(some).clip(0, 255).astype("uint8") for some in (volumes[:8], noisy))
+    as_bytes = (np.array(some, "uint8")[..., None] for some in (volumes[:8], noisy))
     assert twins(*as_bytes) == [[n + 4, n] for n in range(4)]
 
 
 def test_volumes_that_share_only_their_outline_are_no_copies(random):
-    volumes = random.randint(40, 60, (12, 16, 16, 16), "uint8")
+    volumes = random.randint(40, 60, (12, 16, 16, 16, 1), "uint8")
     volumes[::2, 4:12, 4:12, 4:12] += 150
     assert twins(volumes[:6], volumes[6:]) == []
 

@@ -31,7 +31,18 @@ def test_the_mean_risk_is_the_prevalence_and_the_label_is_balanced(model):
     predicted = zk.predict(fitted, overlapping(2000, 1)[0])
     risks = predicted.probabilities[:, 1]
     assert risks.mean() == pytest.approx(0.2, abs=0.04)
-    assert predicted.labels == np.where(risks / 0.2 > (1 - risks) / 0.8, "ill", "well").tolist()
+    balanced = zk.network_of(fitted)(overlapping(2000, 1)[0]).numpy()[:, 1]
+    even = risks > 0.2 if model == "logreg" else balanced > 0.5  # Its offsets are in its bias.
+    assert np.mean((np.array(predicted.labels) == "ill") == even) > 0.95
+
+
+def test_a_model_that_has_memorised_its_images_is_not_overcorrected(random):
+    noise, labels = random.randint(0, 256, (1200, 12, 12, 3), "uint8"), np.arange(200) % 10 < 3
+    model = zk.fit((noise[:200], labels), model="logreg").model
+    risks = zk.predict(model, noise[200:]).probabilities[:, 1]
+    balanced = zk.class_names_of(model).weighted(np.c_[1 - risks, risks])[:, 1]
+    by_bayes = expit(logit(balanced) + logit(0.3))
+    assert by_bayes.mean() + 0.03 < risks.mean() == pytest.approx(0.3, abs=0.08)
 
 
 def test_the_mean_risk_of_each_finding_is_its_prevalence():
@@ -42,7 +53,7 @@ def test_the_mean_risk_of_each_finding_is_its_prevalence():
     model = zk.fit(findings(0), model="logreg").model
     risks = zk.predict(model, findings(1)[0]).probabilities
     assert risks.mean(axis=0) == pytest.approx([0.4, 0.1], abs=0.03)
-    assert zk.class_names_of(model).thresholds == pytest.approx([0.4, 0.1])
+    assert zk.class_names_of(model).thresholds == pytest.approx([0.4, 0.1], abs=0.03)
 
 
 def test_a_temperature_changes_no_label_and_calibration_keeps_the_classes_equal(tmp_path):

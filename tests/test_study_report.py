@@ -10,11 +10,13 @@ from helpers import read_csv
 import zach_keras as zk
 from benchmarks import ablation, regime, report, scratch
 from benchmarks.grids.studies import STUDIES
+from benchmarks.summaries.comparison import Comparison
 from zach_keras.evaluation.comparison import paired_t_test, rank_models
 from zach_keras.evaluation.metrics import score
 from zach_keras.runs.execute import execute
 from zach_keras.runs.folder import RunFolder
 from zach_keras.runs.grid import Grid
+from zach_keras.runs.groups import group_results
 from zach_keras.runs.spec import digest
 
 
@@ -131,3 +133,14 @@ def test_the_scratch_benchmark_and_its_report(stripes_npz, tmp_path, capfd):
     assert "val_accuracy" in read_csv(result.path / "history.csv")[0]
     assert report.main([str(tmp_path)]) == 0
     assert float(read_csv(tmp_path / "tables/stripes.csv")[0]["Images/s"]) > 0
+
+
+def test_a_data_sets_task_does_not_make_two_models_of_one(folder, tmp_path):
+    shutil.copytree(folder.path, tmp_path / "grid")
+    for path in tmp_path.glob("grid/runs/blood/**/run.json"):
+        record = json.loads(path.read_text())
+        record["settings"]["task"] = record["task"] = "ordinal"
+        path.write_text(json.dumps(record))
+    groups = group_results(RunFolder(tmp_path / "grid").results())
+    complete = {"zach-vit", "zach-vit pooling=max", "abmil", "minimal-vit"}
+    assert set(Comparison.of(groups).models) == {*complete, "transmil"}

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import runpy
 
 import numpy as np
@@ -17,6 +18,8 @@ from zach_keras.export.saved_model import signatures
 from zach_keras.runs.execute import execute
 from zach_keras.runs.folder import RunFolder
 from zach_keras.runs.grid import Grid
+from zach_keras.runs.scheduler import automatic_jobs
+from zach_keras.runs.spec import Run
 
 NAMES = ("none yet", "mild", "grave")
 TASKS = {
@@ -172,7 +175,9 @@ def test_prepare_and_fine_tuning(pair, tmp_path):
 def test_the_benchmark(pair, tmp_path):
     task, _, table, reading, _ = pair
     grid, folder = Grid([1], [5], reading=reading), RunFolder.create(tmp_path)
-    execute(*grid.runs(grid.check_data(str(table)), "logreg", zk.RECIPES["tuned"]), folder)
+    runs = grid.runs(grid.check_data(str(table)), "logreg", zk.RECIPES["tuned"])
+    assert 1 <= automatic_jobs(runs) <= os.cpu_count()
+    execute(Run.from_json(runs[0].to_json()), folder)
     (first,) = read_csv(tmp_path / "results.csv")
     assert first["task"] == task and bool(first["quadratic_kappa"]) == (task == "ordinal")
     with np.load(tmp_path / first["run_path"] / "predictions.npz") as stored:

@@ -62,6 +62,17 @@ class Outcome(NamedTuple):
     withheld: float
 
 
+FEW_CASES = (
+    *(Case(accuracy, (n, n)) for accuracy, n in ((0.6, 10), (0.8, 20), (0.95, 30), (0.98, 100))),
+    *(Case(0.9, images) for images in ((10, 200), (10,) * 5)),
+    *(Case(0.9, (count, count), sharpening=2.5) for count in (100, 20)),
+    Case(0.9, (100, 100), 10, 0.8),
+    Case(0.7, (100, 100), 5, 0.8),
+    Case(0.95, (100, 100), 30, 0.8),
+    Case(0.9, (100, 100), 30, 0.3),
+)
+
+
 def cases() -> Iterator[Case]:
     for accuracy in ACCURACIES:
         for count in (10, 20, 30, 100, 500):
@@ -194,8 +205,8 @@ def outcomes_of(case: Case, trials: int) -> Iterator[Outcome]:
         )
 
 
-def simulate(trials: int) -> list[Outcome]:
-    every, outcomes = list(cases()), list[Outcome]()
+def simulate(trials: int, few: bool = False) -> list[Outcome]:
+    every, outcomes = list(FEW_CASES if few else cases()), list[Outcome]()
     with progress("Simulating") as report:
         for done, case in enumerate(every, 1):
             outcomes += outcomes_of(case, trials)

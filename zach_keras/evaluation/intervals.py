@@ -99,8 +99,8 @@ def estimate(score: Score | CalibrationError, groups: np.ndarray | None = None) 
 def _wald(score: Score, groups: np.ndarray | None) -> Estimate:
     """For a regression's coefficient, with Bonferroni's allowance if it was picked from several."""
     sample = _Sample(score, groups)
-    variance = score.allowance * sample.variance * sample.inflation(sample.images / 4)
-    quantile = stdtrit(sample.images - 1, 1 - _TAIL / score.candidates)
+    variance = score.allowance * sample.variance * sample.inflation(sample.units / 8)
+    quantile = stdtrit(max(sample.units - 2, 1), 1 - _TAIL / score.candidates)
     reach = float(quantile * np.sqrt(variance))
     return Estimate(score.value, score.value - reach, score.value + reach)
 

@@ -162,6 +162,7 @@ def fit_auto(
         "model": AUTO,
         "options": class_names_of(own.model).details["options"],
         "chosen": chosen,
+        "mix": np.nanmean(task.targets(split.labels), axis=0, dtype="float64").tolist(),
     }
     network = blend([member.model for member in members], split.images.shape[1:])
     names = described(names.replace(details=details), split, recipe)

@@ -18,7 +18,7 @@ from ..common import Tensor, tf
 from ..errors import require
 from ..models.trained import decoding_of
 from .preprocessing import to_input
-from .serving import answers, statement
+from .serving import answering, statement
 
 Runner = Callable[[np.ndarray], np.ndarray]
 
@@ -29,13 +29,13 @@ def _serving(model: keras.Model, preprocessing: bool) -> tuple[Any, list[tf.Tens
     if not preprocessing:
         signature = [tf.TensorSpec((None, *model.input_shape[1:]), "float32", name="images")]
         return lambda images: {"probabilities": model(images, training=False)}, signature
-    rule = decoding_of(model)
+    rule, answers = decoding_of(model), answering(model)
 
     def serve(image: Tensor) -> dict[str, Tensor]:
         small = to_input(image, rule, bool(rule.deep))
         if rule.deep is None:
             small = tf.where(tf.reduce_max(image) > 255, to_input(image, rule, True), small)
-        return answers(model, tf.reshape(small, (1, *rule.shape)))
+        return answers(tf.reshape(small, (1, *rule.shape)))
 
     return serve, [tf.TensorSpec((None, None, 3), "float32", name="image")]
 

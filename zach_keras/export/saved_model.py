@@ -14,7 +14,7 @@ from ..layers import ClassNames
 from ..models.trained import decoding_of
 from ..targets.multilabel import SEPARATOR
 from .preprocessing import decode
-from .serving import answers, names_of, statement
+from .serving import answering, names_of, statement, traced_once
 
 BYTES_SIGNATURE = "serve_bytes"
 GRAPH = "saved_model.pb"
@@ -24,12 +24,13 @@ _MUST_COMPILE = "_XlaMustCompile"
 
 def write(model: keras.Model, path: Path) -> None:
     shape, named = tuple(model.input_shape[1:]), isinstance(model.layers[-1], ClassNames)
+    answers = answering(model)
 
     def serve(images: Tensor) -> dict[str, Tensor]:
         return {"probabilities": model(images, training=False)}
 
     def serve_details(images: Tensor) -> dict[str, Tensor]:
-        found = answers(model, images)
+        found = answers(images)
         chosen = found.pop("class_index")
         texts = tf.constant([name.encode(errors="replace") for name in names_of(model).names])
         # A row for each image: TF Serving's row format needs that of every output.
@@ -41,9 +42,8 @@ def write(model: keras.Model, path: Path) -> None:
         return {**found, "label": label, "class_names": every}
 
     def serve_bytes(image_bytes: Tensor) -> dict[str, Tensor]:
-        spec, rule = tf.TensorSpec(shape, "float32"), decoding_of(model)
         return serve_details(
-            tf.map_fn(lambda one: decode(one, rule), image_bytes, fn_output_signature=spec)
+            tf.map_fn(decoded, image_bytes, fn_output_signature=tf.TensorSpec(shape))
         )
 
     archive = keras.export.ExportArchive()
@@ -53,6 +53,8 @@ def write(model: keras.Model, path: Path) -> None:
     if named:
         archive.add_endpoint("serve_details", serve_details, [pixels])
     if named and shape[2:] in ((1,), (3,)):
+        rule = decoding_of(model)
+        decoded = traced_once(lambda file: decode(file, rule), tf.TensorSpec((), "string"))
         encoded = tf.TensorSpec((None,), "string", name="image_bytes")
         archive.add_endpoint(BYTES_SIGNATURE, serve_bytes, [encoded])
     archive.write_out(str(path), verbose=False)

@@ -1,10 +1,11 @@
 """What an export computes beside the probabilities, and what it says of itself."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
 
-from ..common import Tensor, tf
+from ..common import Tensor, tf, traced
 from ..inference.calibration import rule_in_words
 from ..inference.unfamiliar import Familiar
 from ..layers import ClassNames
@@ -22,14 +23,24 @@ def names_of(model: keras.Model) -> ClassNames:
     )
 
 
-def answers(model: keras.Model, images: Tensor) -> dict[str, Tensor]:
-    """The probabilities, the chosen class or findings, and for flat images, `unfamiliar`."""
-    probabilities = model(images, training=False)
-    found = {"probabilities": probabilities}
-    found["class_index"] = tf.cast(names_of(model).choose(probabilities, tf), "int32")
-    if len(images.shape) == 4 and (familiar := Familiar.from_details(details_of(model))):
-        found["unfamiliar"] = familiar.flags(images, keras.ops)
-    return found
+def answering(model: keras.Model) -> Callable[[Tensor], dict[str, Tensor]]:
+    """From images to probabilities, the chosen class or findings, and if flat, `unfamiliar`."""
+    flags, shape = None, model.input_shape
+    if len(shape) == 4 and (familiar := Familiar.from_details(details_of(model))):
+        flags = traced_once(lambda images: familiar.flags(images, keras.ops), tf.TensorSpec(shape))
+
+    def answers(images: Tensor) -> dict[str, Tensor]:
+        probabilities = model(images, training=False)
+        chosen = tf.cast(names_of(model).choose(probabilities, tf), "int32")
+        unfamiliar = {} if flags is None else {"unfamiliar": flags(images)}
+        return {"probabilities": probabilities, "class_index": chosen, **unfamiliar}
+
+    return answers
+
+
+def traced_once(function: Callable[[Tensor], Tensor], spec: Any) -> Callable[[Tensor], Tensor]:
+    """For a large graph without weights. Saving would trace it twice for each signature."""
+    return traced(function).get_concrete_function(spec)
 
 
 def statement(model: keras.Model) -> dict[str, Any]:

@@ -13,13 +13,18 @@ from scipy.special import expit, log_softmax, logit, softmax
 from scipy.stats import rankdata
 
 from ..data.dataset import Split
+from ..data.sampling import rows_by_class
 from ..errors import InputError, arg, counted
 from ..layers import Calibration, ClassNames
 from ..models.trained import class_names_of
 from ..targets import Task, marks, task_of
 from . import seen
 
+Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
+"""From logits to a value and its slope."""
+
 LEAST_A_CLASS = 2
+_RISK_IMAGES = 500
 
 _NUDGE = 1e-4
 """Keeps the image that sets a threshold on its own side of it, whatever a runtime rounds."""
@@ -29,7 +34,7 @@ _NUDGE = 1e-4
 class Goal:
     """What a user asks of the probabilities and the threshold. See `calibrate` for the fields.
 
-    If nothing is asked, only a temperature is fitted, which changes no most probable class.
+    If nothing is asked, the risks stay at the training data's mix, and the labels as they are.
     """
 
     sensitivity: float | None = None
@@ -146,17 +151,50 @@ class Adjustment:
         return keras.Model(model.input, self.names.replace()(x), name=model.name)
 
 
-def to_risks(names: ClassNames, mix: np.ndarray, trained_mix: np.ndarray) -> Adjustment:
-    """For a model that was shown `trained_mix`: probabilities at the data's `mix`, same labels."""
-    weights = task_of(names).class_weights(mix, trained_mix)
-    weights = np.ones(len(mix)) if np.allclose(weights, 1) else weights
-    return Adjustment(1.0, tuple((-np.log(weights)).tolist()), names.replace(class_weights=weights))
+def to_risks(
+    names: ClassNames, labels: np.ndarray, predict: Callable[[np.ndarray], np.ndarray]
+) -> Adjustment:
+    """For a model of balanced batches: risks at its training data's mix, and the same labels.
+
+    Offsets are fitted so that the mean risk of the training images is their share. Bayes' rule
+    would overshoot, since balancing moves a network less the better it fits its images.
+
+    Args:
+        names: The model's.
+        labels: Of its training images.
+        predict: From rows of those to the model's probabilities.
+    """
+    task, offsets = task_of(names), np.zeros(len(names.names))
+    targets, strata = task.targets(labels), task.strata(labels)
+    mix = np.nanmean(targets, axis=0, dtype="float64")
+    if task.independent or np.ptp(mix):
+        rows = rows_by_class(strata, max(20, _RISK_IMAGES // task.width), np.random.RandomState(0))
+        shares = np.bincount(strata)[strata[rows]] / np.bincount(strata[rows])[strata[rows]]
+        loss = _cross_entropy(targets[rows], (shares / shares.mean())[:, None], task.independent)
+        logits = logits_of(np.nan_to_num(predict(rows)), task.independent)
+        _, offsets = _most_probable(logits, loss, fit_scale=False)
+    names = names.replace(class_weights=np.exp(-offsets), details={"mix": mix.tolist()})
+    return Adjustment(1.0, tuple(offsets.tolist()), names)
+
+
+def _cross_entropy(targets: np.ndarray, weights: np.ndarray, independent: bool) -> Loss:
+    """A target of NaN is unknown."""
+    weights, known = weights * ~np.isnan(targets), np.nan_to_num(targets)
+
+    def loss(logits: np.ndarray) -> tuple[float, np.ndarray]:
+        if independent:
+            each, risks = np.logaddexp(0, logits) - known * logits, expit(logits)
+        else:
+            each, risks = -known * log_softmax(logits, axis=1), softmax(logits, axis=1)
+        return (weights * each).sum(), weights * (risks - known)
+
+    return loss
 
 
 def _most_probable(
-    logits: np.ndarray, loss: Callable[[np.ndarray], tuple[float, np.ndarray]], whole: bool
+    logits: np.ndarray, loss: Loss, fit_scale: bool = True, fit_offsets: bool = True
 ) -> tuple[float, np.ndarray]:
-    """The scale, and offsets if `whole`, under a weak prior. `loss` also returns its slope."""
+    """The scale and the offsets, under a weak prior."""
 
     def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
         scaled, offsets = np.exp(values[0]) * logits, values[1:]
@@ -164,7 +202,8 @@ def _most_probable(
         prior = np.r_[1.0, np.full(len(offsets), 0.05)] * values
         return prior @ values / 2 + value, np.r_[(slope * scaled).sum(), slope.sum(axis=0)] + prior
 
-    bounds = [(-5, 3), *[(None, None) if whole else (0, 0)] * logits.shape[1]]
+    scale, offset = (-5, 3) if fit_scale else (0, 0), (None, None) if fit_offsets else (0, 0)
+    bounds = [scale, *[offset] * logits.shape[1]]
     best = minimize(cost, np.zeros(len(bounds)), jac=True, bounds=bounds).x
     return float(np.exp(best[0])), best[1:]
 
@@ -173,30 +212,23 @@ def _fit_each(targets: np.ndarray, probabilities: np.ndarray) -> tuple[float, np
     """For findings: Platt's scaling of each, with one slope for all."""
     yes, no = targets == 1, targets == 0
     soft = np.where(yes, 1 - 1 / (yes.sum(axis=0) + 2), 1 / (no.sum(axis=0) + 2))
-
-    def loss(logits: np.ndarray) -> tuple[float, np.ndarray]:
-        each = np.logaddexp(0, logits) - soft * logits
-        return each[yes | no].sum(), (expit(logits) - soft) * (yes | no)
-
-    return _most_probable(logits_of(probabilities, True), loss, True)
+    loss = _cross_entropy(np.where(yes | no, soft, np.nan), np.ones(1), independent=True)
+    return _most_probable(logits_of(probabilities, True), loss)
 
 
-def _fit(targets: np.ndarray, probabilities: np.ndarray, whole: bool) -> tuple[float, np.ndarray]:
-    """For a softmax.
+def _fit(
+    targets: np.ndarray, probabilities: np.ndarray, mix: np.ndarray, fit_offsets: bool = True
+) -> tuple[float, np.ndarray]:
+    """For a softmax, with the images weighted to a mix of classes.
 
     Targets are softened as Platt's are, so that images without a mistake cannot make the model
-    certain. A scale alone is fitted with all classes weighing the same, as in training.
+    certain.
     """
     counts = targets.sum(axis=0)
     own = (targets @ counts)[:, None]
-    weights = np.ones_like(own) if whole else len(own) / len(counts) / own
     soft = targets * (own + 1) / (own + 2) + (1 - targets) / (own + 2) / (len(counts) - 1)
-
-    def loss(logits: np.ndarray) -> tuple[float, np.ndarray]:
-        found = log_softmax(logits, axis=1)
-        return -(weights * soft * found).sum(), weights * (np.exp(found) - soft)
-
-    return _most_probable(logits_of(probabilities), loss, whole)
+    loss = _cross_entropy(soft, len(own) * (targets @ mix)[:, None] / own, independent=False)
+    return _most_probable(logits_of(probabilities), loss, fit_offsets=fit_offsets)
 
 
 def _design_effect(values: np.ndarray, groups: np.ndarray | None) -> float:
@@ -241,13 +273,14 @@ def adjust(
     targets, log_weights = task.targets(labels), names.log_weights
     if task.independent:
         scale, offsets = _fit_each(targets, probabilities)
-        log_weights = scale * log_weights - offsets
     elif goal.asked:
-        scale, offsets = _fit(targets, probabilities, whole=True)
+        scale, offsets = _fit(targets, probabilities, targets.mean(axis=0))
+    else:
+        mix = np.array(names.details.get("mix", np.full(task.width, 1 / task.width)))
+        scale, offsets = _fit(targets, probabilities, mix, fit_offsets=bool(log_weights.any()))
+    log_weights = scale * log_weights - offsets  # The weighted classes keep their order.
+    if goal.asked and not task.independent:
         log_weights = -np.log(task.width * targets.mean(axis=0, dtype="float64"))
-    else:  # The temperature acts on what the network learned, and not on the mix of classes.
-        scale, _ = _fit(targets, names.weighted(probabilities), whole=False)
-        offsets = (scale - 1) * log_weights
     moved = prior_shift(task, labels, goal.prevalence) if goal.prevalence else 0 * offsets
     offsets, thresholds = offsets + moved, task.thresholds()
     values = shifted(probabilities, scale, offsets, task.independent)

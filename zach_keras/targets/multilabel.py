@@ -40,9 +40,6 @@ class Multilabel(Task):
     def with_thresholds(self, thresholds: Mapping[str, float]) -> ClassNames:
         return super().with_thresholds(thresholds).replace(details={"thresholds": thresholds})
 
-    def class_weights(self, mix: np.ndarray, trained_mix: np.ndarray) -> np.ndarray:
-        return trained_mix / (1 - trained_mix) * (1 - mix) / mix
-
     def check_labels(self, labels: np.ndarray) -> None:
         if labels.shape[1:] != (self.width,):
             raise InputError(f"Each label must be a row of {self.width} findings, each 0 or 1.")

@@ -18,7 +18,7 @@ _CERTAIN = 1e-7
 
 
 def _first_coefficient(truth: np.ndarray, terms: np.ndarray, offset: np.ndarray) -> Score:
-    """Of a logistic regression. Its variance is the larger of the model's and the sandwich's."""
+    """Of a logistic regression. Its variance is the larger of the model's and HC3's."""
 
     def loss(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
         logits = terms @ coefficients + offset
@@ -31,7 +31,9 @@ def _first_coefficient(truth: np.ndarray, terms: np.ndarray, offset: np.ndarray)
     start = np.zeros(terms.shape[1])
     best = minimize(loss, start, jac=True, hess=information, method="trust-exact", tol=1e-8).x
     covariance = np.linalg.pinv(information(best))
-    influence = (truth - expit(terms @ best + offset)) * (terms @ covariance[0])
+    risks = expit(terms @ best + offset)
+    leverage = risks * (1 - risks) * (terms @ covariance * terms).sum(axis=1)
+    influence = (truth - risks) * (terms @ covariance[0]) / np.maximum(1 - leverage, 0.1)
     exposure = np.where(truth, 0.5 / truth.sum(), 0.5 / (~truth).sum())
     allowance = max(1.0, covariance[0, 0] / max(influence @ influence, 1e-300))
     return Score(float(best[0]), influence, exposure, 1.0, allowance, UNBOUNDED, (truth, ~truth))

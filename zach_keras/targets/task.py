@@ -144,10 +144,6 @@ class Task(abc.ABC):
         score = share(errors, np.ones(len(errors)) if summed else known.sum(axis=1))
         return dataclasses.replace(score, gain=graded_gain(len(errors)), span=(0, 1 + summed))
 
-    def class_weights(self, mix: np.ndarray, trained_mix: np.ndarray) -> np.ndarray:
-        """What takes probabilities from one mix of classes to another, by Bayes' rule."""
-        return trained_mix / mix
-
     def with_positive(self, labels: np.ndarray) -> ClassNames:
         """The names, with a positive class if the task has a default for these training labels."""
         return self.names

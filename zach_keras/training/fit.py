@@ -38,7 +38,7 @@ from .labelled import area_for, labelled, shape_for
 from .logistic import fit_logistic
 from .loop import run_epochs
 from .plan import PlanSummary
-from .prepare import Compilation, Setup, check_seed, described, mix_of
+from .prepare import Compilation, Setup, check_seed, described
 from .recipes import Recipe, get_recipe
 from .runtime import Runtime
 from .statistics import channel_statistics
@@ -151,11 +151,11 @@ def fit_network(
     parts = frozen_parts(network)
     features = features or (lambda backbone, x: Predictor(backbone)(x))
     if spec.logistic_c is not None and parts:
-        fit_logistic(parts[1], features(parts[0], images), labels, spec.logistic_c, recipe.balanced)
+        values = features(parts[0], images)
+        fit_logistic(parts[1], values, labels, spec.logistic_c, recipe.balanced)
         names = described(names, data.split, recipe)
         if recipe.balanced:
-            even = np.full(task.width, 1 / (2 if task.independent else task.width))
-            risks = to_risks(names, mix_of(names, labels), even)
+            risks = to_risks(names, labels, lambda rows: np.asarray(parts[1](values[rows])))
             parts[1].layers[-1].bias.assign_add(np.array(risks.offsets, "float32"))
             names = risks.names
         return FitResult(

@@ -17,10 +17,11 @@ from ..data.dataset import Split
 from ..data.decoding.rule import levels_of
 from ..data.kinds import CASE, IMAGE, parts_of
 from ..data.pixel_arrays import scale_note
-from ..data.stores import for_random_access
+from ..data.stores import for_random_access, taken
 from ..errors import InputError
 from ..inference import seen
 from ..inference.calibration import to_risks
+from ..inference.predictor import Predictor
 from ..inference.unfamiliar import Familiar
 from ..layers import Calibration, ClassNames, PatchWhitening
 from ..models.copying import copy_of, stops_training
@@ -120,7 +121,6 @@ class Setup:
             images = data.split.kind.joined(images, taught.images)
             targets = np.vstack([targets, taught.probabilities])
             strata = np.r_[strata, task.strata(task.most_probable(taught.probabilities))]
-        self._shown_mix = balanced_mix(targets, strata) if recipe.balanced else None
         targets = task.smoothed(targets, recipe.label_smoothing)
         hints = 0
         if taught and taught.hints is not None and takes_hints(network):
@@ -186,20 +186,11 @@ class Setup:
             recipe.centre_crop if kind is IMAGE else 1.0,
             None if plain else Calibration(source, scale, independent=independent),
         )
-        if self._shown_mix is None:
+        if not recipe.balanced:
             return model
-        return to_risks(names, mix_of(names, self._split.labels), self._shown_mix).applied(model)
-
-
-def mix_of(names: ClassNames, labels: np.ndarray) -> np.ndarray:
-    """The share of each class, or of each finding among the images that were judged for it."""
-    return np.nanmean(task_of(names).targets(labels), axis=0, dtype="float64")
-
-
-def balanced_mix(targets: np.ndarray, strata: np.ndarray) -> np.ndarray:
-    """The mix in batches that show each stratum equally often."""
-    weights = ~np.isnan(targets) / np.bincount(strata)[strata, None]
-    return np.nansum(targets * weights, axis=0) / weights.sum(axis=0)
+        split, predict = self._split, Predictor(model)
+        risks = to_risks(names, split.labels, lambda rows: predict(taken(split.images, rows)))
+        return risks.applied(model)
 
 
 def described(names: ClassNames, split: Split, recipe: Recipe) -> ClassNames:
