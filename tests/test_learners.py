@@ -5,12 +5,14 @@ import functools
 import itertools
 import json
 
+import keras
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import striped, write_folder
 from PIL import Image
 from scans import write_nifti
+from scipy.special import expit
 
 import zach_keras as zk
 from zach_keras.evaluation import selection
@@ -150,3 +152,32 @@ def test_a_file_that_is_not_the_scored_model_is_an_error(spoil, tmp_path, monkey
         zk.train(data, tmp_path / "run", model="logreg")
     assert not (tmp_path / "run/model.keras").exists()
     assert not (tmp_path / "run/run.json").exists()
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        lambda x: keras.layers.Activation("sigmoid")(x),
+        lambda x: keras.layers.Lambda(keras.ops.sigmoid)(x),
+        lambda x: keras.layers.Average()([keras.ops.sigmoid(x)] * 2),
+        lambda x: x,
+    ],
+)
+def test_a_network_of_findings_gets_exactly_one_sigmoid(ending):
+    images, dense = keras.Input((1, 1, 1)), keras.layers.Dense(2)
+    network = keras.Model(images, ending(dense(keras.layers.Flatten()(images))))
+    dense.set_weights([np.zeros((1, 2)), np.array([0.3, 0.6])])
+    model = zk.package(network, zk.ClassNames(["a", "b"], details={"task": "multilabel"}))
+    np.testing.assert_allclose(model(np.zeros((1, 1, 1, 1))), expit([[0.3, 0.6]]), atol=1e-6)
+
+
+class Halving(keras.layers.Layer):
+    def call(self, inputs):
+        return inputs / 2
+
+
+@pytest.mark.parametrize("layer", [Halving, lambda: keras.layers.Lambda(lambda x: x / 2)])
+def test_a_model_with_the_users_own_code_is_checked_too(layer, tmp_path):
+    steps = [keras.Input((8, 8, 3)), layer(), keras.layers.Flatten(), keras.layers.Dense(3)]
+    run = zk.train(striped(4), tmp_path, model=keras.Sequential(steps), recipe=RECIPE)
+    assert (run.out / "model.keras").exists()

@@ -70,7 +70,7 @@ def test_a_stored_layer_gives_its_stored_output(path):
         np.testing.assert_allclose(found, stored["outputs"], atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["1/train", "1/train-deep", "2/train"])
+@pytest.mark.parametrize("name", ["1/train", "1/train-deep", "2/train", "3/train"])
 def test_a_stored_train_folder_predicts_files_as_it_did(name):
     folder = ROOT / "tests/formats" / name
     found = zk.predict(folder, f"{folder}-images")

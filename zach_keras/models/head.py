@@ -66,7 +66,17 @@ def outputs_of(network: keras.Model, shape: tuple[int, ...]) -> tuple[int, str]:
         or getattr(tail[-1], "activation", None) is keras.activations.sigmoid
         or (isinstance(tail[-1], Calibration) and tail[-1].independent)
     )
+    if source == "logits" and not is_sigmoid and 0 <= values.min() <= values.max() <= 1:
+        is_sigmoid = _saturates(network, images, values.shape[1])
     return values.shape[1], "sigmoid" if is_sigmoid and values.min() >= 0 else source
+
+
+def _saturates(network: keras.Model, images: np.ndarray, width: int) -> bool:
+    """Whether a far larger bias leaves the outputs at most 1, as a sigmoid in a Lambda does."""
+    if (bias := getattr(classifier_of(network, width), "bias", None)) is None:
+        return False
+    with keras.StatelessScope([(bias, ops.convert_to_tensor(bias) + 100)]):
+        return float(ops.max(network(ops.convert_to_tensor(images), training=False))) <= 1
 
 
 def features_before(model: keras.Model, layer: keras.Layer) -> keras.Model:

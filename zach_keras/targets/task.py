@@ -154,7 +154,7 @@ class Task(abc.ABC):
             return ""
         pairs = zip(self.names.names, np.exp(self.names.log_weights), strict=True)
         each = abbreviated([f"{name!r} {weight:.3g}" for name, weight in pairs], 12)
-        return f"So that all classes weigh the same, each probability is first multiplied: {each}."
+        return f"So that all classes count equally, the label weights their probabilities: {each}."
 
     def wrong(self, labels: np.ndarray, decisions: np.ndarray) -> np.ndarray:
         truth = marks(labels, self.width)
