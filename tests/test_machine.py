@@ -55,7 +55,7 @@ def test_doctor(capfd):
 
 def test_the_slow_path_is_named_until_set_up_has_run(monkeypatch):
     def prepare():
-        zk.prepare(zk.zach_vit_plus((8, 8, 3), 3, [4]), striped(2), "paper")
+        zk.prepare(zk.compact_cnn((8, 8, 3), 3, [4]), striped(2), "paper")
 
     if common.gpus():
         pytest.skip("needs a machine without a GPU")
@@ -75,10 +75,10 @@ def test_the_slow_path_is_named_until_set_up_has_run(monkeypatch):
 
 def test_the_pytorch_peer_is_the_default_model():
     torch = pytest.importorskip("torch")
-    from benchmarks.contenders.torch_default import ZachViTPlus
+    from benchmarks.contenders.torch_default import CompactCNN
 
     for side in (28, 112):
-        ours, peer = zk.zach_vit_plus((side, side, 3), 8), ZachViTPlus(side, 8)
+        ours, peer = zk.compact_cnn((side, side, 3), 8), CompactCNN(side, 8)
         trained = [p.numel() for p in peer.parameters() if p.requires_grad]
         assert trained == [math.prod(w.shape) for w in ours.trainable_weights]
         assert peer(torch.zeros(2, 3, side, side)).shape == (2, 8)

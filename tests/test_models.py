@@ -19,6 +19,7 @@ IMAGES, LABELS = striped(1, classes=2)
 # Shallow versions of the deep ones: each block is the same code.
 CASES = {
     "zach-vit": {"resize": 32},
+    "compact-cnn": {},
     "zach-vit-plus": {},
     "logreg": {},
     "abmil": {},

@@ -111,7 +111,7 @@ def test_tested_images_and_patients_are_kept_from_the_unlabelled(teacher, light_
 
 def test_the_native_benchmark_scores_and_keeps_its_runs(light_probe, tmp_path, monkeypatch, capfd):
     monkeypatch.setattr(measures, "TUNED", QUICK.replace(epochs=1))
-    monkeypatch.setattr(measures, "_MODELS", {"default": "zach-vit-plus", "probe": selection.PROBE})
+    monkeypatch.setattr(measures, "_MODELS", {"default": "compact-cnn", "probe": selection.PROBE})
     monkeypatch.setitem(zk.RECIPES, "tuned", QUICK.replace(epochs=1))
     for seed, split in enumerate(("train", "val", "test")):
         write_folder(tmp_path / "set" / split, *striped(4, seed=seed))

@@ -106,7 +106,7 @@ def test_bad_model_files(trained, photos, tmp_path, capfd):
 
 
 def test_fine_tuning_keeps_what_was_learned(trained, photos, tmp_path):
-    start, network = EarlierModel.open(trained.out), zk.zach_vit_plus((12, 12, 3), 2)
+    start, network = EarlierModel.open(trained.out), zk.compact_cnn((12, 12, 3), 2)
     start.load_into(network, ("new", "label"))
     old, new = zk.network_of(trained.model).get_weights(), network.get_weights()
     np.testing.assert_array_equal(new[2], old[2])

@@ -136,6 +136,11 @@ def add_recipe_flags(parser: argparse.ArgumentParser, default: str | None) -> No
         "--jitter", choices=["auto", "off"], help="vary brightness, contrast and colour, where safe"
     )
     group.add_argument(
+        "--site-changes",
+        choices=["auto", "off"],
+        help="train for other stains, scanners and damage too; off suits one site alone",
+    )
+    group.add_argument(
         "--option",
         type=option,
         action="append",
@@ -165,4 +170,6 @@ def recipe_from(args: argparse.Namespace, name: str | None = None) -> "Recipe":
 
 
 def jitter_from(args: argparse.Namespace) -> dict[str, float]:
-    return dict.fromkeys(("exposure", "tint", "jitter"), 0.0) if args.jitter == "off" else {}
+    """The recipe's fields that `--jitter` and `--site-changes` turn off."""
+    off = ["exposure", "tint", "jitter"] if args.jitter == "off" else []
+    return dict.fromkeys(off + ["site_changes"] * (args.site_changes == "off"), 0.0)

@@ -4,7 +4,14 @@ from .data.dataset import Dataset, Split
 from .data.loading import load_dataset
 from .errors import InputError
 from .layers import AdaptiveResidual, ClassNames, ZeroTokenEncoder
-from .models import create_model, list_models, set_reference_weights, zach_vit, zach_vit_plus
+from .models import (
+    compact_cnn,
+    create_model,
+    list_models,
+    set_reference_weights,
+    zach_vit,
+    zach_vit_plus,
+)
 from .models.trained import class_names_of, load_model, network_of, package
 from .training.prepare import prepare
 from .training.recipes import RECIPES, Recipe
@@ -35,6 +42,7 @@ __all__ = [
     "__version__",
     "calibrate",
     "class_names_of",
+    "compact_cnn",
     "create_model",
     "evaluate",
     "explain",

@@ -38,8 +38,8 @@ def _ours(work: Work, images: np.ndarray, labels: np.ndarray) -> Jobs:
         frozen = Predictor(network)
         return {"predict": lambda: frozen(images)}
     recipe = RECIPES[work.recipe].replace(batch_size=work.batch, epochs=10**5)
-    if work.recipe == "tuned":
-        recipe = recipe.replace(symmetry="all", mixup="on")
+    if work.recipe == "tuned":  # The rival has no site changes.
+        recipe = recipe.replace(symmetry="all", mixup="on", site_changes=0.0)
     setup = Setup(network, labelled((images, labels), None, None), recipe, seed=0)
     build = json.dumps([work.shape, work.classes, {}])
     stepper = make_stepper(spec, build, setup.compilation, Runtime("single"))
@@ -71,7 +71,7 @@ def _torch(work: Work, images: np.ndarray, labels: np.ndarray, compiled: bool = 
     builders: dict[str, Callable[[int], torch.nn.Module]] = {
         "zach-vit": torch_baselines.ZachViT,
         "mdmlp": torch_baselines.MDMLP,
-        "zach-vit-plus": functools.partial(torch_default.ZachViTPlus, work.shape[0]),
+        "compact-cnn": functools.partial(torch_default.CompactCNN, work.shape[0]),
         "dinov2-small": torch_default.DINOv2,
     }
     model = builders[work.model](work.classes).to(device, memory_format=torch.channels_last)

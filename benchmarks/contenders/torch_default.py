@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
-class ZachViTPlus(nn.Module):
+class CompactCNN(nn.Module):
     """For 28 px and for 112 px. Its whitening is frozen."""
 
     def __init__(self, side: int, classes: int) -> None:

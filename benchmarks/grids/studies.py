@@ -68,6 +68,8 @@ STUDIES["tuned"] = Study(
         "With the encoder": ({"transformer_units": [96]}, {}),
         "Mean pooling alone": ({"pooling": "mean"}, {}),
         "No exposure or tint": ({}, {"exposure": 0.0, "tint": 0.0}),
+        "No site changes": ({}, {"site_changes": 0.0}),
+        "No standardising of each image": ({"standardising": False}, {}),
         "AdamW for Muon": ({}, {"optimizer": "adamw"}),
         "No mirrors, rotation or zoom": ({}, {"symmetry": "none"}),
         "No shifts": ({}, {"shift": 0.0}),

@@ -49,7 +49,7 @@ def _our_loop(train: zk.Split, names: Sequence[str], seed: int) -> keras.Model:
 
 def _model_fit(train: zk.Split, names: Sequence[str], seed: int) -> keras.Model:
     with seeded(seed):
-        model = zk.zach_vit_plus(train.images.shape[1:], len(names))
+        model = zk.compact_cnn(train.images.shape[1:], len(names))
     setup = zk.prepare(model, train, seed=seed, class_names=names)
     model.fit(setup.dataset, epochs=setup.epochs, shuffle=False, verbose=0)
     return setup.finish()

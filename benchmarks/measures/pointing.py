@@ -23,7 +23,7 @@ SCORED = 100
 
 NETWORKS = {
     "MDMLP": lambda shape, classes: mk.mdmlp(shape, classes, depth=2, overlap=0),
-    "zach-vit-plus": zk.zach_vit_plus,
+    "compact-cnn": zk.compact_cnn,
 }
 
 
@@ -75,7 +75,9 @@ def study(source: str, epochs: int, seed: int) -> tuple[Table, Figure]:
     images, accuracies = np.asarray(test.images), {}
     grey = images.mean(axis=-1)
     maps = {"Brightness": grey, "Darkness": 255 - grey}
-    recipe = zk.RECIPES["tuned"].replace(epochs=epochs, average_views=False)
+    recipe = zk.RECIPES["tuned"].replace(
+        epochs=epochs, average_views=False, site_changes=0.0, trim_frames=False
+    )
     mean, std = [(f(train.images, (0, 1, 2)) / 255).tolist() for f in (np.mean, np.std)]
     for name, build in NETWORKS.items():
         for start, at_one in (("the authors' start", False), ("starting at 1", True)):

@@ -1,6 +1,7 @@
 """The tables and the figure of `benchmarks.native`."""
 
 import collections
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,10 +12,11 @@ from zach_keras.reporting import style
 from zach_keras.reporting.tables import Table
 from zach_keras.targets.scores import Score, mean, share
 
-from ..measures.native import Outcome
+from ..measures.native import Outcome, development_rows
 
 TITLES = {
     "default": "The default",
+    "one-site": "--site-changes off",
     "auto": "--model auto",
     "blend": "Always blending",
     "teacher": "--teacher auto --unlabelled",
@@ -101,6 +103,52 @@ def tables(outcomes: Sequence[Outcome], split: str) -> dict[str, Table]:
             "Costs", header, costs, "Training times are the first seed's."
         ).without_empty_columns(),
     }
+
+
+def _untouched(outcome: Outcome) -> Outcome:
+    rows = development_rows(len(outcome.labels))
+    labels, patients, predictions = (
+        np.delete(values, rows).tolist()
+        for values in (outcome.labels, outcome.patients, outcome.predictions)
+    )
+    return dataclasses.replace(outcome, labels=labels, patients=patients, predictions=predictions)
+
+
+def away_tables(outcomes: Sequence[Outcome], split: str) -> dict[str, Table]:
+    """Recipes are chosen on one half of each outside set, so the other is also scored alone."""
+    parts = {"away": ("the development half", outcomes)}
+    if split == "test":
+        parts = {
+            "away": ("all images", outcomes),
+            "away-untouched": ("the half that chose nothing", [*map(_untouched, outcomes)]),
+        }
+    return {
+        name: dataclasses.replace(
+            tables(some, split)["scores"], title=f"Balanced accuracy at another clinic, {images}"
+        )
+        for name, (images, some) in parts.items()
+    }
+
+
+def _loss(outcomes: Sequence[Outcome], kind: str) -> float:
+    spoilt = [dataclasses.replace(o, predictions=o.damaged[kind]) for o in outcomes]
+    return mean(_by_seed(outcomes)).value - mean(_by_seed(spoilt)).value
+
+
+def damage_tables(outcomes: Sequence[Outcome]) -> dict[str, Table]:
+    kinds, rows = list(outcomes[0].damaged), []
+    for way, some in _by_way(outcomes, max(o.shots for o in outcomes)).items():
+        sets = dict.fromkeys(o.data for o in some)
+        losses = np.array(
+            [[_loss([o for o in some if o.data == name], kind) for kind in kinds] for name in sets]
+        )
+        for name, values in (*zip(sets, losses, strict=True), ("Mean", losses.mean(axis=0))):
+            own = [o for o in some if name in (o.data, "Mean")]
+            changed = np.concatenate([np.not_equal(o.predictions, o.damaged["frame"]) for o in own])
+            cells = (f"{value:.3f}" for value in (*values, values.mean()))
+            rows.append([TITLES[way], name, *cells, f"{changed.mean():.1%}"])
+    header = ["Way", "Set", *kinds, "Mean", "Answers that a frame changes"]
+    return {"damage": Table("Loss of balanced accuracy under damage", header, rows)}
 
 
 @style.house_style()

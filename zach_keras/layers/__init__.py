@@ -6,6 +6,7 @@ from .cases import CaseImages, CasePooling, CaseTokens
 from .class_names import ClassNames
 from .dropout import CounterDropout
 from .encoder import AdaptiveResidual, ZeroTokenEncoder
+from .frames import TrimFrame
 from .patches import PatchEmbedding
 from .tokens import AttentionPooling, CentrePooling, ClassToken, PositionalEmbedding, ShuffleTokens
 from .views import MeanOverViews, Views
@@ -30,6 +31,7 @@ __all__ = [
     "SelfAttention",
     "ShuffleTokens",
     "SliceConv3D",
+    "TrimFrame",
     "Views",
     "ZeroTokenEncoder",
 ]

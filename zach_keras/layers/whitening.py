@@ -8,6 +8,8 @@ from keras import ops
 
 from ..common import Tensor, ceil_div
 
+_LEAST_VARIANCE = 0.02
+
 
 @keras.saving.register_keras_serializable("zach_keras")
 class PatchWhitening(keras.layers.Layer):
@@ -23,6 +25,8 @@ class PatchWhitening(keras.layers.Layer):
         epsilon: Added to each component's variance, as a share of the pixels' variance, so that
             noise is not amplified without limit.
         components: Keep only this many, the strongest.
+        standardising: Lets `adapt` turn on the standardising of each component over each image,
+            which removes most of what a stain, a lamp or a scanner's gain changes.
     """
 
     def __init__(
@@ -31,6 +35,7 @@ class PatchWhitening(keras.layers.Layer):
         strides: int = 1,
         epsilon: float = 0.02,
         components: int | None = None,
+        standardising: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"dtype": "float32", **kwargs})
@@ -38,6 +43,7 @@ class PatchWhitening(keras.layers.Layer):
         self.strides = strides
         self.epsilon = epsilon
         self.components = components
+        self.standardising = standardising
 
     def _outputs(self, channels: int) -> int:
         return min(width := self.size**2 * channels, self.components or width)
@@ -56,6 +62,8 @@ class PatchWhitening(keras.layers.Layer):
             trainable=False,
             name="mean",
         )
+        if self.standardising:
+            self.per_image = self.add_weight((), "zeros", trainable=False, name="per_image")
 
     @property
     def adapted(self) -> bool:
@@ -63,7 +71,7 @@ class PatchWhitening(keras.layers.Layer):
         kernel = ops.convert_to_numpy(self.kernel)
         return not np.array_equal(kernel, np.eye(*kernel.shape) / 64)
 
-    def adapt(self, images: np.ndarray) -> None:
+    def adapt(self, images: np.ndarray, per_image: bool = False) -> None:
         """Fit the layer to raw training images (count, height, width, channels)."""
         images = np.asarray(images)
         if not self.built:
@@ -83,6 +91,8 @@ class PatchWhitening(keras.layers.Layer):
         kernel = components / np.sqrt(np.maximum(variances, 0) + floor)
         self.kernel.assign(kernel[:, -self.kernel.shape[1] :])
         self.mean.assign(mean)
+        if self.standardising:
+            self.per_image.assign(float(per_image))
 
     def call(self, inputs: Tensor) -> Tensor:
         # Row by row: a last axis of three channels is too short to vectorise.
@@ -93,7 +103,13 @@ class PatchWhitening(keras.layers.Layer):
             if (short := self.size - 1 - (inputs.shape[axis] - 1) % self.strides) > 0:
                 x = ops.concatenate([x, *[x[last]] * short], axis=axis)
         kernel = ops.reshape(self.kernel, (self.size, self.size, inputs.shape[-1], -1))
-        return ops.conv(x, kernel, self.strides, data_format="channels_last")
+        x = ops.conv(x, kernel, self.strides, data_format="channels_last")
+        return self._standardised(x) if self.standardising else x
+
+    def _standardised(self, x: Tensor) -> Tensor:
+        x = x - self.per_image * ops.mean(x, axis=(1, 2), keepdims=True)
+        variance = ops.mean(ops.square(x), axis=(1, 2), keepdims=True) + _LEAST_VARIANCE
+        return x * ops.rsqrt(self.per_image * variance + (1 - self.per_image))
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         batch, height, width, channels = input_shape
@@ -107,4 +123,5 @@ class PatchWhitening(keras.layers.Layer):
             "strides": self.strides,
             "epsilon": self.epsilon,
             "components": self.components,
+            "standardising": self.standardising,
         }

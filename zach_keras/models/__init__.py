@@ -4,6 +4,7 @@ import functools
 
 from ..data.kinds import KINDS
 from . import mdmlp, mil
+from .compact_cnn import compact_cnn
 from .linear import logreg
 from .minimal_vit import minimal_vit
 from .pretrained import vit
@@ -25,6 +26,7 @@ from .zach_vit_plus import zach_vit_plus
 
 __all__ = [
     "ModelSpec",
+    "compact_cnn",
     "create_model",
     "list_models",
     "model_spec",
@@ -47,6 +49,7 @@ for _spec in (
         xla_on_cpu=True,
         micro_batch=lambda shape: 8,
     ),
+    ModelSpec("compact-cnn", compact_cnn, side=112, kinds=tuple(KINDS)),
     ModelSpec("zach-vit-plus", zach_vit_plus, side=112, kinds=tuple(KINDS)),
     ModelSpec("logreg", logreg, ("frozen",), logistic_c=1.0, kinds=("image", "volume")),
     ModelSpec("abmil", mil.abmil, _SCRATCH, xla_on_cpu=True),

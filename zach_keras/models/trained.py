@@ -11,7 +11,7 @@ import keras
 from ..data.decoding.rule import Decoding, Levels
 from ..errors import InputError
 from ..files import PathLike, atomic
-from ..layers import Calibration, ClassNames, MeanOverViews, Views
+from ..layers import Calibration, ClassNames, MeanOverViews, TrimFrame, Views
 from ..targets import task_of
 from .head import outputs_of
 from .parts import image_input, resized
@@ -23,6 +23,7 @@ def package(
     views: Sequence[int] = (0,),
     centre_crop: float = 1.0,
     calibration: Calibration | None = None,
+    trim_frames: bool = False,
 ) -> keras.Model:
     """Wrap a network for saving and serving. The weights are shared, not copied.
 
@@ -32,6 +33,7 @@ def package(
         views: Average the probabilities over these mirror images; see `layers.Views`.
         centre_crop: Enlarge the image so that the network sees this share of each side.
         calibration: Applied to each view. Default: what turns logits into probabilities.
+        trim_frames: Cut off any plain frame first; see `layers.TrimFrame`.
 
     Example:
         >>> network = zk.zach_vit_plus((8, 8, 3), 2, classifier_activation=None)
@@ -46,6 +48,7 @@ def package(
         if source == "logits" or (outputs, len(class_names.names)) == (1, 2):
             calibration = Calibration(source, independent=task_of(class_names).independent)
     x = images = image_input(shape)
+    x = TrimFrame()(x) if trim_frames else x
     if centre_crop < 1:
         larger = int(height / centre_crop), int(width / centre_crop)
         x = resized(x, *larger)

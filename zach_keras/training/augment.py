@@ -1,16 +1,16 @@
 """Random changes to a batch of raw images. Each is a function of its seed alone."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy.special import betaincinv
 
-from ..common import Tensor, tf, traced
+from ..common import Tensor, tf
 from ..data.decoding.resize import LUMA
+from .compiled import compiled
+from .sites import SiteChange
 
 Uniform = Callable[..., Tensor]
 """Draws numbers from 0 to 1, in a given shape for each image."""
@@ -33,6 +33,7 @@ class Augmentation:
         jitter: Brightness, contrast and saturation are each scaled by up to this much.
         exposure: The largest changes, as shares, of an image's mean, of its contrast, and of each
             channel's strength.
+        site: What else happens to part of each batch.
     """
 
     views: tuple[int, ...] = (0,)
@@ -43,6 +44,7 @@ class Augmentation:
     crop_area: float = 1.0
     jitter: float = 0.0
     exposure: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    site: SiteChange | None = None
 
     def __call__(self, images: Tensor, seed: Tensor) -> Tensor:
         """Augment a batch into float32, given two integers."""
@@ -51,7 +53,14 @@ class Augmentation:
         def uniform(*shape: int) -> Tensor:
             return tf.random.stateless_uniform((tf.shape(images)[0], *shape), seeds.pop())
 
-        return self._toned(self._moved(images, uniform), uniform)
+        if self.site is None:
+            return self._toned(self._moved(images, uniform, 1.0), uniform)
+        site_seed = tf.random.experimental.stateless_fold_in(seed, 8)
+        first, second = tf.unstack(tf.random.experimental.stateless_split(site_seed, 2))
+        scales = self.site.scales(images, first)
+        toned = self._toned(self._moved(images, uniform, scales), uniform)
+        tall = tf.reshape(toned, (-1, math.prod(images.shape[1:-2]), *images.shape[-2:]))
+        return tf.reshape(self.site(tall, scales, second), (-1, *images.shape[1:]))
 
     def _motion(self, images: Tensor, turns: int, uniform: Uniform) -> tuple[Tensor, ...]:
         """For each image: shifts, so many angles, a scale and a view."""
@@ -69,12 +78,12 @@ class Augmentation:
             views = tf.gather(self.views, tf.cast(uniform() * len(self.views), "int32"))
         return shifts, angles, scales, views
 
-    def _moved(self, images: Tensor, uniform: Uniform) -> Tensor:
+    def _moved(self, images: Tensor, uniform: Uniform, magnified: Tensor) -> Tensor:
         if self.crop_area < 1:
             boxes = crop_boxes(uniform(_CROP_ATTEMPTS, 4), tuple(images.shape[1:3]), self.crop_area)
             images = resized_crop(tf.cast(images, "float32"), boxes)
         shifts, angles, scales, views = self._motion(images, 1, uniform)
-        return move(images, shifts, angles[:, 0], scales, views)
+        return move(images, shifts, angles[:, 0], scales * magnified, views)
 
     def _toned(self, images: Tensor, uniform: Uniform) -> Tensor:
         if self.jitter:
@@ -82,7 +91,7 @@ class Augmentation:
             images = colour_jitter(images, factors, tf.argsort(uniform(3), axis=1))
         if any(self.exposure):
             limits = [*self.exposure[:2], *[self.exposure[2]] * images.shape[-1]]
-            images = _compiled(expose)(images, (2 * uniform(len(limits)) - 1) * limits)
+            images = compiled(expose)(images, (2 * uniform(len(limits)) - 1) * limits)
         return images
 
 
@@ -97,10 +106,10 @@ class CaseAugmentation(Augmentation):
 class VolumeAugmentation(Augmentation):
     """Mirrors are those of the slices. A volume is also tilted, and shifted along its depth."""
 
-    def _moved(self, images: Tensor, uniform: Uniform) -> Tensor:
+    def _moved(self, images: Tensor, uniform: Uniform, magnified: Tensor) -> Tensor:
         shifts, angles, scales, views = self._motion(images, 3, uniform)
         tilt = _MOST_TILT / max(self.rotation, _MOST_TILT)
-        return move_volume(images, shifts, angles * [1, tilt, tilt], scales, views)
+        return move_volume(images, shifts, angles * [1, tilt, tilt], scales * magnified, views)
 
     def _toned(self, images: Tensor, uniform: Uniform) -> Tensor:
         depth, height, *rest = images.shape[1:]
@@ -109,12 +118,6 @@ class VolumeAugmentation(Augmentation):
 
 
 AUGMENTATIONS = {"image": Augmentation, "case": CaseAugmentation, "volume": VolumeAugmentation}
-
-
-@functools.cache
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """XLA makes one pass over the pixels where plain operations would make a dozen."""
-    return traced(function, jit_compile=True)
 
 
 def expose(images: Tensor, changes: Tensor) -> Tensor:
@@ -133,7 +136,7 @@ def blend(
     if alpha != 1:
         levels = betaincinv(alpha, alpha, np.linspace(0, 1, 1025)).astype("float32")
         own = tf.gather(levels, tf.cast(own * 1024 + 0.5, "int32"))
-    return _compiled(_mixed)(images, own), _mixed(targets, own)
+    return compiled(_mixed)(images, own), _mixed(targets, own)
 
 
 def _mixed(values: Tensor, own: Tensor) -> Tensor:
@@ -152,8 +155,8 @@ def move(images: Tensor, shifts: Tensor, angles: Tensor, scales: Tensor, views: 
     Pixels are taken from their nearest neighbour. Interpolation would blur the training images
     alone, and a whitening stem sees that difference.
     """
-    places = _compiled(_places)(tuple(images.shape[1:3]), shifts, angles, scales, views)
-    return _compiled(_taken)(images, places)
+    places = compiled(_places)(tuple(images.shape[1:3]), shifts, angles, scales, views)
+    return compiled(_taken)(images, places)
 
 
 def _taken(images: Tensor, places: Tensor) -> Tensor:
@@ -188,8 +191,8 @@ def move_volume(
     volumes: Tensor, shifts: Tensor, angles: Tensor, scales: Tensor, views: Tensor
 ) -> Tensor:
     """As `move`, with a turn within the slices and two tilts. Edges are repeated."""
-    places = _compiled(_places_in_volume)(tuple(volumes.shape[1:4]), shifts, angles, scales, views)
-    return _compiled(_taken)(volumes, places)
+    places = compiled(_places_in_volume)(tuple(volumes.shape[1:4]), shifts, angles, scales, views)
+    return compiled(_taken)(volumes, places)
 
 
 def _places_in_volume(

@@ -11,12 +11,14 @@ import keras
 import numpy as np
 
 from ..common import ceil_div
-from ..data.kinds import CASE, kind_in
+from ..data.kinds import CASE, IMAGE, VOLUME, InputKind, kind_in
 from ..data.stores import Images
+from ..layers import TrimFrame
 from .augment import AUGMENTATIONS, Augmentation
-from .exposure import safe_exposure
+from .exposure import background_share, safe_exposure, size_share
 from .pipeline import Order
 from .recipes import Recipe
+from .sites import SiteChange
 from .symmetry import SYMMETRIES, choose_symmetry
 
 LEAST_EPOCHS = 10
@@ -28,6 +30,24 @@ MIXUP_PASSES = 120
 
 MILD_MIXUP = 0.4
 """Beta's alpha for more than two classes, where an even blend of two can look like a third."""
+
+LEAST_SIDE = 24
+"""Smaller images get no site changes and no trimming: a blur or a box would leave little."""
+
+FULL_BLUR_SIDE = 112
+"""Smaller images are blurred less, since their finest texture is all that they have."""
+
+COLOUR_DECIDES = 0.5
+SIZE_DECIDES = 0.8
+"""A stain or a size is spared if this share of its variance lies between the classes."""
+
+UPRIGHT_MAGNIFICATION = (0.72, 1.6)
+"""Images with a top and a bottom show anatomy, whose framing varies less than a microscope's."""
+
+FRAMED_SHARE = 0.25
+"""If more of the training images have a frame, it is part of them, and is not trimmed."""
+
+_FRAME_IMAGES = 100
 
 
 class PlanSummary(TypedDict):
@@ -42,6 +62,8 @@ class PlanSummary(TypedDict):
     symmetry: NotRequired[str]
     mixup: NotRequired[bool]
     exposure: NotRequired[list[float]]
+    site_changes: NotRequired[list[str]]
+    trims_frames: NotRequired[bool]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +76,16 @@ class TrainingPlan:
     symmetry: str
     augmentation: Augmentation | None
     mixup: float = 0.0
+    trims_frames: bool = False
+
+    @property
+    def site(self) -> SiteChange | None:
+        return self.augmentation.site if self.augmentation else None
+
+    @property
+    def standardises(self) -> bool:
+        """Whether a model may discard each image's colour and contrast."""
+        return bool(self.site and self.site.stain)
 
     @property
     def steps_per_epoch(self) -> int:
@@ -73,6 +105,8 @@ class TrainingPlan:
             "symmetry": self.symmetry,
             "mixup": bool(self.mixup),
             "exposure": list(self.augmentation.exposure) if self.augmentation else [0.0] * 3,
+            "site_changes": self.site.kinds() if self.site else [],
+            "trims_frames": self.trims_frames,
         }
 
 
@@ -86,6 +120,35 @@ def schedule(recipe: Recipe, steps: int) -> float | keras.optimizers.schedules.L
     rise = {"warmup_target": peak, "warmup_steps": warmup} if warmup > 0 else {}
     alpha = recipe.end_rate / peak
     return keras.optimizers.schedules.CosineDecay(start if rise else peak, decay, alpha, **rise)
+
+
+def site_change(
+    recipe: Recipe, kind: InputKind, pictures: Images, labels: np.ndarray, symmetry: str
+) -> SiteChange | None:
+    """What another site may do to these images without changing their class."""
+    if not recipe.site_changes or kind is VOLUME or min(pictures.shape[1:3]) < LEAST_SIDE:
+        return None
+    blur = SiteChange.blur * min(1.0, math.sqrt(min(pictures.shape[1:3]) / FULL_BLUR_SIDE))
+    change = SiteChange(recipe.site_changes, blur=blur)
+    if not (recipe.exposure or recipe.tint) or background_share(pictures, labels) > COLOUR_DECIDES:
+        change = dataclasses.replace(change, stain=0.0)
+    if symmetry == "none" or not recipe.zoom or size_share(pictures, labels) > SIZE_DECIDES:
+        return dataclasses.replace(change, magnification=(1.0, 1.0))
+    if symmetry in ("horizontal", "vertical"):
+        return dataclasses.replace(change, magnification=UPRIGHT_MAGNIFICATION)
+    return change
+
+
+def trims_frames(recipe: Recipe, images: Images) -> bool:
+    if (
+        not recipe.trim_frames
+        or kind_in(images) is not IMAGE
+        or min(images.shape[1:3]) < LEAST_SIDE
+    ):
+        return False
+    sample = np.asarray(images[:: ceil_div(len(images), _FRAME_IMAGES)], "float32")
+    margins = [keras.ops.convert_to_numpy(near) for near, _ in TrimFrame().margins(sample)]
+    return bool(np.hstack(margins).any(axis=1).mean() <= FRAMED_SHARE)
 
 
 def make_plan(recipe: Recipe, images: Images, labels: np.ndarray) -> TrainingPlan:
@@ -106,6 +169,7 @@ def make_plan(recipe: Recipe, images: Images, labels: np.ndarray) -> TrainingPla
         crop_area=recipe.crop_area or (0.75 if max(pictures.shape[1:3]) <= 64 else 0.08),
         jitter=recipe.jitter,
         exposure=safe_exposure(pictures, labels[owners], recipe.exposure, recipe.tint),
+        site=site_change(recipe, kind, pictures, labels[owners], symmetry),
     )
     epochs = recipe.epochs or max(LEAST_EPOCHS, by_rule)
     repeats = recipe.mixup == "auto" and epochs * length >= MIXUP_PASSES * len(labels)
@@ -118,4 +182,5 @@ def make_plan(recipe: Recipe, images: Images, labels: np.ndarray) -> TrainingPla
         symmetry,
         None if augmentation == type(augmentation)() else augmentation,
         alpha if recipe.mixup == "on" or repeats else 0.0,
+        trims_frames(recipe, images),
     )

@@ -107,10 +107,6 @@ class Setup:
             use_sigmoid(network)
         outputs, source = outputs_of(network, images.shape[1:])
         task.check_outputs(outputs, source)
-        for layer in walk(network):
-            if isinstance(layer, PatchWhitening) and not layer.adapted:
-                flat = parts_of(images).images
-                layer.adapt(flat[:: ceil_div(len(flat), WHITENING_IMAGES)])
         self.network, self.names, self.notes = network, data.names, data.notes
         self._split = dataclasses.replace(data.split, images=images)
         targets = task.targets(labels)
@@ -123,6 +119,10 @@ class Setup:
         if taught and taught.hints is not None and takes_hints(network):
             targets, hints = np.hstack([targets, taught.hints]), taught.hints.shape[1]
         self.plan = plan = make_plan(recipe, images, strata)
+        for layer in walk(network):
+            if isinstance(layer, PatchWhitening) and not layer.adapted:
+                flat = parts_of(self._split.images).images
+                layer.adapt(flat[:: ceil_div(len(flat), WHITENING_IMAGES)], plan.standardises)
         self.epochs = plan.epochs
         self.batches = Batches(
             images, targets, strata, plan.order, seed, plan.augmentation, plan.mixup
@@ -181,6 +181,7 @@ class Setup:
             SYMMETRIES[plan.symmetry] if recipe.average_views and kind is not CASE else (0,),
             recipe.centre_crop if kind is IMAGE else 1.0,
             None if plain else Calibration(source, scale, independent=independent),
+            plan.trims_frames,
         )
 
 
@@ -231,7 +232,7 @@ def prepare(
             model's classifier becomes a sigmoid.
 
     Example:
-        >>> network = zk.zach_vit_plus((8, 8, 3), 3, stem_units=[8], transformer_units=[])
+        >>> network = zk.compact_cnn((8, 8, 3), 3, stem_units=[8])
         >>> setup = zk.prepare(network, (images, labels), epochs=2)
         >>> history = network.fit(setup.dataset, epochs=setup.epochs, verbose=0)
         >>> setup.finish().save("model.keras")

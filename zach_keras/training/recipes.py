@@ -40,6 +40,9 @@ class Recipe:
         exposure: The largest change of an image's brightness and of its contrast, as a share. A
             rule spares either if it tells the class.
         tint: Likewise, of each colour's strength.
+        site_changes: The share of each batch that is made to look like another site's; see
+            `SiteChange`. Rules spare what tells the class.
+        trim_frames: The trained model cuts off a plain frame, unless its training images had them.
         standardise: Give the training images' mean and deviation to models that take them.
         centre_crop: The share of each side that the trained model looks at.
         average_views: The trained model averages over the mirrors that it was trained on.
@@ -86,11 +89,15 @@ class Recipe:
     tint: float = 0.0
     steps_per_root_image: float = 60
     revision: int = 1
+    site_changes: float = 0.0
+    trim_frames: bool = False
 
     def __post_init__(self) -> None:
         for name in ("learning_rate", "batch_size", "epochs", "logit_scale", "centre_crop"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise InputError(f"The {name.replace('_', ' ')} must be above 0, not {value}.")
+        if not 0 <= self.site_changes <= 1:
+            raise InputError(f"site_changes must be a share from 0 to 1, not {self.site_changes}.")
         for name, choices in (
             ("optimizer", ("adam", "adamw", "sgd", "muon")),
             ("schedule", ("constant", "cosine")),
@@ -125,7 +132,7 @@ RECIPES = {
     "paper": Recipe(),
     "tuned": Recipe(
         name="tuned",
-        default_model="zach-vit-plus",
+        default_model="compact-cnn",
         optimizer="muon",
         learning_rate=8e-3,
         pretrained_learning_rate=1e-4,
@@ -143,12 +150,14 @@ RECIPES = {
         standardise=True,
         average_views=True,
         logit_scale=1.5,
+        site_changes=0.5,
+        trim_frames=True,
         mixup="auto",
         fresh_statistics=True,
         temperature=True,
         exposure=0.25,
         tint=0.05,
-        revision=2,
+        revision=4,
     ),
     "mdmlp": Recipe(
         name="mdmlp",

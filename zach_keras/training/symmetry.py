@@ -4,6 +4,7 @@ If a mirror is a symmetry of a class, an image and its mirror image are equally 
 difference averages to zero over the class. The share of that difference which the images of a
 class have in common measures how far this fails: 0 for a symmetry, 1 for a fixed layout. It is
 measured on coarse brightness, which sees layout, and on the direction of edges, which sees grain.
+Up and down are also told apart by where the detail lies, since ultrasound fades with depth.
 """
 
 from typing import Any
@@ -61,6 +62,14 @@ def _grain(images: np.ndarray) -> np.ndarray:
     return energy / (energy.sum(axis=1, keepdims=True) + 1e-9)
 
 
+def _detail(images: np.ndarray) -> np.ndarray:
+    """The logarithm of the edges' strength, in the cells of `_layout`."""
+    corners = np.pad(images, [(0, 0), (1, 1), (1, 1), (0, 0)], "edge")
+    falling = np.abs(corners[:, 1:, 1:] - corners[:, :-1, :-1])
+    rising = np.abs(corners[:, 1:, :-1] - corners[:, :-1, 1:])
+    return np.log1p(_layout((falling + rising).mean(axis=3, keepdims=True)))
+
+
 def _shared_part(differences: list[np.ndarray], negligible: float) -> float:
     """The share of the differences' energy that lies in class means; 0 if it could be chance.
 
@@ -94,21 +103,19 @@ def asymmetry(images: Images, labels: np.ndarray) -> dict[str, float]:
     """How far each mirror is from being a symmetry of the classes, from 0 to 1."""
     square = images.shape[1] == images.shape[2]
     names = ["horizontal", "vertical", *(["diagonal"] if square else [])]
-    differences: dict[tuple[str, Any], list[np.ndarray]] = {}
+    measures = ((_layout, 1.0, names), (_grain, 0.05, names), (_detail, 0.05, ["vertical"]))
+    differences: dict[str, dict[tuple[Any, float], list[np.ndarray]]] = {name: {} for name in names}
     for label in np.unique(labels):
         rows = np.flatnonzero(labels == label)
         sample = images[rows[:: ceil_div(len(rows), _IMAGES_A_CLASS)]].astype("float32")
-        for describe in (_layout, _grain):
+        for describe, negligible, mirrors in measures:
             intact = describe(sample)
-            for name in names:
+            for name in mirrors:
                 change = intact - describe(_mirror(sample, name))
-                differences.setdefault((name, describe), []).append(change)
+                differences[name].setdefault((describe, negligible), []).append(change)
     return {
-        name: max(
-            _shared_part(differences[name, _layout], negligible=1.0),
-            _shared_part(differences[name, _grain], negligible=0.05),
-        )
-        for name in names
+        name: max(_shared_part(changes, negligible) for (_, negligible), changes in own.items())
+        for name, own in differences.items()
     }
 
 

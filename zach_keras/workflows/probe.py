@@ -128,6 +128,8 @@ def probe(
         zoom=0.0,
         exposure=0.0,
         tint=0.0,
+        site_changes=0.0,
+        trim_frames=False,
         mixup="off" if len(names) > 2 else "auto",
     )
     task, spec = task_of(ClassNames(names)), ModelSpec("probe", probe_model)
@@ -161,7 +163,7 @@ def probe(
         chance=1 / len(names),
         images=len(sample),
         verdict=verdict,
-        flags=f"--model zach-vit-plus{position} --symmetry {symmetry}",
+        flags=f"--model compact-cnn{position} --symmetry {symmetry}",
         examples=(intact[shown], arms["shuffled"][shown]),
         notes=inspection.notes,
     )

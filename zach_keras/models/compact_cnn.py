@@ -1,0 +1,150 @@
+"""The model of the tuned recipe: a convolutional stem, and order-free pooling of its tokens."""
+
+import math
+from collections.abc import Sequence
+
+import keras
+
+from ..common import Tensor
+from ..data.kinds import CASE, VOLUME, kind_of
+from ..layers import PatchWhitening, PositionalEmbedding, SliceConv3D, ZeroTokenEncoder
+from .cases import case_model
+from .parts import classify, image_input
+
+WORKING_SIDE = 40
+"""Larger images are halved by strided layers until their mean side is at most this."""
+
+TOKEN_SIDE = 8
+"""The stem stops pooling once the mean side is at most this."""
+
+VOLUME_GRID = 16
+"""A volume's first layer cuts it into about this many blocks a side."""
+
+VOLUME_ENCODER = (64,)
+
+_COMPONENTS = 24
+
+
+def _side(x: Tensor) -> float:
+    return math.prod(x.shape[1:-1]) ** (1 / (len(x.shape) - 2)) - 1e-9
+
+
+def _convolve(x: Tensor, width: int, strides: int = 1, pool: bool = False) -> Tensor:
+    x = keras.layers.Conv2D(width, 3, strides, "same", use_bias=False)(x)
+    if pool:
+        x = keras.layers.MaxPooling2D(padding="same")(x)
+    return keras.layers.ReLU()(keras.layers.BatchNormalization(momentum=0.9)(x))
+
+
+def _image_stem(
+    x: Tensor,
+    units: Sequence[int],
+    halvings: int | None,
+    whitening: bool,
+    largest_patch: int,
+    standardising: bool,
+) -> Tensor:
+    if halvings is None:
+        halvings = next(n for n in range(32) if _side(x) / 2**n <= WORKING_SIDE)
+    size = 2 if whitening and min(x.shape[1:3]) > 1 else 1
+    size = 4 if size > 1 and halvings > 1 and min(largest_patch, *x.shape[1:3]) == 4 else size
+    x = PatchWhitening(
+        size,
+        min(size, 2**halvings),
+        components=_COMPONENTS if size == 4 else None,
+        standardising=standardising,
+        name="whitening",
+    )(x)
+    for _ in range(halvings - size // 2):
+        x = _convolve(x, units[0], strides=2)
+    for index, width in enumerate(units):
+        x = _convolve(x, width, pool=index in (0, 2) and _side(x) > TOKEN_SIDE)
+    return x
+
+
+def _volume_stem(x: Tensor, units: Sequence[int]) -> Tensor:
+    """Half as wide as an image's. It strides, since LiteRT cannot pool in three dimensions."""
+
+    def normed(x: Tensor) -> Tensor:
+        return keras.layers.ReLU()(keras.layers.BatchNormalization(momentum=0.9)(x))
+
+    block = [max(1, round(side / VOLUME_GRID)) for side in x.shape[1:4]]
+    x = keras.layers.Rescaling(1 / 128, dtype="float32")(x)
+    size = [max(3, side) for side in block]
+    x = normed(keras.layers.Conv3D(max(1, units[0] // 2), size, block, "same", use_bias=False)(x))
+    for index, width in enumerate(units):
+        halve = [1 + (index in (0, 2) and side > VOLUME_GRID // 3) for side in x.shape[1:4]]
+        filters = max(1, 3 * width // 4) if index else width
+        x = normed(SliceConv3D(filters, 3, halve, "same", use_bias=False)(x))
+    return x
+
+
+def compact_cnn(
+    input_shape: Sequence[int] = (28, 28, 3),
+    num_classes: int = 9,
+    stem_units: Sequence[int] = (32, 64, 64, 96),
+    transformer_units: Sequence[int] = (),
+    num_heads: int = 4,
+    classifier_activation: str | None = "softmax",
+    *,
+    halvings: int | None = None,
+    whitening: bool = True,
+    positional_embedding: bool = False,
+    pooling: str = "both",
+    largest_patch: int = 4,
+    standardising: bool = True,
+) -> keras.Model:
+    """Build the model. It takes raw pixels, 0-255.
+
+    `prepare` fits its first layer to the training images.
+
+    Args:
+        input_shape: (height, width, channels). For cases, None comes first; for volumes, the depth.
+        num_classes: Number of outputs.
+        stem_units: Widths of the 3 x 3 convolutions. The first and the third are followed by
+            pooling, while the grid is larger than `TOKEN_SIDE`.
+        transformer_units: The width of each block of ZACH-ViT's encoder, before the pooling.
+            Volumes always have one, and cases one over their images.
+        num_heads: Attention heads.
+        classifier_activation: "softmax", "sigmoid", or None for logits.
+        halvings: How often the image is halved before the stem. Default: see `WORKING_SIDE`.
+        whitening: If False, only colours are whitened, not patches.
+        positional_embedding: Add learned positions, for data in which layout gives the class.
+        pooling: "mean", or "both" for the maximum too, which sees a finding of a few pixels.
+        largest_patch: 2 or 4. Whitening patches of 4 px halves an image twice at little cost.
+        standardising: Each image's whitened patches are standardised on their own, if the recipe
+            finds that colour and brightness may vary.
+
+    Example:
+        >>> zk.compact_cnn((56, 56, 3), 8).count_params() < 300_000
+        True
+    """
+    if halvings is not None and halvings < 0:
+        raise ValueError(f"halvings must be at least 0, not {halvings}.")
+    if pooling not in ("mean", "both") or largest_patch not in (2, 4):
+        raise ValueError('pooling must be "mean" or "both", and largest_patch 2 or 4.')
+    kind = kind_of(input_shape)
+    images = image_input(input_shape[1:] if kind is CASE else input_shape)
+    if kind is VOLUME:
+        x, transformer_units = _volume_stem(images, stem_units), transformer_units or VOLUME_ENCODER
+    else:
+        x = _image_stem(images, stem_units, halvings, whitening, largest_patch, standardising)
+    x = keras.layers.Reshape((math.prod(x.shape[1:-1]), x.shape[-1]), name="tokens")(x)
+    if positional_embedding:
+        x = PositionalEmbedding(1.0, name="positions")(x)
+    if transformer_units:
+        x = ZeroTokenEncoder(transformer_units, num_heads, dropout=0.0, name="encoder")(x)
+    if positional_embedding and not transformer_units and pooling == "both":
+        # Without an encoder, something else must read each token together with its place.
+        x = keras.layers.Dense(x.shape[-1], "relu")(x)
+    if pooling == "both":
+        peaks = keras.layers.Rescaling(0.5)(keras.layers.GlobalMaxPooling1D()(x))
+        x = keras.layers.Concatenate(name="pooling")(
+            [keras.layers.GlobalAveragePooling1D()(x), peaks]
+        )
+    else:
+        x = keras.layers.GlobalAveragePooling1D(name="pooling")(x)
+    if kind is CASE:
+        describe = keras.Model(images, x, name="image_features")
+        return case_model(describe, num_classes, classifier_activation, "compact_cnn")
+    return keras.Model(images, classify(x, num_classes, classifier_activation), name="compact_cnn")
