@@ -82,7 +82,7 @@ from benchmarks.contenders.works import Work
 from benchmarks.measures import on_jax
 
 on_jax.PRECISIONS = ("mixed_float16",)
-(row,) = on_jax.fit_table(Work("zach-vit-plus", (4, 4, 3), 3, "tuned", ()), 2).rows
+(row,) = on_jax.fit_table(Work("compact-cnn", (4, 4, 3), 3, "tuned", ()), 2).rows
 assert float(row[2]) < float(row[1]), row
 print(keras.backend.backend())
 """
