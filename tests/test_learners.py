@@ -121,6 +121,10 @@ def test_the_same_probabilities_at_every_step(learner, task, kind, small_probe, 
         answer = served["serve_details"](evaluated.split.images[:].astype("float32"))
     np.testing.assert_allclose(answer["probabilities"], scored, atol=1e-4)
     assert [label.decode() for label in answer["label"]] == labels
+    if learner in ("default", "auto"):
+        with pytest.warns(UserWarning, match="calibrate again"):
+            adapted = zk.predict(zk.adapt(saved, table), tested, image_root=tmp_path)
+        assert 0 < np.abs(adapted.probabilities - scored).max() < 0.5
     if learner == "init":
         before, after = map(zk.class_names_of, (flags["init"], saved))
         assert (after.thresholds, after.threshold) == (before.thresholds, before.threshold)

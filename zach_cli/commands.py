@@ -145,12 +145,23 @@ def evaluate(args: Namespace) -> None:
         print(f"\nReport:      {page}\nPredictions: {table}")
 
 
-def calibrate(args: Namespace) -> None:
+def _model_out(args: Namespace) -> Path:
     if (out := Path(args.out)).suffix != ".keras" or out.is_dir():
         raise zk.InputError(f"--out must name a .keras file, not {out}.")
     if out.exists() and not args.overwrite:
         raise zk.InputError(f"{out} exists. Choose another --out, or replace it with --overwrite.")
     ensure_writable(out.parent)
+    return out
+
+
+def adapt(args: Namespace) -> None:
+    out = _model_out(args)
+    save_model(zk.adapt(args.model, args.images, verbose=True, **arguments.reading_from(args)), out)
+    print(f"Wrote {out}.")
+
+
+def calibrate(args: Namespace) -> None:
+    out = _model_out(args)
     options = _pick(args, *_GOAL) | arguments.reading_from(args)
     model = zk.calibrate(args.model, args.data, verbose=True, **options)
     save_model(model, out)

@@ -106,6 +106,12 @@ def _calibrate(parser: argparse.ArgumentParser) -> None:
     _add_goal(parser)
 
 
+def _adapt(parser: argparse.ArgumentParser) -> None:
+    _add_images(parser)
+    parser.add_argument("--out", required=True, metavar="FILE.keras")
+    parser.add_argument("--overwrite", action="store_true", help="replace that file")
+
+
 def _explain(parser: argparse.ArgumentParser) -> None:
     _add_images(parser)
     parser.add_argument("--out", required=True, metavar="DIR", help="gets one PNG an image")
@@ -147,6 +153,7 @@ COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
     "predict": ("classify images into a CSV file", _predict),
     "evaluate": ("score a model on labelled images", _evaluate),
     "calibrate": ("calibrate a model and choose its threshold on new images", _calibrate),
+    "adapt": ("fit a model to another site, from its images without labels", _adapt),
     "explain": ("draw heat maps over images", _explain),
     "probe": ("measure how much layout matters in a data set", _probe),
     "export": ("write a SavedModel, LiteRT or ONNX file, and check it", _export),

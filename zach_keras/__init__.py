@@ -17,6 +17,7 @@ from .training.prepare import prepare
 from .training.recipes import RECIPES, Recipe
 from .training.runtime import Runtime
 from .version import __version__
+from .workflows.adapt import adapt
 from .workflows.calibrate import calibrate
 from .workflows.estimator import ImageClassifier
 from .workflows.evaluate import evaluate
@@ -40,6 +41,7 @@ __all__ = [
     "Split",
     "ZeroTokenEncoder",
     "__version__",
+    "adapt",
     "calibrate",
     "class_names_of",
     "compact_cnn",

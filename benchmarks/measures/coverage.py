@@ -221,9 +221,8 @@ def summary(outcomes: list[Outcome], trials: int) -> Table:
     rows = []
     for (kind, score), some in grouped.items():
         coverages = [outcome.coverage for outcome in some]
-        widths = [
-            one.width for one in some if set(one.case.images) == {WIDTH_AT} and one.truth < 0.985
-        ]
+        most = np.inf if score in RISK_TITLES.values() else 0.985
+        widths = [o.width for o in some if set(o.case.images) == {WIDTH_AT} and o.truth < most]
         shares = (f"{share:.1%}" for share in (min(coverages), np.mean(coverages)))
         rows.append(
             [kind, score, str(len(some)), *shares, f"{np.median(widths):.2f}", f"{max(widths):.2f}"]

@@ -311,7 +311,7 @@ def adjust(
     record["scale"] = scale * earlier_scale
     record["offsets"] = (offsets + scale * earlier_offsets).tolist()
     weights = names.class_weights and np.exp(log_weights - moved).round(12)
-    names = task.with_thresholds(thresholds).replace(details={"rule": record})
+    names = task.with_thresholds(thresholds).replace(details={"rule": record, "adapted": False})
     return Adjustment(
         scale, tuple(offsets.tolist()), names.replace(class_weights=weights), tuple(notes)
     )
@@ -383,6 +383,8 @@ def rule_in_words(names: ClassNames) -> list[str]:
     sentences = [decision]
     if reason := details.get("positive_since", {}).get(names.positive_class):
         sentences.append(f"The positive class is {positive}, since {reason}.")
+    if details.get("adapted"):
+        sentences.append("The model was then adapted to another site, and not calibrated again.")
     fitted = f"calibrated on {where}" if rule else "not calibrated on held-out images"
     if rule.get("prevalence"):
         mix = f"that {100 * rule['prevalence']:g}% of images are {positive}"

@@ -17,6 +17,7 @@ class Predictions:
 
     `unfamiliar` says which images are unlike the training images; None if the model cannot tell.
     `columns` are the other columns of the table that listed the images, as text.
+    `reasons` say why each image is unfamiliar, and `shift` how all differ as a group, if they do.
     """
 
     paths: list[str]
@@ -27,6 +28,8 @@ class Predictions:
     notes: tuple[str, ...] = ()
     unfamiliar: np.ndarray | None = None
     columns: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    reasons: Sequence[str] = ()
+    shift: str | None = None
 
     def write_csv(
         self,

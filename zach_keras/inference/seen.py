@@ -20,10 +20,12 @@ from ..data.stores import Images
 from ..layers import ClassNames
 from ..models.trained import details_of
 
-TRAINING, CALIBRATION, TEACHER, EARLIER = "training", "calibration", "teacher", "earlier"
+TRAINING, CALIBRATION, ADAPTATION = "training", "calibration", "adaptation"
+TEACHER, EARLIER = "teacher", "earlier"
 USES = {
     TRAINING: "were used in training",
     CALIBRATION: "were used to calibrate the model or to choose its threshold",
+    ADAPTATION: "were used, without their labels, to adapt the model",
     TEACHER: "were used in training the teacher",
     EARLIER: "were used in training the earlier model that this one started from",
 }

@@ -20,7 +20,7 @@ _SIDES = {56: 2, 28: 2, 14: 1, 7: 1}
 
 _LAYOUT = 4
 _MOST_IMAGES = 2000
-_LEAST_IMAGES = 10
+LEAST_IMAGES = 10
 _FOLDS = 10
 _QUANTILE, _MARGIN = 0.9, 1.2
 """The limit is this quantile of the training images' distances, out of fold, times the margin."""
@@ -39,8 +39,8 @@ def _pooled(values: Tensor, side: int, xp: Any) -> Tensor:
     return values
 
 
-def describe(images: Tensor, xp: Any = np) -> Tensor:
-    """From float32 pixels. `xp` is NumPy, or `keras.ops` in a graph."""
+def measures(images: Tensor, xp: Any = np) -> list[tuple[str, Tensor]]:
+    """Named groups of numbers, each (batch, count). `xp` is NumPy, or `keras.ops` in a graph."""
 
     def mean(values: Tensor) -> Tensor:
         return xp.mean(values, axis=(-2, -1), keepdims=True)
@@ -50,22 +50,27 @@ def describe(images: Tensor, xp: Any = np) -> Tensor:
     centred = grey - mean(grey)
     spread = xp.sqrt(mean(centred * centred)) + 1
     z = centred / spread
-    parts = [xp.log(spread), xp.log(mean(grey) + 8), _pooled(z, _LAYOUT, xp) / 2]
-    parts += [2 * mean(xp.tanh(z)), 2 * mean(xp.abs(z))]
+    parts = [("contrast", xp.log(spread)), ("brightness", xp.log(mean(grey) + 8))]
+    parts += [("layout", _pooled(z, _LAYOUT, xp) / 2)]
+    parts += [("histogram", 2 * mean(xp.tanh(z))), ("histogram", 2 * mean(xp.abs(z)))]
     for side, regions in _SIDES.items():
-        small = _pooled(z, side, xp)
+        small, name = _pooled(z, side, xp), "fine edges" if side > 14 else "coarse edges"
         for step in (small[:, 1:] - small[:, :-1], small[:, :, 1:] - small[:, :, :-1]):
             if 0 not in tuple(step.shape[1:]):
-                parts.append(xp.log(_pooled(xp.abs(step), regions, xp) + 0.01))
-                parts.append(xp.log(xp.sqrt(mean(step * step)) + 0.01))
+                parts.append((name, xp.log(_pooled(xp.abs(step), regions, xp) + 0.01)))
+                parts.append((name, xp.log(xp.sqrt(mean(step * step)) + 0.01)))
     if images.shape[-1] > 1 and images.shape[1] > 1:
         colour = planes - xp.expand_dims(grey, 1)
-        rest = colour - mean(colour)
-        parts += [mean(colour) / 32, xp.log(xp.sqrt(mean(rest * rest)) + 1)]
-        parts.append(mean(colour * xp.expand_dims(z, 1)) / 8)
-        parts.append(xp.log(mean(xp.abs(colour[:, :, 1:] - colour[:, :, :-1])) + 0.1))
-    rows = [xp.reshape(part, (-1, int(np.prod(part.shape[1:])))) for part in parts]
-    return xp.concatenate(rows, axis=1)
+        rest, steps = colour - mean(colour), colour[:, :, 1:] - colour[:, :, :-1]
+        parts += [("tint", mean(colour) / 32), ("colours", xp.log(xp.sqrt(mean(rest * rest)) + 1))]
+        parts.append(("tint of bright parts", mean(colour * xp.expand_dims(z, 1)) / 8))
+        parts.append(("colour edges", xp.log(mean(xp.abs(steps)) + 0.1)))
+    return [(name, xp.reshape(part, (-1, int(np.prod(part.shape[1:]))))) for name, part in parts]
+
+
+def describe(images: Tensor, xp: Any = np) -> Tensor:
+    """One row of all the `measures` for each float32 image."""
+    return xp.concatenate([part for _, part in measures(images, xp)], axis=1)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -88,7 +93,7 @@ class Familiar:
         """None if there are too few images. A patient's or a case's images stay in one fold."""
         images, owners = pictures_of(images)
         groups = owners if groups is None else groups[owners]
-        if len(images) < _LEAST_IMAGES:
+        if len(images) < LEAST_IMAGES:
             return None
         chosen = np.sort(np.random.RandomState(0).permutation(len(images))[:_MOST_IMAGES])
         parts = (images[chosen[start : start + 64]] for start in range(0, len(chosen), 64))

@@ -53,12 +53,14 @@ class Report(Assessment):
         model_name: With its size, in words.
         rule: How it picks a class, and what its probabilities mean.
         decoding: How it reads files.
+        shift: How the images as a group differ from the training images, if they do.
     """
 
     model_name: str = "model"
     rule: Sequence[str] = ()
     decoding: Decoding | None = None
     training: Training | None = None
+    shift: str | None = None
 
     @property
     def floor(self) -> Assessment | None:

@@ -101,7 +101,7 @@ def overlap_notes(
     for kind, used in rows.items():
         heading = (
             f"{WARNING}{used.sum()} of these {len(split)} {split.kind.name}s, or copies of them, "
-            f"{seen.USES[kind]}. The model does better on them than on new ones."
+            f"{seen.USES[kind]}. The model may do better on them than on new ones."
         )
         names = np.array(split.names(), object)[used].tolist()
         notes += [listed(heading, names, 10)] if names else []

@@ -204,6 +204,7 @@ def described(names: ClassNames, split: Split, recipe: Recipe) -> ClassNames:
         "levels": levels_of(split.images),
         "familiar": familiar and familiar.as_dict(),
         "rule": {},
+        "adapted": False,
     }
     names = task_of(names).with_positive(split.labels).replace(class_weights=None, details=details)
     return seen.recorded(names, seen.TRAINING, split.images)

@@ -9,11 +9,11 @@ from ..data.sources.listing import understood
 from ..errors import InputError
 from ..files import PathLike
 from ..inference.calibration import Goal, adjust, with_same_decisions
-from ..inference.seen import CALIBRATION, USES
+from ..inference.seen import ADAPTATION, CALIBRATION, USES
 from ..models.trained import class_names_of, load_model
 from ..progress import console
 from ..runs.fingerprints import overlap_notes
-from .loading import in_model_classes, load_for_model, pixel_notes, unknown_class
+from .loading import in_model_classes, load_for_model, novelty_of, unknown_class
 from .predict import probabilities_of
 
 
@@ -71,9 +71,11 @@ def calibrate(
     adjustment = with_same_decisions(adjustment, names, goal, probabilities)
     adjustment = adjustment.seen_on(split)
     notes = overlap_notes(source, model, split) or []
-    seen = [note for note in notes if USES[CALIBRATION] not in note]
+    seen = [
+        note for note in notes if not any(USES[use] in note for use in (CALIBRATION, ADAPTATION))
+    ]
     if verbose and dataset.inferred:
         console.print(f"Read with {understood(dataset.inferred)}")
-    for note in (*dataset.notes, *pixel_notes(model, split), *seen, *adjustment.notes):
+    for note in (*dataset.notes, *novelty_of(model, split).notes, *seen, *adjustment.notes):
         console.print(note) if verbose else warnings.warn(note, stacklevel=2)
     return adjustment.applied(model)

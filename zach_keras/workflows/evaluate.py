@@ -24,7 +24,7 @@ from ..progress import progress
 from ..reporting.model_report import Report
 from ..runs.fingerprints import overlap_notes
 from ..targets import task_of
-from .loading import default_split, in_model_classes, load_for_model, pixel_notes
+from .loading import default_split, in_model_classes, load_for_model, novelty_of
 from .predict import probabilities_of
 
 
@@ -94,8 +94,8 @@ def evaluate(
         every[len(names.names) :],
         set(itertools.compress(every, part.counts(len(every)))),
     )
-    notes = reading_note(dataset.inferred)
-    notes += [*dataset.notes, *pixel_notes(model, part), *Copies.find({name: part}).notes(task)]
+    notes, unlike = reading_note(dataset.inferred), novelty_of(model, part)
+    notes += [*dataset.notes, *unlike.notes, *Copies.find({name: part}).notes(task)]
     notes += patient_notes(part)
     if new:
         notes.append(
@@ -130,4 +130,4 @@ def evaluate(
                 scores[corruption, severity] = widened(predict(images)).scores[metric]
                 tell(len(scores), 3 * len(CORRUPTIONS))
         scores = {(CLEAN, 0): report.scores[metric], **scores}
-    return dataclasses.replace(report, robustness=scores)
+    return dataclasses.replace(report, robustness=scores, shift=unlike.shift)

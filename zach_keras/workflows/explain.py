@@ -22,7 +22,7 @@ from ..progress import progress
 from ..reporting import fonts, style
 from ..reporting.heat_figures import case_figure, heat_map_figure, volume_figure
 from ..targets import marks, task_of
-from .loading import inputs_for, unfamiliar
+from .loading import inputs_for, novelty
 from .predict import probabilities_of
 
 _SHOWN_SIDE = 640
@@ -137,4 +137,4 @@ def explain(
             found = Explanation(path, label, probability, heats[0], picture, tuple(ranking))
             explanations.append(found)
             report(row + 1, len(inputs.images))
-    return explanations, inputs.notes + unfamiliar(model, inputs.images, inputs.names)[1]
+    return explanations, [*inputs.notes, *novelty(model, inputs.images, inputs.names).notes]

@@ -26,7 +26,7 @@ from ..models.copying import in_float32
 from ..models.trained import class_names_of, decoding_of, load_model
 from ..outputs import check_replaceable
 from ..targets import task_of
-from .loading import default_split, in_model_classes, load_for_model, pixel_notes
+from .loading import default_split, in_model_classes, load_for_model, novelty_of
 from .predict import probabilities_of
 
 FORMATS = ("savedmodel", "litert", "onnx")
@@ -82,7 +82,10 @@ def _sample(model: keras.Model, data: Any, **options: Any) -> tuple[Split, list[
         return Split(images, np.zeros(len(images), int)), []
     dataset = load_for_model(model, data, **options)
     split = dataset.split(default_split(dataset)).at_most(_CHECKED_IMAGES)
-    return in_model_classes(model, dataset, split)[0], [*dataset.notes, *pixel_notes(model, split)]
+    return in_model_classes(model, dataset, split)[0], [
+        *dataset.notes,
+        *novelty_of(model, split).notes,
+    ]
 
 
 def _as_files(model: keras.Model, images: Images) -> tuple[Images, Images]:

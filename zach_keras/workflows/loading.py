@@ -1,9 +1,8 @@
 """Reading data for a new model, or as a trained model expects it."""
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -16,6 +15,7 @@ from ..data.sources import medmnist
 from ..data.sources.listing import Reading
 from ..data.stores import Images
 from ..errors import WARNING, InputError, abbreviated, arg, counted, listed
+from ..inference.shift import group_shift, reasons
 from ..inference.unfamiliar import Familiar
 from ..models.trained import class_names_of, decoding_of, details_of, levels_of_model, reading_of
 from ..targets import UNKNOWN
@@ -47,28 +47,53 @@ def inputs_for(model: keras.Model, images: Any, **options: Any) -> Inputs:
     return inputs
 
 
-def unfamiliar(
-    model: keras.Model, images: Images, names: Sequence[str]
-) -> tuple[np.ndarray | None, list[str]]:
-    """Which images are unlike the training images, if the model can tell, and a note on any."""
+class Novelty(NamedTuple):
+    """How some images are unlike a model's training images.
+
+    Attributes:
+        flags: Which are unfamiliar. None if the model cannot tell.
+        reasons: For each, why; or a blank.
+        shift: A sentence on the group as a whole, if it comes from somewhere else.
+    """
+
+    flags: np.ndarray | None = None
+    reasons: Sequence[str] = ()
+    shift: str | None = None
+    notes: Sequence[str] = ()
+
+
+def novelty(
+    model: keras.Model, images: Images, names: Sequence[str], patients: Sequence[str] = ()
+) -> Novelty:
+    """A blank among the `patients` is unknown."""
     if (familiar := Familiar.from_details(details_of(model))) is None:
-        return None, []
-    flags = familiar.unfamiliar(images)
+        return Novelty()
+    flags, notes, shift = familiar.unfamiliar(images), [], None
+    units = np.array([patient or f"({row})" for row, patient in enumerate(patients)])
+    if words := group_shift(familiar, images, units if len(units) else None):
+        shift = (
+            f"As a group, these images differ from the training images ({words}). If they come "
+            "from another site or scanner, fit the model to them with adapt."
+        )
+        notes.append(f"{WARNING}{shift}")
+    why = reasons(familiar, images, flags)
     heading = (
         f"{WARNING if flags.mean() > MANY else ''}{flags.sum()} of {counted(len(flags), 'image')} "
         f"{'is' if flags.sum() == 1 else 'are'} unfamiliar: unlike the training images, so the "
         "model's answer may mean little. Up to about 5% of its own kind of images are flagged too."
     )
-    odd = list(itertools.compress(names, flags))
-    return flags, [listed(heading, odd, 10)] if odd else []
+    odd = [f"{name}: {reason}" for name, reason in zip(names, why, strict=True) if reason]
+    return Novelty(flags, why, shift, [*notes, *([listed(heading, odd, 10)] if odd else [])])
 
 
-def pixel_notes(model: keras.Model, split: Split) -> list[str]:
-    """On images that are flat, or unlike the model's. Flat files have had their note."""
+def novelty_of(model: keras.Model, split: Split) -> Novelty:
+    """With notes on flat images too. Flat files have had theirs."""
     names = split.names()
     flat = [names[row] for row in flat_rows(split.images)] if split.files is None else []
     notes = flat_note(flat) + range_note(split.images, names, levels_of_model(model))
-    return notes + unfamiliar(model, split.images, names)[1]
+    patients = () if split.groups is None else [f"id {group}" for group in split.groups]
+    unlike = novelty(model, split.images, names, patients)
+    return unlike._replace(notes=[*notes, *unlike.notes])
 
 
 def default_split(dataset: Dataset) -> str:

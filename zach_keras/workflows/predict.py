@@ -16,7 +16,7 @@ from ..models.parts import walk
 from ..models.trained import class_names_of, load_model, network_of
 from ..progress import progress
 from ..targets import task_of
-from .loading import inputs_for, unfamiliar
+from .loading import inputs_for, novelty
 
 
 def probabilities_of(
@@ -65,14 +65,16 @@ def predict(
     task = task_of(class_names_of(model))
     inputs = inputs_for(model, images, verbose=verbose, **load_options)
     probabilities = probabilities_of(model, inputs.images, verbose)
-    flags, notes = unfamiliar(model, inputs.images, inputs.names)
+    unlike = novelty(model, inputs.images, inputs.names, inputs.patients)
     return Predictions(
         inputs.names,
         task.texts(task.decide(probabilities)),
         probabilities,
         task.names.names,
         Predictor(embedding_model(model))(inputs.images) if embeddings else None,
-        (*inputs.notes, *notes),
-        flags,
+        (*inputs.notes, *unlike.notes),
+        unlike.flags,
         inputs.columns,
+        unlike.reasons,
+        unlike.shift,
     )

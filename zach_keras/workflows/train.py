@@ -38,7 +38,7 @@ from ..training.recipes import Recipe, get_recipe
 from ..training.runtime import Runtime
 from .evaluate import report_on
 from .fit import Method, is_auto
-from .loading import load_for_model, load_for_training, pixel_notes
+from .loading import load_for_model, load_for_training, novelty_of
 from .operating_point import OperatingPoint
 from .train_output import as_json, write_run
 from .unlabelled import Pool
@@ -187,7 +187,7 @@ def train(
         unknown = f"If any tested images {seen.USES[use]}, the scores flatter the model."
         protocol.notes.extend([unknown] if overlap is None else overlap)
     if earlier:
-        unlike = pixel_notes(earlier.model, dataset.split("train"))
+        unlike = novelty_of(earlier.model, dataset.split("train")).notes
         protocol.notes.extend(f"For the earlier model: {n.removeprefix(WARNING)}" for n in unlike)
     for note in protocol.notes if verbose else ():
         console.print(abridged(note))
@@ -221,7 +221,7 @@ def train(
             return None
         decided = dataclasses.replace(point, inherited=inherited).decide(found, inner)
         fitted = decided.fitted
-        unlike = [] if folds else pixel_notes(fitted.model, protocol.tested)
+        unlike = [] if folds else novelty_of(fitted.model, protocol.tested).notes
         last_notes = [*fitted.notes, *(note for note in unlike if note.startswith(WARNING))]
         for note in last_notes if verbose else ():
             console.print(abridged(note))

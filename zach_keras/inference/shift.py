@@ -1,0 +1,79 @@
+"""How images differ from a model's training images, in words: as a group, and one by one."""
+
+import numpy as np
+import pandas as pd
+
+from ..data.kinds import pictures_of
+from ..data.stores import Images, batches, taken
+from .unfamiliar import Familiar, describe, measures
+
+LEAST_GROUP = 10
+"""Patients, or images of unknown patients. The mean of fewer says little."""
+_MOST_ROWS = 1000
+_DISTANCE, _LIMIT_SHARE = 2.8, 0.22
+"""A group has shifted if its mean lies this many deviations away. One class alone lies up to 2.6
+away. Few training images give a poor centre, so it must also be this share of `Familiar.limit`."""
+_MOST_WORDS = 3
+
+
+def _descriptions(images: Images) -> tuple[np.ndarray, np.ndarray]:
+    """The mean description of each row's pictures, and the name of each column."""
+    pictures, owners = pictures_of(images)
+    rows = np.vstack([describe(part.astype("float32")) for part in batches(pictures, 64)])
+    named = measures(pictures[:1].astype("float32"))
+    names = np.array([name for name, part in named for _ in range(part.shape[1])])
+    return pd.DataFrame(rows).groupby(owners).mean().to_numpy(), names
+
+
+def _in_words(familiar: Familiar, description: np.ndarray, names: np.ndarray) -> str:
+    """The clearest differences, each measured against its spread among the training images."""
+    change, spreads = description - familiar.centre, np.linalg.inv(familiar.whitening)
+
+    def mean_of(name: str) -> np.ndarray:
+        return (names == name) / max(1, (names == name).sum())
+
+    scales = {
+        ("darker", "brighter"): mean_of("brightness"),
+        ("lower contrast", "higher contrast"): mean_of("contrast"),
+        ("coarser texture", "finer texture"): mean_of("fine edges") - mean_of("coarse edges"),
+        ("fewer colours", "more varied colours"): mean_of("colours"),
+    }
+    tints = np.eye(len(names))[names == "tint"]
+    for colour, weights in zip(("red", "green", "blue"), tints, strict=False):
+        scales[f"less {colour}", f"more {colour}"] = weights
+    sizes = {}
+    for (less, more), weights in scales.items():
+        deviations = change @ weights / (np.linalg.norm(spreads @ weights) + 1e-9)
+        sizes[more if deviations > 0 else less] = abs(deviations)
+    layout = (change / np.linalg.norm(spreads, axis=0))[names == "layout"]
+    sizes["another layout"] = np.sqrt(np.mean(layout**2))
+    clearest = sorted(sizes, key=lambda words: -sizes[words])[:_MOST_WORDS]
+    clear = [words for words in clearest if sizes[words] >= sizes[clearest[0]] / 2]
+    return ", ".join(clear)
+
+
+def reasons(familiar: Familiar, images: Images, flags: np.ndarray) -> list[str]:
+    """For each row that is flagged as unfamiliar, why. For the others, a blank."""
+    texts, rows = [""] * len(flags), np.flatnonzero(flags)
+    if len(rows):
+        descriptions, names = _descriptions(taken(images, rows))
+        for row, description in zip(rows, descriptions, strict=True):
+            is_blank = description[0] < 0.5
+            texts[row] = "blank" if is_blank else _in_words(familiar, description, names)
+    return texts
+
+
+def group_shift(familiar: Familiar, images: Images, patients: np.ndarray | None) -> str | None:
+    """How these images as a group differ from the training images, if they do."""
+    rows = np.sort(np.random.RandomState(0).permutation(len(images))[:_MOST_ROWS])
+    units = rows if patients is None else np.unique(patients[rows], return_inverse=True)[1]
+    if len(set(units)) < LEAST_GROUP:
+        return None
+    descriptions, names = _descriptions(taken(images, rows))
+    descriptions = pd.DataFrame(descriptions).groupby(units).mean().to_numpy()
+    white = (descriptions - familiar.centre) @ familiar.whitening
+    # Chance alone adds the variance of a mean to its squared distance.
+    squared = np.square(white.mean(axis=0)).sum() - white.var(axis=0, ddof=1).sum() / len(white)
+    if squared <= max(_DISTANCE, _LIMIT_SHARE * familiar.limit) ** 2:
+        return None
+    return _in_words(familiar, descriptions.mean(axis=0), names)
