@@ -67,7 +67,7 @@ def each_damage(split: zk.Split, rule: Decoding) -> Iterator[tuple[str, np.ndarr
     """A split's 8-bit files under each kind of damage, at a model's size."""
     mode = "RGB" if rule.shape[-1] == 3 else "L"
     paths = (facts.path for facts in np.asarray(split.files))
-    images = [np.atleast_3d(Image.open(path).convert(mode)) for path in paths]
+    images = [np.atleast_3d(np.asarray(Image.open(path).convert(mode))) for path in paths]
     for name in DAMAGE:
         spoilt = (damaged(image, name, seed)[None] for seed, image in enumerate(images))
         yield name, np.concatenate([rule.conform(image)[:] for image in spoilt])

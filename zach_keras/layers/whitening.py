@@ -11,6 +11,17 @@ from ..common import Tensor, ceil_div
 _LEAST_VARIANCE = 0.02
 
 
+def _eigenvectors_by_parity(covariance: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """As `np.linalg.eigh`, within patches that are even or odd along each axis, in turns."""
+    same, channels = np.eye(size), np.eye(len(covariance) // size**2)
+    halves = [(same + sign * same[::-1])[:, : size // 2] / 2**0.5 for sign in (1, -1)]
+    bases = np.stack(
+        [np.kron(np.kron(down, across), channels) for down in halves for across in halves]
+    )
+    variances, components = np.linalg.eigh(bases.mT @ covariance @ bases)
+    return variances.T.ravel(), (bases @ components).transpose(1, 2, 0).reshape(covariance.shape)
+
+
 @keras.saving.register_keras_serializable("zach_keras")
 class PatchWhitening(keras.layers.Layer):
     """Projects each small patch on the principal components of the training patches.
@@ -21,12 +32,14 @@ class PatchWhitening(keras.layers.Layer):
 
     Args:
         size: Side of a patch. The output has `size * size` times the input's channels.
-        strides: Step between patches. The last row and column are repeated to fill the last patch.
+        strides: Step between patches. Edge rows and columns are repeated to fill the last patch.
         epsilon: Added to each component's variance, as a share of the pixels' variance, so that
             noise is not amplified without limit.
         components: Keep only this many, the strongest.
         standardising: Lets `adapt` turn on the standardising of each component over each image,
             which removes most of what a stain, a lamp or a scanner's gain changes.
+        centred: Patches lie alike from both edges, as far as the sides allow. Otherwise one starts
+            at every stride from the top left.
     """
 
     def __init__(
@@ -36,6 +49,7 @@ class PatchWhitening(keras.layers.Layer):
         epsilon: float = 0.02,
         components: int | None = None,
         standardising: bool = False,
+        centred: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"dtype": "float32", **kwargs})
@@ -44,6 +58,13 @@ class PatchWhitening(keras.layers.Layer):
         self.epsilon = epsilon
         self.components = components
         self.standardising = standardising
+        self.centred = centred
+
+    def padding(self, side: int) -> tuple[int, int]:
+        """The lines that are added before and after."""
+        if self.centred:
+            return ((short := (self.size - side) % self.strides) // 2, ceil_div(short, 2))
+        return 0, max(0, self.size - 1 - (side - 1) % self.strides)
 
     def _outputs(self, channels: int) -> int:
         return min(width := self.size**2 * channels, self.components or width)
@@ -71,8 +92,15 @@ class PatchWhitening(keras.layers.Layer):
         kernel = ops.convert_to_numpy(self.kernel)
         return not np.array_equal(kernel, np.eye(*kernel.shape) / 64)
 
-    def adapt(self, images: np.ndarray, per_image: bool = False) -> None:
-        """Fit the layer to raw training images (count, height, width, channels)."""
+    def adapt(self, images: np.ndarray, per_image: bool = False, by_parity: bool = False) -> None:
+        """Fit the layer to raw training images (count, height, width, channels).
+
+        Args:
+            images: Pixels from 0 to 255.
+            per_image: Standardise each component over each image; see `standardising`.
+            by_parity: Component `c` changes its sign under a left-right mirror if `c & 1`, and
+                under an up-down mirror if `c & 2`, and otherwise stays. For patches of even size.
+        """
         images = np.asarray(images)
         if not self.built:
             self.build(images.shape)
@@ -86,7 +114,10 @@ class PatchWhitening(keras.layers.Layer):
             step = max(1, self.size // 2)
             patches = windows[::step, ::step].transpose(0, 1, 3, 4, 2).reshape(-1, width)
             covariance += patches.T @ patches / (len(patches) * len(images))
-        variances, components = np.linalg.eigh(covariance)
+        if by_parity and self.size > 1:
+            variances, components = _eigenvectors_by_parity(covariance, self.size)
+        else:
+            variances, components = np.linalg.eigh(covariance)
         floor = self.epsilon * max(variances.mean(), 1.0)
         kernel = components / np.sqrt(np.maximum(variances, 0) + floor)
         self.kernel.assign(kernel[:, -self.kernel.shape[1] :])
@@ -99,9 +130,10 @@ class PatchWhitening(keras.layers.Layer):
         height, width, channels = inputs.shape[1:]
         rows = ops.reshape(inputs, (-1, height, width * channels)) - ops.tile(self.mean, [width])
         x = ops.reshape(rows, (-1, height, width, channels))
-        for axis, last in ((1, np.s_[:, -1:]), (2, np.s_[:, :, -1:])):
-            if (short := self.size - 1 - (inputs.shape[axis] - 1) % self.strides) > 0:
-                x = ops.concatenate([x, *[x[last]] * short], axis=axis)
+        edges = (np.s_[:, :1], np.s_[:, -1:]), (np.s_[:, :, :1], np.s_[:, :, -1:])
+        for axis, (first, last) in enumerate(edges, 1):
+            if any(padding := self.padding(inputs.shape[axis])):
+                x = ops.concatenate([*[x[first]] * padding[0], x, *[x[last]] * padding[1]], axis)
         kernel = ops.reshape(self.kernel, (self.size, self.size, inputs.shape[-1], -1))
         x = ops.conv(x, kernel, self.strides, data_format="channels_last")
         return self._standardised(x) if self.standardising else x
@@ -112,9 +144,9 @@ class PatchWhitening(keras.layers.Layer):
         return x * ops.rsqrt(self.per_image * variance + (1 - self.per_image))
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
-        batch, height, width, channels = input_shape
-        step = self.strides
-        return (batch, ceil_div(height, step), ceil_div(width, step), self._outputs(channels))
+        batch, *sides, channels = input_shape
+        grid = ((side + sum(self.padding(side)) - self.size) // self.strides + 1 for side in sides)
+        return (batch, *grid, self._outputs(channels))
 
     def get_config(self) -> dict[str, Any]:
         return {
@@ -124,4 +156,5 @@ class PatchWhitening(keras.layers.Layer):
             "epsilon": self.epsilon,
             "components": self.components,
             "standardising": self.standardising,
+            "centred": self.centred,
         }

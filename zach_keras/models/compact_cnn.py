@@ -29,10 +29,16 @@ def _side(x: Tensor) -> float:
     return math.prod(x.shape[1:-1]) ** (1 / (len(x.shape) - 2)) - 1e-9
 
 
-def _convolve(x: Tensor, width: int, strides: int = 1, pool: bool = False) -> Tensor:
-    x = keras.layers.Conv2D(width, 3, strides, "same", use_bias=False)(x)
+def _halving_window(x: Tensor, even: int) -> list[int]:
+    """With a stride of 2, only a window as odd as a side lies alike from both of its ends."""
+    return [3 if side % 2 else even for side in x.shape[1:3]]
+
+
+def _convolve(x: Tensor, width: int, centred: bool, strides: int = 1, pool: bool = False) -> Tensor:
+    size = _halving_window(x, 4) if centred and strides > 1 else 3
+    x = keras.layers.Conv2D(width, size, strides, "same", use_bias=False)(x)
     if pool:
-        x = keras.layers.MaxPooling2D(padding="same")(x)
+        x = keras.layers.MaxPooling2D(_halving_window(x, 2) if centred else 2, 2, "same")(x)
     return keras.layers.ReLU()(keras.layers.BatchNormalization(momentum=0.9)(x))
 
 
@@ -43,6 +49,7 @@ def _image_stem(
     whitening: bool,
     largest_patch: int,
     standardising: bool,
+    centred: bool,
 ) -> Tensor:
     if halvings is None:
         halvings = next(n for n in range(32) if _side(x) / 2**n <= WORKING_SIDE)
@@ -53,12 +60,13 @@ def _image_stem(
         min(size, 2**halvings),
         components=_COMPONENTS if size == 4 else None,
         standardising=standardising,
+        centred=centred,
         name="whitening",
     )(x)
     for _ in range(halvings - size // 2):
-        x = _convolve(x, units[0], strides=2)
+        x = _convolve(x, units[0], centred, strides=2)
     for index, width in enumerate(units):
-        x = _convolve(x, width, pool=index in (0, 2) and _side(x) > TOKEN_SIDE)
+        x = _convolve(x, width, centred, pool=index in (0, 2) and _side(x) > TOKEN_SIDE)
     return x
 
 
@@ -93,10 +101,12 @@ def compact_cnn(
     pooling: str = "both",
     largest_patch: int = 4,
     standardising: bool = True,
+    centred: bool = True,
 ) -> keras.Model:
     """Build the model. It takes raw pixels, 0-255.
 
-    `prepare` fits its first layer to the training images.
+    `prepare` fits its first layer to the training images, and ties its filters as each other's
+    mirror images.
 
     Args:
         input_shape: (height, width, channels). For cases, None comes first; for volumes, the depth.
@@ -114,6 +124,8 @@ def compact_cnn(
         largest_patch: 2 or 4. Whitening patches of 4 px halves an image twice at little cost.
         standardising: Each image's whitened patches are standardised on their own, if the recipe
             finds that colour and brightness may vary.
+        centred: Patches and pooling lie alike from both edges, so that tied filters give a mirrored
+            image exactly the same answer.
 
     Example:
         >>> zk.compact_cnn((56, 56, 3), 8).count_params() < 300_000
@@ -128,7 +140,9 @@ def compact_cnn(
     if kind is VOLUME:
         x, transformer_units = _volume_stem(images, stem_units), transformer_units or VOLUME_ENCODER
     else:
-        x = _image_stem(images, stem_units, halvings, whitening, largest_patch, standardising)
+        x = _image_stem(
+            images, stem_units, halvings, whitening, largest_patch, standardising, centred
+        )
     x = keras.layers.Reshape((math.prod(x.shape[1:-1]), x.shape[-1]), name="tokens")(x)
     if positional_embedding:
         x = PositionalEmbedding(1.0, name="positions")(x)

@@ -21,6 +21,7 @@ def zach_vit_plus(
     pooling: str = "both",
     largest_patch: int = 4,
     standardising: bool = True,
+    centred: bool = True,
 ) -> keras.Model:
     """Build the model. Its arguments are those of `compact_cnn`, with one block of the encoder.
 
@@ -41,6 +42,7 @@ def zach_vit_plus(
         pooling=pooling,
         largest_patch=largest_patch,
         standardising=standardising,
+        centred=centred,
     )
     network.name = "zach_vit_plus"
     return network

@@ -9,6 +9,7 @@ from ..models.head import features_before
 from ..models.parts import walk
 from .pipeline import Batches, Order
 from .statistics import refresh_batch_norm, running_statistics
+from .tying import tie_statistics
 
 MOST_IMAGES = 256
 MOST_SHARE, HALF_SHARE_AT = 0.7, 8
@@ -38,4 +39,6 @@ def adapt_batch_norm(model: keras.Model, images: Images, strata: np.ndarray) -> 
     share = MOST_SHARE * len(strata) / (len(strata) + HALF_SHARE_AT)
     for variable, before in zip(variables, old, strict=True):
         variable.assign(share * variable.numpy() + (1 - share) * before)
+    for network in (layer for layer in walk(model) if isinstance(layer, keras.Model)):
+        tie_statistics(network)
     return True

@@ -8,6 +8,7 @@ import keras
 from keras import ops
 
 from ..common import Tensor, tf
+from .tying import Ties
 
 
 def is_kernel(variable: Any) -> bool:
@@ -69,6 +70,9 @@ class ConvMuon(keras.optimizers.AdamW):
     Args:
         newton_steps: Newton-Schulz iterations for each update.
         head: The places, among the variables, of the classifier's.
+
+    Attributes:
+        ties: If set, tied weights get the same gradients, and so stay tied.
     """
 
     def __init__(
@@ -80,6 +84,13 @@ class ConvMuon(keras.optimizers.AdamW):
     ) -> None:
         super().__init__(learning_rate, **{"beta_2": 0.99, **kwargs})
         self.newton_steps, self.head = newton_steps, tuple(head)
+        self.ties: Ties | None = None
+
+    def apply(self, grads: Sequence[Tensor], trainable_variables: Any = None) -> None:
+        if self.ties:
+            pairs = zip(grads, trainable_variables or self._trainable_variables, strict=True)
+            grads = [self.ties.averaged(gradient, variable) for gradient, variable in pairs]
+        super().apply(grads, trainable_variables)
 
     def build(self, variables: Sequence[Any]) -> None:
         if self.built:

@@ -20,6 +20,7 @@ from .pipeline import Order
 from .recipes import Recipe
 from .sites import SiteChange
 from .symmetry import SYMMETRIES, choose_symmetry
+from .tying import LEFT_RIGHT, UP_DOWN
 
 LEAST_EPOCHS = 10
 LEAST_BALANCED_EPOCH = 256
@@ -86,6 +87,13 @@ class TrainingPlan:
     def standardises(self) -> bool:
         """Whether a model may discard each image's colour and contrast."""
         return bool(self.site and self.site.stain)
+
+    @property
+    def tied_mirrors(self) -> tuple[int, ...]:
+        """Those that a stem may be tied by, in place of views; see `tying`."""
+        if not self.recipe.average_views or self.recipe.optimizer != "muon":
+            return ()
+        return tuple(view for view in SYMMETRIES[self.symmetry] if view in (LEFT_RIGHT, UP_DOWN))
 
     @property
     def steps_per_epoch(self) -> int:

@@ -17,7 +17,7 @@ from ..data.dataset import Split
 from ..data.decoding.rule import levels_of
 from ..data.kinds import CASE, IMAGE, parts_of
 from ..data.pixel_arrays import scale_note
-from ..data.stores import for_random_access, taken
+from ..data.stores import Images, for_random_access, taken
 from ..errors import InputError
 from ..inference import seen
 from ..inference.calibration import to_risks
@@ -34,13 +34,14 @@ from ..targets.objective import Objective, TaskAccuracy, TaskLoss
 from ..version import FORMAT_VERSION
 from .hints import Lessons, takes_hints, with_hints
 from .labelled import Labelled, labelled, shape_for
-from .optimizers import SharedLossScale, make_optimizer
+from .optimizers import ConvMuon, SharedLossScale, make_optimizer
 from .pipeline import Batches
-from .plan import make_plan, schedule
+from .plan import TrainingPlan, make_plan, schedule
 from .recipes import Recipe, get_recipe
 from .runtime import warn_of_the_slow_path
 from .statistics import NORM_BATCHES, refresh_batch_norm
 from .symmetry import SYMMETRIES
+from .tying import Ties, can_tie, tie_statistics
 
 WHITENING_IMAGES = 500
 
@@ -53,6 +54,7 @@ class Compilation:
     steps: int
     objective: Objective
     outputs: int
+    mirrors: tuple[int, ...] = ()
 
     def apply(self, network: keras.Model, jit_compile: bool = False) -> keras.Model:
         """Compile the network, with any hints, under the strategy that it was built in."""
@@ -62,6 +64,7 @@ class Compilation:
         strategy = getattr(network, "distribute_strategy", None)
         spread = strategy is not None and strategy.num_replicas_in_sync > 1
         fields = dataclasses.asdict(self.objective)
+        ties = Ties(network, self.mirrors) if self.mirrors else None
         with strategy.scope() if strategy else contextlib.nullcontext():
             network, guesses = with_hints(network, self.objective.hints)
             optimizer = make_optimizer(
@@ -71,6 +74,8 @@ class Compilation:
                 network.trainable_variables,
                 [*head.weights, *guesses] if head else (),
             )
+            if isinstance(optimizer, ConvMuon):
+                optimizer.ties = ties
             if any(layer.compute_dtype == "float16" for layer in walk(network)):
                 optimizer = SharedLossScale(optimizer)
             optimizer.build(network.trainable_variables)
@@ -122,16 +127,13 @@ class Setup:
         if taught and taught.hints is not None and takes_hints(network):
             targets, hints = np.hstack([targets, taught.hints]), taught.hints.shape[1]
         self.plan = plan = make_plan(recipe, images, strata)
-        for layer in walk(network):
-            if isinstance(layer, PatchWhitening) and not layer.adapted:
-                flat = parts_of(self._split.images).images
-                layer.adapt(flat[:: ceil_div(len(flat), WHITENING_IMAGES)], plan.standardises)
+        mirrors = _start(network, plan, parts_of(self._split.images).images)
         self.epochs = plan.epochs
         self.batches = Batches(
             images, targets, strata, plan.order, seed, plan.augmentation, plan.mixup
         )
         objective = Objective(task.name, source, data.labels, hints)
-        self.compilation = Compilation(recipe, plan.steps, objective, outputs)
+        self.compilation = Compilation(recipe, plan.steps, objective, outputs, mirrors)
 
     @functools.cached_property
     def dataset(self) -> tf.data.Dataset:
@@ -174,6 +176,8 @@ class Setup:
         plan, recipe = self.plan, self.plan.recipe
         if recipe.fresh_statistics:
             refresh_batch_norm(network, self.batches.between(plan.steps, plan.steps + NORM_BATCHES))
+        views = SYMMETRIES[plan.symmetry] if recipe.average_views else (0,)
+        is_tied = self.compilation.mirrors and tie_statistics(network) == self.compilation.mirrors
         source = self.compilation.objective.source
         independent, kind = task_of(names).independent, self._split.kind
         scale = recipe.logit_scale if len(names.names) > 2 and not independent else 1.0
@@ -182,7 +186,7 @@ class Setup:
         model = package(
             network,
             names,
-            SYMMETRIES[plan.symmetry] if recipe.average_views and kind is not CASE else (0,),
+            (0,) if kind is CASE or is_tied else views,
             recipe.centre_crop if kind is IMAGE else 1.0,
             None if plain else Calibration(source, scale, independent=independent),
             plan.trims_frames,
@@ -192,6 +196,18 @@ class Setup:
         split, predict = self._split, Predictor(model)
         risks = to_risks(names, split.labels, lambda rows: predict(taken(split.images, rows)))
         return risks.applied(model)
+
+
+def _start(network: keras.Model, plan: TrainingPlan, images: Images) -> tuple[int, ...]:
+    """Fit any new whitening to the images, and return the mirrors that the filters are tied by."""
+    untrained = [x for x in walk(network) if isinstance(x, PatchWhitening) and not x.adapted]
+    mirrors = plan.tied_mirrors if can_tie(network) else ()
+    for layer in untrained:
+        sample = images[:: ceil_div(len(images), WHITENING_IMAGES)]
+        layer.adapt(sample, plan.standardises, by_parity=bool(mirrors))
+    if mirrors and untrained:
+        Ties(network, mirrors).tie(keep_scale=True)
+    return mirrors if mirrors and Ties(network, mirrors).hold() else ()
 
 
 def described(names: ClassNames, split: Split, recipe: Recipe) -> ClassNames:

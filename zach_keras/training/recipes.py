@@ -45,7 +45,8 @@ class Recipe:
         trim_frames: The trained model cuts off a plain frame, unless its training images had them.
         standardise: Give the training images' mean and deviation to models that take them.
         centre_crop: The share of each side that the trained model looks at.
-        average_views: The trained model averages over the mirrors that it was trained on.
+        average_views: The trained model answers alike for the mirrors that it was trained on: by
+            tied filters if it can have them, and otherwise by averaging over views.
         logit_scale: The trained model multiplies its network's logits by this, which undoes the
             caution that label smoothing teaches. Two-class models do not need it.
         mixup: Blend pairs of images and their targets: "on", "off", or "auto" for a rule.
