@@ -1,4 +1,4 @@
-"""`model="auto"`: the small model, a probe on DINOv2, or their blend, by cross-validation."""
+"""`model="auto"`: the small model, a pretrained probe, or their blend, by cross-validation."""
 
 import contextlib
 import dataclasses
@@ -37,7 +37,7 @@ from .protocols import drawn
 
 AUTO = "auto"
 SIDE = 224
-PROBE = "dinov2-layers"
+PROBE, SMALLER_PROBE = "convnext-layers", "dinov2-layers"
 BLEND = "blend"
 
 FOLDS = 3
@@ -47,9 +47,14 @@ TRIAL_SHARE = 0.5
 _HALVED_ABOVE = 160
 
 
-def check_weights(weights: PathLike | None) -> None:
-    """Say now what the probe lacks, and how to get it."""
+def probe_for(weights: PathLike | None) -> str:
+    """The probe whose weights these are. If they cannot be had, it says how to get them."""
+    if weights:
+        with contextlib.suppress(InputError):
+            create_model(SMALLER_PROBE, (SIDE, SIDE, 3), 2, weights, blocks=[1])
+            return SMALLER_PROBE
     create_model(PROBE, (SIDE, SIDE, 3), 2, weights or "pretrained", blocks=[1])
+    return PROBE
 
 
 def _halved(images: Images) -> Images:
@@ -104,6 +109,7 @@ def fit_auto(
         compare: False always blends.
         split, names, recipe, seed, options, checkpoint, report, watch, features: As for `fit`.
     """
+    probe_name = probe_for(weights) if weights else PROBE
     started, task, features = time.perf_counter(), task_of(names), features or FeatureCache()
     split = dataclasses.replace(split, images=for_random_access(split.images))
     train: Callable[..., FitResult] = functools.partial(
@@ -124,9 +130,9 @@ def fit_auto(
 
     def probe(part: Split, **_: Any) -> FitResult:
         source = weights or "pretrained"
-        return train(part, model=PROBE, recipe=recipe, weights=source, features=features)
+        return train(part, model=probe_name, recipe=recipe, weights=source, features=features)
 
-    fits = {PROBE: probe(split)}
+    fits = {probe_name: probe(split)}
     fits[recipe.default_model] = own = small(
         split, watch=watch, checkpoint=checkpoint, report=stage(0.2, 0.55)
     )
@@ -137,7 +143,7 @@ def fit_auto(
         brief = recipe.replace(steps_per_root_image=TRIAL_SHARE * recipe.steps_per_root_image)
         trials = checkpoint and checkpoint.with_name(f"{checkpoint.stem}-trial")
         candidates: dict[str, Callable[..., FitResult]] = {
-            PROBE: probe,
+            probe_name: probe,
             recipe.default_model: functools.partial(small, recipe=brief),
         }
         found = {
@@ -172,6 +178,6 @@ def fit_auto(
         weights="; ".join(member.weights for member in members),
         seconds=time.perf_counter() - started,
         notes=(note,),
-        features=fits[PROBE].features,
+        features=fits[probe_name].features,
         shortcut=lambda images: _blended(task, *(member.predictor()(images) for member in members)),
     )

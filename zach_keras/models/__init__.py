@@ -10,6 +10,7 @@ from .minimal_vit import minimal_vit
 from .pretrained import vit
 from .pretrained.applications import APPLICATIONS
 from .pretrained.checkpoints import loader
+from .pretrained.convnext import convnext_layers
 from .pretrained.mambaout import mambaout_tiny
 from .pretrained.resnet import load_resnet50, resnet18, resnet50
 from .pretrained.swin import swin_tiny
@@ -39,6 +40,7 @@ __all__ = [
 _SCRATCH = ("all", "scratch")
 _PRETRAINED = ("all", "pretrained")
 _DINO = loader("facebook/dinov2-small", vit.from_transformers, "Apache-2.0")
+_CONVNEXT = loader("timm/convnext_tiny.fb_in22k", licence="Apache-2.0")
 _STUDY = ("mdmlp-study",)
 
 for _spec in (
@@ -77,13 +79,20 @@ for _spec in (
         )
     ),
     ModelSpec("dinov2-small", vit.dinov2_small, ("frozen",), logistic_c=0.1, load_pretrained=_DINO),
-    ModelSpec(
-        "dinov2-layers",
-        vit.dinov2_layers,
-        ("frozen",),
-        logistic_c=0.0025,
-        load_pretrained=_DINO,
-        side=224,
+    *(
+        ModelSpec(
+            name,
+            factory,
+            ("frozen",),
+            logistic_c=0.0025,
+            load_pretrained=load,
+            side=224,
+            learns_site_changes=True,
+        )
+        for name, factory, load in (
+            ("dinov2-layers", vit.dinov2_layers, _DINO),
+            ("convnext-layers", convnext_layers, _CONVNEXT),
+        )
     ),
     ModelSpec(
         "resnet18",

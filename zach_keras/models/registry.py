@@ -44,6 +44,7 @@ class ModelSpec:
         side: `train` reads files at about this many pixels a side, and keeps their shape.
         kinds: The inputs that the factory takes. One for images is wrapped to take cases.
         file_options: The options that a publisher's weights file calls for.
+        learns_site_changes: Its linear head is also fitted to a changed copy of each image.
     """
 
     name: str
@@ -57,6 +58,7 @@ class ModelSpec:
     side: int | None = None
     kinds: tuple[str, ...] = ("image",)
     file_options: Callable[[Path], dict[str, Any]] | None = None
+    learns_site_changes: bool = False
 
     def check_kind(self, kind: InputKind) -> None:
         whole = self.load_pretrained and self.logistic_c is None

@@ -35,7 +35,7 @@ from ..targets import task_of
 from .checkpoint import Checkpoint, Epoch, History
 from .hints import Lessons, with_hints
 from .labelled import area_for, labelled, shape_for
-from .logistic import fit_logistic
+from .logistic import changed_copies, fit_logistic
 from .loop import run_epochs
 from .plan import PlanSummary
 from .prepare import Compilation, Setup, check_seed, described
@@ -152,7 +152,11 @@ def fit_network(
     features = features or (lambda backbone, x: Predictor(backbone)(x))
     if spec.logistic_c is not None and parts:
         values = features(parts[0], images)
-        fit_logistic(parts[1], values, labels, spec.logistic_c, recipe.balanced)
+        rows = [values]
+        if spec.learns_site_changes and recipe.site_changes:
+            rows.append(features(parts[0], changed_copies(images, task.strata(labels), recipe)))
+        every = np.vstack(rows), np.concatenate([labels] * len(rows))
+        fit_logistic(parts[1], *every, spec.logistic_c / len(rows), recipe.balanced)
         names = described(names, data.split, recipe)
         if recipe.balanced:
             risks = to_risks(names, labels, lambda rows: np.asarray(parts[1](values[rows])))

@@ -1,6 +1,8 @@
 """Fitting a linear head with scikit-learn."""
 
+import dataclasses
 import warnings
+import zlib
 
 import keras
 import numpy as np
@@ -9,7 +11,28 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
+from ..common import tf, traced
+from ..data.decoding.resize import to_bytes
+from ..data.kinds import kind_in
+from ..data.stores import Images, on_disk
 from ..models.head import use_sigmoid
+from .plan import make_plan
+from .recipes import Recipe
+
+
+def changed_copies(images: Images, strata: np.ndarray, recipe: Recipe) -> Images:
+    """Each image as another site might have taken it.
+
+    An image's own pixels are its seed, so that every fold and run can reuse the copy's features.
+    """
+    parts, owners = kind_in(images).parts(images)
+    everywhere = dataclasses.replace(recipe, site_changes=1.0)
+    if (augmentation := make_plan(everywhere, parts, strata[owners]).augmentation) is None:
+        return images
+    change = traced(augmentation)
+    seeds = (tf.constant([zlib.crc32(part.tobytes()), 0], "int64") for part in parts)
+    copies = (change(part[None], seed).numpy() for part, seed in zip(parts, seeds, strict=True))
+    return kind_in(images).rebuilt(images, on_disk(map(to_bytes, copies), parts.shape[1:]))
 
 
 def fit_logistic(

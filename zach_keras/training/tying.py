@@ -74,8 +74,8 @@ class Ties:
 
 def tie_statistics(network: keras.Model) -> tuple[int, ...]:
     """Share batch norm's statistics between tied filters, and return the mirrors that tie them."""
-    mirrors = (LEFT_RIGHT, UP_DOWN) if can_tie(network) else ()
-    if mirrors := tuple(mirror for mirror in mirrors if Ties(network, [mirror]).hold()):
+    possible = (LEFT_RIGHT, UP_DOWN) if can_tie(network) else ()
+    if mirrors := tuple(mirror for mirror in possible if Ties(network, [mirror]).hold()):
         Ties(network, mirrors).tie()
     return mirrors
 

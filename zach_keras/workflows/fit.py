@@ -55,7 +55,7 @@ class Method:
                 f"as the default. Leave out {arg('model')}."
             )
         if is_auto(self.model) or is_auto(self.teacher):
-            selection.check_weights(self.weights)
+            selection.probe_for(self.weights)
         elif self.teacher is not None:
             object.__setattr__(self, "teacher", load_model(self.teacher))
 
@@ -73,7 +73,7 @@ class Method:
         """Refuse what cannot take this kind of input."""
         if kind is VOLUME and (is_auto(self.model) or is_auto(self.teacher)):
             raise InputError(
-                "auto cannot take volumes, since DINOv2 sees flat images. Leave it out."
+                "auto cannot take volumes, since its probe sees flat images. Leave it out."
             )
         self.spec.check_kind(kind)
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import keras
 import numpy as np
 
-from ...layers import CentrePooling, ClassToken, PositionalEmbedding, SelfAttention
+from ...layers import ClassToken, PositionalEmbedding, SelfAttention
 from ...layers.bicubic import cubic_matrix
 from ...layers.mixing import Affine
-from ..parts import classify, first_token, frozen_under_head, image_input
+from ..parts import classify, first_token, image_input
 from ..rivals.blocks import add, as_tokens
-from .blocks import SIDE, Tensor, mlp, norm, standard_input
+from .blocks import SIDE, SPREADS, Tensor, linear_probe, mlp, norm, pooled_tokens, standard_input
 from .checkpoints import Tensors
 
 
@@ -57,21 +57,19 @@ def dinov2_small(input_shape: Sequence[int] = (224, 224, 3), num_classes: int = 
     images = image_input(input_shape)
     (x,) = _encode(standard_input(images, bicubic=True), 14, 384, 1e-6, layer_scale=True)
     patches = keras.layers.GlobalAveragePooling1D()(keras.layers.Cropping1D((1, 0))(x))
-    features = keras.layers.Concatenate()([first_token(x), patches])
-    return _probe(images, features, num_classes, "dinov2_small")
+    return linear_probe(images, [first_token(x), patches], num_classes, "dinov2_small")
 
 
 def dinov2_layers(
     input_shape: Sequence[int] = (224, 224, 3),
     num_classes: int = 9,
     blocks: Sequence[int] = (4, 6, 8),
-    spreads: Sequence[float] = (0.18, 0.1),
+    spreads: Sequence[float] = SPREADS,
 ) -> keras.Model:
     """Frozen, under a linear probe on several blocks.
 
     The middle blocks keep the texture that medical classes differ in, and the last ones lose it.
-    Each gives its [CLS] token, and its patches' mean, maximum, deviation, and a `CentrePooling`
-    for each of `spreads`.
+    Each gives its [CLS] token, and the `pooled_tokens` of its patches.
     """
     if not blocks or not set(blocks) <= set(range(1, 13)):
         raise ValueError(f"blocks must be numbers from 1 to 12, not {blocks}.")
@@ -79,21 +77,8 @@ def dinov2_layers(
     for x in _encode(standard_input(images, bicubic=True), 14, 384, 1e-6, True, blocks):
         patches = keras.layers.Cropping1D((1, 0))(x)
         parts.append(keras.layers.Flatten()(keras.layers.Cropping1D((0, patches.shape[1]))(x)))
-        parts.append(keras.layers.GlobalAveragePooling1D()(patches))
-        parts.append(keras.layers.GlobalMaxPooling1D()(patches))
-        parts.append(keras.ops.std(patches, axis=1))
-        parts += [CentrePooling([SIDE // 14] * 2, spread)(patches) for spread in spreads]
-    return _probe(images, keras.layers.Concatenate()(parts), num_classes, "dinov2_layers")
-
-
-def _probe(images: Tensor, features: Tensor, num_classes: int, name: str) -> keras.Model:
-    def head(x: Tensor) -> Tensor:
-        standardise = keras.layers.BatchNormalization(
-            epsilon=1e-12, center=False, scale=False, trainable=False, name="standardise"
-        )
-        return classify(standardise(x), num_classes)
-
-    return frozen_under_head(keras.Model(images, features, name="backbone"), head, name)
+        parts += pooled_tokens(patches, spreads)
+    return linear_probe(images, parts, num_classes, "dinov2_layers")
 
 
 _TIMM_NAMES = {
