@@ -164,3 +164,9 @@ def test_a_missing_extra_says_how_to_install_it(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(zk.InputError, match=r"pip install .*\[export\]"):
         zk.export_model(tiny_model((8, 8, 3), 2), tmp_path / "m.onnx", "onnx")
+
+
+def test_a_saved_model_holds_each_weight_once(tmp_path):
+    layers = [keras.layers.Flatten(), keras.layers.Dense(4000), keras.layers.Dense(2, "softmax")]
+    model = zk.package(keras.Sequential([keras.Input((16, 16, 3)), *layers]), ["a", "b"])
+    assert zk.export_model(model, tmp_path / "1").size_bytes < 1.1 * 4 * model.count_params()

@@ -36,7 +36,7 @@ CASES = {
 }
 QUICK = set(CASES) - {"as-mlp", "gmlp", "resmlp", "vip", "vit-tiny"}
 """The layers of the rest also run in `test_stored_formats.py`."""
-SMALL_WITH_BATCH_NORM = {"zach-vit-plus", "resnet18", "resnet20"}
+SMALL_WITH_BATCH_NORM = {"compact-cnn", "zach-vit-plus", "resnet18", "resnet20"}
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import pytest
 import sklearn.datasets
+from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 from scipy.stats import norm
 
@@ -186,3 +187,45 @@ def test_equals_timm_on_published_weights(name, photo):
         pytest.skip(str(error))
     model = timm.create_model(TIMM_NAMES[name], pretrained=True).eval()
     assert_equals_timm(name, model, "pretrained", photo)
+
+
+def convnext_in_numpy(image, tensors, blocks):
+    """The mean of the last block's output, from the equations of Liu et al. (2022)."""
+
+    def layer(name):
+        return tensors[f"{name}.weight"], tensors[f"{name}.bias"]
+
+    def normed(x, name):
+        scale, bias = layer(name)
+        return (x - x.mean(-1)[..., None]) / np.sqrt(x.var(-1)[..., None] + 1e-6) * scale + bias
+
+    def patches(x, name, size):
+        windows = sliding_window_view(x, (size, size), (0, 1))[::size, ::size]
+        return np.tensordot(windows, layer(name)[0], ((2, 3, 4), (1, 2, 3))) + layer(name)[1]
+
+    x = normed(patches((image / 255 - IMAGENET_MEAN) / IMAGENET_STD, "stem.0", 4), "stem.1")
+    places = [(stage, block) for stage, depth in enumerate((3, 3, 9, 3)) for block in range(depth)]
+    for stage, block in places[:blocks]:
+        if stage and not block:
+            x = normed(x, f"stages.{stage}.downsample.0")
+            x = patches(x, f"stages.{stage}.downsample.1", 2)
+        name = f"stages.{stage}.blocks.{block}"
+        windows = sliding_window_view(np.pad(x, [(3, 3), (3, 3), (0, 0)]), (7, 7), (0, 1))
+        kernel, bias = layer(f"{name}.conv_dw")
+        y = normed(np.einsum("hwcij,cij->hwc", windows, kernel[:, 0]) + bias, f"{name}.norm")
+        y = y @ layer(f"{name}.mlp.fc1")[0].T + layer(f"{name}.mlp.fc1")[1]
+        y = (y * norm.cdf(y)) @ layer(f"{name}.mlp.fc2")[0].T + layer(f"{name}.mlp.fc2")[1]
+        x = x + tensors[f"{name}.gamma"] * y
+    return x.mean(axis=(0, 1))
+
+
+@pytest.mark.slow
+def test_convnext_follows_its_equations(photo):
+    tensors = pytest.importorskip("safetensors.numpy").load_file(
+        fetch("timm/convnext_tiny.fb_in22k")
+    )
+    backbone = zk.create_model(
+        "convnext-layers", (224, 224, 3), 2, "pretrained", blocks=[18]
+    ).layers[1]
+    expected = convnext_in_numpy(photo[0], tensors, 18)
+    np.testing.assert_allclose(backbone(photo)[0, :768], expected, atol=1e-3)

@@ -16,6 +16,7 @@ from benchmarks.measures import native as measures
 from zach_keras.evaluation import selection
 from zach_keras.models import linear, registry
 from zach_keras.targets.scores import share
+from zach_keras.training.logistic import changed_copies
 
 QUICK = dataclasses.replace(zk.RECIPES["tuned"], default_model=TINY, learning_rate=0.05, epochs=3)
 
@@ -77,6 +78,29 @@ def test_only_clear_evidence_unseats_the_blend(right, chosen):
         for name, n in (("blend", 80), ("other", right))
     }
     assert selection.choose(scores, None) == chosen
+
+
+def test_auto_takes_the_probe_that_a_weights_file_is_for(monkeypatch, tmp_path):
+    def only(name):
+        def load(model, path):
+            if path.stem != name:
+                raise ValueError("it has no such tensor")
+
+        return dataclasses.replace(registry.model_spec(name), load_pretrained=load)
+
+    for name in (selection.PROBE, selection.SMALLER_PROBE):
+        monkeypatch.setitem(registry._MODELS, name, only(name))
+        (tmp_path / name).touch()
+    for name in (selection.PROBE, selection.SMALLER_PROBE):
+        assert selection.probe_for(tmp_path / name) == name
+
+
+def test_an_image_has_the_same_changed_copy_among_any_others():
+    images, labels = striped(4, side=24)
+    recipe = zk.RECIPES["tuned"].replace(symmetry="all", exposure=0.0, tint=0.0)
+    copies = changed_copies(images, labels, recipe)[:]
+    np.testing.assert_array_equal(changed_copies(images[::-1], labels[::-1], recipe), copies[::-1])
+    assert (copies != images).mean() > 0.5
 
 
 def test_missing_weights_are_said_before_the_data_is_read(tmp_path):
