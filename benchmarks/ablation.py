@@ -13,7 +13,7 @@ from .grids import common, papers
 from .grids.studies import STUDIES
 
 if TYPE_CHECKING:
-    from zach_keras.runs.groups import Group
+    from .runs.groups import Group
 
 
 def parser() -> argparse.ArgumentParser:

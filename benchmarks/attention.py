@@ -25,10 +25,12 @@ def draw(args: argparse.Namespace) -> None:
 
     import zach_keras as zk
     from mdmlp_keras import attention_maps
-    from zach_keras.data.decoding.rule import conform
     from zach_keras.evaluation.heat_maps import has_attention_tool
-    from zach_keras.reporting import heat_figures, style
+    from zach_keras.inputs import conform
+    from zach_keras.reporting import style
     from zach_keras.workflows.loading import default_split
+
+    from .summaries.attention_grid import attention_grid
 
     if Path(args.out).suffix not in (".png", ".pdf"):
         raise zk.InputError(f"--out must name a .png or a .pdf file, not {args.out}.")
@@ -41,7 +43,7 @@ def draw(args: argparse.Namespace) -> None:
             raise zk.InputError(f"{path} has no MDAttnTool. Use --option attention_tool=True.")
         name = path if network.name in maps else network.name
         maps[name] = attention_maps(network, conform(images, network.input_shape[1:]))
-    style.save(heat_figures.attention_grid(images, maps), Path(args.out))
+    style.save(attention_grid(images, maps), Path(args.out))
     print(f"Wrote {args.out}.")
 
 

@@ -10,7 +10,10 @@ import keras
 import numpy as np
 from PIL import Image
 
+import zach_keras as zk
 from zach_cli.main import main
+from zach_keras.tasks import TASKS
+from zach_keras.training.plan import make_plan
 
 ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")])}
@@ -101,3 +104,16 @@ def wait_for(condition, process):
         assert process.poll() is None, process.communicate()
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def task_over(classes, name="multiclass", **rule):
+    return TASKS[name](tuple(map(str, range(classes))), **rule)
+
+
+def restored(model, **fields):
+    """A model's last layer, with other stored fields."""
+    return zk.ClassNames.storing(zk.class_names_of(model).stored() | fields)
+
+
+def plan_for(recipe, images, labels):
+    return make_plan(recipe, images, labels, task_over(labels.max() + 1))

@@ -11,9 +11,8 @@ from helpers import ROOT, finish, run, start, striped
 import mdmlp_keras as mk
 import zach_keras as zk
 
-ORDER = ["layers", "targets", "data", "models", "inference", "training", "evaluation", "export"]
-ORDER += ["runs", "reporting", "workflows"]
-
+ORDER = ["tasks", "layers", "decoding", "inputs", "sources", "data", "models", "inference"]
+ORDER += ["training", "evaluation", "learners", "export", "runs", "reporting", "workflows"]
 PUBLIC = [getattr(package, name) for package in (zk, mk) for name in package.__all__]
 
 
@@ -24,7 +23,11 @@ def test_each_package_imports_only_from_those_above_it():
             imports = (
                 n for n in ast.walk(ast.parse(path.read_text())) if isinstance(n, ast.ImportFrom)
             )
-            used = {node.module.partition(".")[0] for node in imports if node.level == depth}
+            used = {
+                node.module.partition(".")[0]
+                for node in imports
+                if node.level == depth and node.module
+            }
             assert not used & set(ORDER[rank + 1 :]), path
 
 

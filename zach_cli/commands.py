@@ -1,6 +1,5 @@
 """Each command: call the library, and print."""
 
-import collections
 import dataclasses
 import sys
 from argparse import Namespace
@@ -10,12 +9,13 @@ from typing import Any
 
 import zach_keras as zk
 from zach_keras.data.summary import abridged
+from zach_keras.evaluation.metrics import TITLES
 from zach_keras.files import ensure_writable, write_json
-from zach_keras.inference.calibration import rule_in_words
 from zach_keras.inference.predictions import embeddings_suffix
+from zach_keras.models.signature import signature_of
 from zach_keras.models.trained import save_model
 from zach_keras.outputs import check_replaceable, is_replaceable, replacing
-from zach_keras.reporting import score_tables, style
+from zach_keras.reporting import style
 from zach_keras.reporting.inspection_page import classes_table
 from zach_keras.reporting.model_figures import probe_figure
 from zach_keras.reporting.model_report import Report
@@ -37,11 +37,9 @@ def _tell(notes: Sequence[str]) -> None:
 
 
 def _show(report: Report) -> None:
-    score_tables.overall_table(report, report.floor).show()
-    score_tables.class_table(report, intervals=False).show()
-    for table in (*score_tables.subgroup_tables(report), *score_tables.robustness_tables(report)):
+    for table in report.tables(intervals=False):
         table.show()
-    print("", *report.rule, *score_tables.cautions(report, report.floor), sep="\n")
+    print("", *report.rule, *report.cautions(), sep="\n")
 
 
 def inspect(args: Namespace) -> None:
@@ -95,11 +93,7 @@ def predict(args: Namespace) -> None:
     )
     _tell(found.notes)
     found.write_csv(args.out, details=args.details, overwrite=args.overwrite)
-    counts = ", ".join(
-        f"{n} {name or 'no finding'}"
-        for name, n in collections.Counter(found.labels).most_common(20)
-    )
-    print(f"Wrote {args.out}: {counts}.")
+    print(f"Wrote {args.out}: {found.task.tally(found.decisions)}.")
     if found.unfamiliar is not None:
         print(f"Unfamiliar images: {found.unfamiliar.sum()} of {len(found.paths)}.")
     elif args.details:
@@ -165,7 +159,7 @@ def calibrate(args: Namespace) -> None:
     options = _pick(args, *_GOAL) | arguments.reading_from(args)
     model = zk.calibrate(args.model, args.data, verbose=True, **options)
     save_model(model, out)
-    print(f"Wrote {out}.", *rule_in_words(zk.class_names_of(model)), sep="\n")
+    print(f"Wrote {out}.", *signature_of(model).rule_in_words(), sep="\n")
     print("To measure it, run zach-keras evaluate on other images than these.")
 
 
@@ -227,10 +221,10 @@ def export(args: Namespace) -> None:
     print(f"  difference  {done.difference:.1e} at most, on {done.images} {kind}images")
     print(f"  size        {done.size_bytes / 1000:,.0f} KB")
     print(f"  latency     {done.latency_ms:.2f} ms for one image")
-    if done.macro_f1:
-        print(f"  macro-F1    {done.macro_f1[1]:.3f} (Keras model: {done.macro_f1[0]:.3f})")
-    elif args.int8:
-        print("Give --data to measure what int8 costs in macro-F1.")
+    for name, (before, after) in done.scores.items():
+        print(f"  {TITLES[name]:12}{after:.3f} (Keras model: {before:.3f})")
+    if args.int8 and not done.scores:
+        print("Give --data to measure what int8 costs in score.")
     print(done.rule)
     if done.client:
         print(f"To try it: python {done.client} IMAGE...")

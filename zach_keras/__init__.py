@@ -12,7 +12,8 @@ from .models import (
     zach_vit,
     zach_vit_plus,
 )
-from .models.trained import class_names_of, load_model, network_of, package
+from .models.signature import class_names_of
+from .models.trained import load_model, network_of, package
 from .training.prepare import prepare
 from .training.recipes import RECIPES, Recipe
 from .training.runtime import Runtime
@@ -28,6 +29,7 @@ from .workflows.inspect import inspect
 from .workflows.predict import predict
 from .workflows.probe import probe
 from .workflows.train import train
+from .workflows.train_config import TrainConfig
 
 __all__ = [
     "RECIPES",
@@ -39,6 +41,7 @@ __all__ = [
     "Recipe",
     "Runtime",
     "Split",
+    "TrainConfig",
     "ZeroTokenEncoder",
     "__version__",
     "adapt",

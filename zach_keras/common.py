@@ -14,22 +14,26 @@ Tensor: TypeAlias = Any
 """A tensor of whichever backend Keras runs on, or a symbolic one."""
 
 
-class _TensorFlow:
-    """Imports TensorFlow at first use, so that layers and models work without it."""
+class _Lazy:
+    """Imports a module at first use. Layers work without TensorFlow, and data without Keras."""
+
+    def __init__(self, module: str) -> None:
+        self._module = module
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") and name != "__version__":
             raise AttributeError(name)
         try:
-            return getattr(importlib.import_module("tensorflow"), name)
+            return getattr(importlib.import_module(self._module), name)
         except ImportError as error:
             raise InputError("This needs TensorFlow: pip install tensorflow") from error
 
 
 if TYPE_CHECKING:
+    import keras as lazy_keras
     import tensorflow as tf
 else:
-    tf = _TensorFlow()
+    lazy_keras, tf = _Lazy("keras"), _Lazy("tensorflow")
 
 
 def traced(function: Callable[..., Any], **options: Any) -> Any:

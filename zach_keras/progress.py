@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-Report = Callable[[float, float], None]
+OnProgress = Callable[[float, float], None]
 """Called with the work done and the total."""
 
 LOG_INTERVAL_SECONDS = 20
@@ -17,7 +17,7 @@ console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
 
 @contextlib.contextmanager
-def progress(description: str, enabled: bool = True) -> Iterator[Report]:
+def progress(description: str, enabled: bool = True) -> Iterator[OnProgress]:
     """Yield a function that reports progress, shown with the time left."""
     if not enabled:
         yield lambda done, total: None
@@ -36,7 +36,7 @@ def progress(description: str, enabled: bool = True) -> Iterator[Report]:
         yield _log_lines(description)
 
 
-def _log_lines(description: str) -> Report:
+def _log_lines(description: str) -> OnProgress:
     start = shown = time.monotonic()
     first: float | None = None
 

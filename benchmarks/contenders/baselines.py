@@ -7,8 +7,8 @@ import keras
 from keras import layers
 
 from zach_keras import load_dataset
-from zach_keras.data.decoding.resize import with_channels
 from zach_keras.data.sampling import few_shot_rows
+from zach_keras.decoding.resize import with_channels
 
 
 def stock_zach_vit(input_shape: Sequence[int], num_classes: int) -> keras.Model:

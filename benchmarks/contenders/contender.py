@@ -26,8 +26,8 @@ def _ours(work: Work, images: np.ndarray, labels: np.ndarray) -> Jobs:
 
     from zach_keras import RECIPES, Runtime, create_model
     from zach_keras.inference.predictor import Predictor
+    from zach_keras.learners.network import make_stepper
     from zach_keras.models import model_spec
-    from zach_keras.training.fit import make_stepper
     from zach_keras.training.labelled import labelled
     from zach_keras.training.prepare import Setup
     from zach_keras.training.runtime import keep_freed_memory

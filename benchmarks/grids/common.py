@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from zach_cli import arguments
 
 if TYPE_CHECKING:
-    from zach_keras.runs.grid import Grid
-    from zach_keras.runs.groups import Group
-    from zach_keras.runs.spec import DataSpec, Run
+    from ..runs.grid import Grid
+    from ..runs.groups import Group
+    from ..runs.spec import DataSpec, Run
 
 PAPER_SEEDS = (3, 5, 7, 11, 13)
 
@@ -60,9 +60,10 @@ def add_folder_flags(parser: argparse.ArgumentParser) -> None:
 
 def make_grid(args: argparse.Namespace, **fields: Any) -> "Grid":
     """Check the output folder, start a cluster if there is one, and gather what runs share."""
-    from zach_keras.runs.folder import RunFolder
-    from zach_keras.runs.grid import Grid
-    from zach_keras.training.runtime import gpus
+    from zach_keras.common import gpus
+
+    from ..runs.folder import RunFolder
+    from ..runs.grid import Grid
 
     runtime = arguments.runtime_from(args)
     clustered = runtime.strategy_name() == "multi-worker"
@@ -90,10 +91,10 @@ def carry_out(
     args: argparse.Namespace, runs: Sequence["Run"], show: Callable[[list["Group"]], None]
 ) -> int:
     """Finish this shard's runs, show their results, and return the exit status."""
-    from zach_keras.runs.folder import RunFolder
-    from zach_keras.runs.grid import distinct
-    from zach_keras.runs.groups import group_results
-    from zach_keras.runs.scheduler import run_all
+    from ..runs.folder import RunFolder
+    from ..runs.grid import distinct
+    from ..runs.groups import group_results
+    from ..runs.scheduler import run_all
 
     index, count = args.shard
     runs = distinct(runs)[index - 1 :: count]

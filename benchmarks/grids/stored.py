@@ -4,10 +4,10 @@ import argparse
 from collections.abc import Iterator, Sequence
 
 from zach_keras import Dataset, InputError
-from zach_keras.runs.folder import RunFolder
-from zach_keras.runs.grid import open_data
-from zach_keras.runs.groups import Group, group_results
 
+from ..runs.folder import RunFolder
+from ..runs.grid import open_data
+from ..runs.groups import Group, group_results
 from ..summaries.score_tables import by_data
 
 

@@ -9,9 +9,8 @@ import numpy as np
 from sklearn.metrics import balanced_accuracy_score
 
 import zach_keras as zk
-from zach_keras.data.decoding.rule import Decoding
+from zach_keras.data.familiarity import Familiar
 from zach_keras.inference.shift import group_shift
-from zach_keras.inference.unfamiliar import Familiar
 from zach_keras.reporting.tables import Table
 
 from .native import development_rows
@@ -24,7 +23,7 @@ def _sites(home: Path, outside: Path | None) -> tuple[zk.Dataset, dict[str, zk.D
     data = zk.inspect(home).dataset
     if outside is None:
         return data, {"Home": data}
-    away = zk.load_dataset(outside, Decoding.from_dict(data.decoding, data.image_shape))
+    away = zk.load_dataset(outside, data.read_by)
     data = zk.load_dataset(data, ignore_label=sorted({*data.class_names} - {*away.class_names}))
     return data, {"Home": data, "Outside": away}
 

@@ -1,7 +1,6 @@
 """The work of `benchmarks.checks`."""
 
 import dataclasses
-import functools
 import time
 from collections.abc import Callable, Sequence
 
@@ -10,16 +9,18 @@ import numpy as np
 
 import zach_keras as zk
 from zach_keras.common import tf
-from zach_keras.data.decoding.rule import conform
+from zach_keras.data.familiarity import Familiar
 from zach_keras.data.sampling import few_shot_rows
+from zach_keras.decoding.rule import Decoding
 from zach_keras.evaluation.cross_validation import cross_validate
-from zach_keras.evaluation.metrics import RISK_TITLES, main_metric, score
+from zach_keras.evaluation.metrics import RISK_TITLES, score
 from zach_keras.evaluation.protocols import drawn
 from zach_keras.inference.predictor import Predictor
-from zach_keras.inference.unfamiliar import Familiar
+from zach_keras.inputs import conform
+from zach_keras.learners.network import Network
 from zach_keras.models.parts import seeded
+from zach_keras.models.signature import Signature
 from zach_keras.reporting.tables import Table
-from zach_keras.targets import task_of
 
 SHOTS, MIXED_IMAGES = 50, 600
 CHANGED, REVIEWED, FOLDS = 0.1, 0.15, 3
@@ -87,7 +88,7 @@ def _by_reading(reading: Reading, dataset: zk.Dataset, seed: int) -> float:
     model.fit(batches, epochs=paper.epochs, shuffle=False, verbose=0)
     found = model.predict(unseen, verbose=0)
     scores = score(test.labels, np.hstack([1 - found, found]) if reading.sigmoid else found)
-    return scores[main_metric(classes)]
+    return scores[dataset.target.main_metric]
 
 
 def protocol(source: str, seeds: Sequence[int]) -> Table:
@@ -107,7 +108,7 @@ def unfamiliar(sources: Sequence[str]) -> Table:
         train, shape = dataset.split("train"), dataset.image_shape
         if (familiar := Familiar.fit(train.images, train.groups)) is None:
             raise zk.InputError(f"{source} has too few training images.")
-        shown = [conform(other.split("test").images, shape) for other in datasets]
+        shown = [conform(other.split("test").images, Decoding(shape)) for other in datasets]
         shown.append(
             np.broadcast_to(np.arange(256, dtype="uint8")[:, None, None, None], (256, *shape))
         )
@@ -118,16 +119,18 @@ def unfamiliar(sources: Sequence[str]) -> Table:
 
 def review(source: str, seeds: Sequence[int]) -> Table:
     dataset, rows = zk.inspect(source).dataset, []
-    train, task = dataset.split("train"), task_of(zk.ClassNames(dataset.class_names))
+    train, task = dataset.split("train"), dataset.target
     for seed in seeds:
         random, labels = np.random.RandomState(seed), train.labels.copy()
         changed = random.permutation(len(train))[: round(CHANGED * len(train))]
         labels[changed] = (
             labels[changed] + random.randint(1, task.width, len(changed))
         ) % task.width
-        protocol = drawn(dataclasses.replace(train, labels=labels), task.names.names, seed, FOLDS)
-        candidate = functools.partial(zk.fit, class_names=task.names, seed=seed)
-        found = cross_validate(candidate, protocol.with_images(lambda split: split)).probabilities
+        protocol = drawn(dataclasses.replace(train, labels=labels), task.names, seed, FOLDS)
+        learner, signature = Network(seed=seed), Signature.for_data(train, task)
+        found = cross_validate(
+            learner, signature, protocol.with_images(lambda split: split)
+        ).outputs
         top = np.argsort(-task.doubt(labels, found))[: round(REVIEWED * len(train))]
         rows.append([str(seed), str(len(changed)), f"{np.isin(changed, top).mean():.0%}"])
     header = ["Seed", "Labels changed", f"In the top {REVIEWED:.0%}"]
@@ -141,11 +144,12 @@ def risks(source: str, seeds: Sequence[int]) -> Table:
     for seed in seeds:
         model = zk.fit(train.in_memory(), seed=seed).model
         report, names = zk.evaluate(model, val), zk.class_names_of(model)
-        balanced = dataclasses.replace(report, probabilities=names.weighted(report.probabilities))
+        positive = names.names.index(str(names.positive_class))
+        balanced = dataclasses.replace(report, outputs=names.weighted(report.probabilities))
         for scale, one in (("Risks", report), ("Equal classes", balanced)):
             shares = (
-                (val.labels == names.positive).mean(),
-                one.probabilities[:, names.positive].mean(),
+                (val.labels == positive).mean(),
+                one.probabilities[:, positive].mean(),
             )
             scores = (str(one.scores[name]) for name in RISK_TITLES)
             rows.append([str(seed), scale, *(f"{share:.3f}" for share in shares), *scores])

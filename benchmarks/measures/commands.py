@@ -13,8 +13,8 @@ from pathlib import Path
 from PIL import Image
 
 from zach_keras import InputError
-from zach_keras.data.sources.walk import images_below
 from zach_keras.reporting.tables import Table
+from zach_keras.sources.walk import images_below
 
 from .steps import spread
 

@@ -16,15 +16,16 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, ndtr, ndtri, softmax
 
-from zach_keras import ClassNames
 from zach_keras.evaluation.assessment import CLASS_METRICS
-from zach_keras.evaluation.intervals import Estimate, difference, estimate, over_seeds
+from zach_keras.evaluation.intervals import Estimate, difference, estimate
 from zach_keras.evaluation.metrics import METRICS, RISK_TITLES, TITLES
 from zach_keras.progress import progress
 from zach_keras.reporting.tables import Table
-from zach_keras.targets import marks, task_of
-from zach_keras.targets.multiclass import Multiclass
-from zach_keras.targets.scores import Score, mean, share
+from zach_keras.tasks import TASKS, marks
+from zach_keras.tasks.multiclass import Multiclass
+from zach_keras.tasks.scores import Score, mean, share
+
+from ..runs.seeds import over_seeds
 
 ACCURACIES = (0.6, 0.8, 0.9, 0.95, 0.98)
 WIDTH_AT = 100
@@ -92,7 +93,7 @@ def cases() -> Iterator[Case]:
 
 @functools.cache
 def _task(classes: int) -> Multiclass:
-    return Multiclass(ClassNames(list(map(str, range(classes)))))
+    return Multiclass(tuple(map(str, range(classes))))
 
 
 @functools.cache
@@ -127,8 +128,8 @@ def _draw(case: Case, random: np.random.Generator) -> tuple[np.ndarray, np.ndarr
 def _other_task(case: Case, labels: np.ndarray, noise: np.ndarray) -> dict[str, Any]:
     """The scores that only grades or findings have. `accuracy` is that of a pair of classes."""
     width, lift = len(case.images), 2 * ndtri(case.accuracy)
-    task = task_of(ClassNames(list(map(str, range(width))), details={"task": case.task}))
-    if task.independent:  # A second finding comes with every other class.
+    task = TASKS[case.task](tuple(map(str, range(width))))
+    if task.several_labels:  # A second finding comes with every other class.
         labels = marks(labels, width) | marks(np.where(labels % 2, labels - 1, -1), width)
         values = expit(lift * (lift * (labels - 0.5) + 0.6 * noise[:, :1] + 0.8 * noise))
         found = task.scores(labels, values, task.decide(values))
@@ -160,8 +161,11 @@ def trial(case: Case, random: np.random.Generator) -> dict[str, Estimate]:
     probabilities = softmax(case.sharpening * lift * (signal + noise), axis=1)
     given = labels, probabilities, task.decide(probabilities)
     scores = {METRICS[name]: score for name, score in task.scores(*given).items()}
-    scores |= {RISK_TITLES[k]: v for k, v in task.risk_scores(labels, probabilities).items()}
-    scores |= {f"Class {CLASS_METRICS[k]}": v for k, v in next(task.class_scores(*given)).items()}
+    reported = task.reported_scores(*given, probabilities)
+    scores |= {title: reported[name] for name, title in RISK_TITLES.items()}
+    scores |= {
+        f"Class {CLASS_METRICS[k]}": v for k, v in task.class_scores(*given)[task.names[0]].items()
+    }
     found = {name: estimate(score, groups) for name, score in scores.items()}
     paired = difference(_recall(labels, signal + noise), another(_RIVAL), groups)
     return {**found, "Difference": paired}

@@ -7,9 +7,10 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 import zach_keras as zk
-from zach_keras.data.decoding.resize import to_bytes
-from zach_keras.data.decoding.rule import Decoding
+from zach_keras.decoding.resize import to_bytes
+from zach_keras.decoding.rule import Decoding
 from zach_keras.evaluation.corruptions import CORRUPTIONS, Random
+from zach_keras.inputs import conform
 
 Damage = Callable[[np.ndarray, Random], np.ndarray]
 
@@ -70,4 +71,4 @@ def each_damage(split: zk.Split, rule: Decoding) -> Iterator[tuple[str, np.ndarr
     images = [np.atleast_3d(np.asarray(Image.open(path).convert(mode))) for path in paths]
     for name in DAMAGE:
         spoilt = (damaged(image, name, seed)[None] for seed, image in enumerate(images))
-        yield name, np.concatenate([rule.conform(image)[:] for image in spoilt])
+        yield name, np.concatenate([conform(image, rule)[:] for image in spoilt])

@@ -15,9 +15,8 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
 import zach_keras as zk
-from zach_keras.data.copies import Copies
-from zach_keras.data.decoding.files import DEFAULT_SIDE
-from zach_keras.data.decoding.rule import Decoding
+from zach_keras.data.copies.search import Copies
+from zach_keras.inputs.image import DEFAULT_SIDE
 from zach_keras.reporting.tables import Table
 
 EDITS: dict[str, Callable[[Image.Image, np.random.RandomState], Image.Image]] = {
@@ -142,7 +141,7 @@ def copies(sources: Sequence[str]) -> Table:
                 for number, facts in enumerate(np.asarray(train.files)[chosen]):
                     copy = edit(Image.open(facts.path).convert("RGB"), random)
                     copy.save(f"{folder}/copies/{number:04}.jpg", quality=random.randint(60, 96))
-                rule = Decoding.from_dict(dataset.decoding, dataset.image_shape)
+                rule = dataset.read_by
                 made = zk.load_dataset(folder, rule).split("train")
             originals = Copies.find({**splits, "copies": made}).originals
             found.append(np.mean(originals["copies"] == originals["train"][chosen]))

@@ -13,7 +13,8 @@ from zach_keras.models.copying import precision_policy
 from zach_keras.models.parts import seeded, walk
 from zach_keras.progress import progress
 from zach_keras.reporting.tables import Table
-from zach_keras.targets.objective import Objective
+from zach_keras.tasks.multiclass import Multiclass
+from zach_keras.training.objective import Objective
 from zach_keras.training.plan import make_plan
 from zach_keras.training.prepare import Compilation
 
@@ -36,7 +37,8 @@ def _fitted(work: Work, precision: str, rounds: int) -> list[str]:
     for layer in walk(network):
         if isinstance(layer, PatchWhitening):
             layer.adapt(images)
-    objective = Objective("multiclass", "softmax", tuple(range(work.classes)))
+    task = Multiclass(tuple(map(str, range(work.classes))))
+    objective = Objective(task, "softmax", tuple(range(work.classes)))
     Compilation(recipe, STEPS * (rounds + 1), objective, work.classes).apply(network, True)
     network.steps_per_execution, ends = STEPS, [time.perf_counter()]
     clock = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: ends.append(time.perf_counter()))
@@ -48,7 +50,7 @@ def _fitted(work: Work, precision: str, rounds: int) -> list[str]:
         steps = (recipe.epochs or 0) * CIFAR_IMAGES // recipe.batch_size
     else:
         rows = np.arange(SHOTS * work.classes) % len(labels)
-        steps = make_plan(recipe, images[rows], labels[rows]).steps
+        steps = make_plan(recipe, images[rows], labels[rows], task).steps
     timings = f"{1000 * step:.1f}", f"{first - step * STEPS:.1f}", f"{steps * step:,.0f}"
     return [precision, f"{losses[0]:.3f}", f"{losses[-1]:.3f}", *timings, f"{steps:,}"]
 

@@ -6,14 +6,16 @@ from matplotlib.figure import Figure
 
 import mdmlp_keras as mk
 import zach_keras as zk
-from zach_keras.data.decoding.resize import to_bytes
+from zach_keras.decoding.resize import to_bytes
 from zach_keras.evaluation import heat_maps
 from zach_keras.evaluation.intervals import estimate
 from zach_keras.inference.predictor import Predictor
 from zach_keras.models.parts import seeded
-from zach_keras.reporting.heat_figures import attention_grid
+from zach_keras.models.signature import signature_of
 from zach_keras.reporting.tables import Table
-from zach_keras.targets.scores import share
+from zach_keras.tasks.scores import share
+
+from ..summaries.attention_grid import attention_grid
 
 SIDE, SOURCE_SIDE, RADIUS = 32, 32, 7
 PLACES = 3
@@ -46,10 +48,10 @@ def scattered(
 
 
 def _occluded(model: keras.Model, images: np.ndarray) -> np.ndarray:
-    predict = Predictor(model)
+    predict, task = Predictor(model), signature_of(model).task
 
     def one(image: np.ndarray, target: int) -> np.ndarray:
-        return heat_maps.occlusion_map(lambda x: heat_maps.log_odds(predict(x), target), image)
+        return heat_maps.occlusion_map(task, lambda x: task.evidence(predict(x), target), image)
 
     return np.array(list(map(one, images, predict(images).argmax(axis=1))))
 

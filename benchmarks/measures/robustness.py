@@ -7,13 +7,13 @@ import keras
 import numpy as np
 
 import zach_keras as zk
-from zach_keras.evaluation.attacks import BUDGETS, STEPS, Attacker
 from zach_keras.evaluation.corruptions import CLEAN, each_corruption
 from zach_keras.inference.predictor import Predictor
 from zach_keras.progress import console
-from zach_keras.runs.groups import Group
 
+from ..runs.groups import Group
 from ..summaries.score_tables import labels_of
+from .attacks import BUDGETS, STEPS, Attacker
 
 COLUMNS = ("dataset", "model", "seed", "corruption", "severity", "score")
 

@@ -12,11 +12,11 @@ import tempfile
 from collections.abc import Sequence
 
 from zach_keras import create_model
-from zach_keras.evaluation.cost import multiply_accumulates
 from zach_keras.progress import progress
 from zach_keras.reporting.tables import Table
 
 from ..contenders.works import TORCH, WORKS, Work
+from .cost import multiply_accumulates
 
 NAMES = {
     "ours": "zach-keras",

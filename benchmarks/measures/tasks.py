@@ -8,16 +8,18 @@ from typing import cast
 import numpy as np
 
 import zach_keras as zk
-from zach_keras.data.kinds import parts_of
 from zach_keras.data.sampling import few_shot_rows
-from zach_keras.data.stores import Stacks
-from zach_keras.evaluation.intervals import Estimate, estimate, over_seeds
+from zach_keras.evaluation.intervals import Estimate, estimate
 from zach_keras.evaluation.metrics import TITLES
+from zach_keras.inputs import parts_of
+from zach_keras.inputs.stores import Stacks
 from zach_keras.progress import console
 from zach_keras.reporting.tables import Table
-from zach_keras.targets import Task, task_of
-from zach_keras.targets.scores import Score
-from zach_keras.training.fit import FitResult
+from zach_keras.tasks import Task, stored_task
+from zach_keras.tasks.scores import Score
+from zach_keras.training.result import FitResult
+
+from ..runs.seeds import over_seeds
 
 SHOTS = 50
 MOSAICS, MOSAIC_SIDE = 400, 112
@@ -43,23 +45,29 @@ def _answer(train: zk.Split, names: zk.ClassNames, scored: zk.Split, seed: int) 
     return fitted, (values := fitted.predictor()(scored.images)), names.decide(values)
 
 
+def _names(dataset: zk.Dataset, task: str) -> zk.ClassNames:
+    return zk.ClassNames(dataset.class_names, details={"task": task})
+
+
 def grades(source: str, split: str) -> Study:
     dataset = zk.inspect(source, task="ordinal").dataset
-    scored, names = dataset.split(split).in_memory(), dataset.names()
+    scored, names = dataset.split(split).in_memory(), _names(dataset, dataset.task)
 
     def way(task: str, seed: int) -> Answer:
         train = dataset.split("train").take(few_shot_rows(dataset, SHOTS, seed))
-        return _answer(train, names.replace(details={"task": task}), scored, seed)
+        return _answer(train, _names(dataset, task), scored, seed)
 
     ways = {task: functools.partial(way, task) for task in ("ordinal", "multiclass")}
-    return Study(f"{source}, {SHOTS} a grade", scored, task_of(names), "quadratic_kappa", ways)
+    return Study(
+        f"{source}, {SHOTS} a grade", scored, stored_task(names.stored()), "quadratic_kappa", ways
+    )
 
 
 def volumes(source: str, split: str) -> Study:
     dataset = zk.inspect(source).dataset
-    scored, names = dataset.split(split), dataset.names()
+    scored, names = dataset.split(split), _names(dataset, dataset.task)
     way = functools.partial(_answer, dataset.split("train"), names, scored)
-    return Study(source, scored, task_of(names), "roc_auc", {"3D stem": way})
+    return Study(source, scored, stored_task(names.stored()), "roc_auc", {"3D stem": way})
 
 
 def mosaics(source: str, split: str) -> Study:
@@ -75,7 +83,7 @@ def mosaics(source: str, split: str) -> Study:
     scored, names = built(split), zk.ClassNames(dataset.class_names, details={"task": "multilabel"})
     way = functools.partial(_answer, built("train"), names, scored)
     title = f"Mosaics constructed from {source}"
-    return Study(title, scored, task_of(names), "roc_auc", {"multilabel": way})
+    return Study(title, scored, stored_task(names.stored()), "roc_auc", {"multilabel": way})
 
 
 def cases(source: str, split: str, positive_class: str) -> Study:
@@ -110,7 +118,9 @@ def cases(source: str, split: str, positive_class: str) -> Study:
         "The encoder over a case": functools.partial(_answer, train, names, scored),
         "The mean of each image's prediction": averaged,
     }
-    return Study(f"Cases constructed from {source}", scored, task_of(names), "roc_auc", ways)
+    return Study(
+        f"Cases constructed from {source}", scored, stored_task(names.stored()), "roc_auc", ways
+    )
 
 
 def table(study: Study, seeds: Sequence[int]) -> Table:

@@ -7,15 +7,15 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from zach_keras import RECIPES
-from zach_keras.evaluation.comparison import paired_t_test
 from zach_keras.evaluation.metrics import TITLES
+from zach_keras.files import digest
 from zach_keras.reporting import style
 from zach_keras.reporting.tables import Table, mean_std
-from zach_keras.runs.groups import Group
-from zach_keras.runs.spec import digest
 
 from ..grids import papers
 from ..grids.studies import STUDIES, Study
+from ..runs.groups import Group
+from .ranks import paired_t_test
 from .score_tables import by_data
 
 

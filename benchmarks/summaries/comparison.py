@@ -9,13 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from zach_keras.common import ceil_div
-from zach_keras.evaluation.comparison import ALPHA, Ranking
 from zach_keras.evaluation.intervals import Estimate
 from zach_keras.reporting import style
 from zach_keras.reporting.tables import Table
-from zach_keras.runs.groups import Group
 
 from ..grids import papers
+from ..runs.groups import Group
+from .ranks import ALPHA, Ranking
 from .score_tables import INTERVALS, by_data, labels_of
 from .timing import Timing
 

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from zach_keras.evaluation.metrics import TITLES
 from zach_keras.reporting import style
 from zach_keras.reporting.tables import Table
-from zach_keras.runs.folder import RunFolder
-from zach_keras.runs.groups import Group, group_results
 
+from ..runs.folder import RunFolder
+from ..runs.groups import Group, group_results
 from .score_tables import by_data, data_key, labels_of, score_table
 
 

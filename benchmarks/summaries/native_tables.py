@@ -7,12 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from zach_keras.evaluation.intervals import Estimate, difference, estimate, over_seeds
+from zach_keras.evaluation.intervals import Estimate, difference, estimate
 from zach_keras.reporting import style
 from zach_keras.reporting.tables import Table
-from zach_keras.targets.scores import Score, mean, share
+from zach_keras.tasks.scores import Score, mean, share
 
 from ..measures.native import Outcome, development_rows
+from ..runs.seeds import over_seeds
 
 TITLES = {
     "default": "The default",

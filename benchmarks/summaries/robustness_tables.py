@@ -6,11 +6,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from zach_keras import InputError
-from zach_keras.evaluation.attacks import STEPS
 from zach_keras.evaluation.corruptions import CLEAN
 from zach_keras.reporting import style
 from zach_keras.reporting.tables import Table
 
+from ..measures.attacks import STEPS
 from ..measures.robustness import COLUMNS
 
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from zach_keras.evaluation.metrics import TITLES
 from zach_keras.reporting.tables import Table, mean_std
-from zach_keras.runs.groups import Group
 
 from ..grids import papers
+from ..runs.groups import Group
 
 INTERVALS = " Intervals are over both test images and seeds, and need at least two seeds."
 

@@ -10,16 +10,16 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from zach_keras import create_model
-from zach_keras.data.sources.natural import SOURCES
-from zach_keras.evaluation.cost import multiply_accumulates
+from zach_keras.data.natural import SOURCES
 from zach_keras.models.parts import trainable_parameters
 from zach_keras.models.registry import is_import_path
 from zach_keras.reporting import style
 from zach_keras.reporting.tables import Table, mean_std
-from zach_keras.runs.groups import Group
 
 from ..grids import papers
 from ..grids.studies import MDMLP_VARIANTS
+from ..measures.cost import multiply_accumulates
+from ..runs.groups import Group
 from .score_tables import by_data, labels_of
 from .timing import Timing
 

@@ -7,18 +7,18 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from zach_keras import InputError
-from zach_keras.evaluation.comparison import rank_models
 from zach_keras.files import ensure_writable
 from zach_keras.reporting import style
 from zach_keras.reporting.page import Page
 from zach_keras.reporting.tables import Table
-from zach_keras.runs.folder import RunFolder
-from zach_keras.runs.groups import Group, group_results
 
+from ..runs.folder import RunFolder
+from ..runs.groups import Group, group_results
 from . import scratch_tables
 from .ablation_tables import ablations
 from .comparison import Comparison, critical_difference_diagram, rank_table
 from .fewshot_output import shots_figure
+from .ranks import rank_models
 from .score_tables import by_data, score_table
 from .timing import Timing, is_training, time_models
 

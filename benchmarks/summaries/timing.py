@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from filelock import FileLock, Timeout
 
 from zach_keras import InputError, create_model, list_models, load_model, package
-from zach_keras.evaluation.cost import seconds_a_batch
 from zach_keras.progress import progress
-from zach_keras.runs.folder import RunFolder
-from zach_keras.runs.groups import Group
 from zach_keras.training.symmetry import SYMMETRIES
+
+from ..measures.cost import seconds_a_batch
+from ..runs.folder import RunFolder
+from ..runs.groups import Group
 
 BATCH = 16
 

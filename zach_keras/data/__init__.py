@@ -1,1 +1,1 @@
-"""Sources, decoding, sampling, augmentation and tf.data pipelines."""
+"""The data set: loading it, splitting it, sampling from it, and what in it could mislead."""

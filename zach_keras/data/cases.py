@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from ..decoding.files import FileFacts
 from ..errors import InputError, counted, listed
-from .decoding.files import FileFacts
-from .kinds import check_case_length
-from .sources.listing import Item
-from .stores import Images, Stacks
+from ..inputs.case import check_case_length
+from ..inputs.stores import Images, Stacks
+from ..sources.listing import Item
 
 
 class Cases(NamedTuple):

@@ -8,14 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..decoding.rule import Decoding
 from ..errors import InputError
-from ..layers import ClassNames
-from ..targets import UNKNOWN, marks
-from .kinds import InputKind, kind_in
-from .pixel_arrays import Layout, as_array, image_layout, pixel_scale
-from .stores import Images, Store, batches, for_random_access, taken
+from ..inputs import conform, kind_in, kind_of, parts_of
+from ..inputs.kind import InputKind
+from ..inputs.pixel_arrays import Layout, as_array, image_layout, pixel_scale
+from ..inputs.reading import decode_files
+from ..inputs.stores import Images, Store, batches, for_random_access, taken
+from ..sources.listing import StoredReading
+from ..tasks import DEFAULT_TASK, TASKS, Task, marks, task_type
 
 SPLITS = ("train", "val", "test")
+_SHARED = ("task", "decoding", "reading")
+"""The fields that a data set gives its splits."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -24,13 +29,15 @@ class Split:
 
     Attributes:
         images: uint8 (count, height, width, channels): an array, or a store that reads rows from
-            disk when indexed. Cases and volumes have one more axis; see `kinds`.
+            disk when indexed. Cases and volumes have one more axis; see `inputs`.
         labels: Class indices (count,). For several findings, rows of 1, 0, and -1 for unknown.
         paths: The file of each image, if it has one.
         groups: The patient or other unit that each image belongs to, if known.
         columns: The other cells of each image's row in a table, as text.
         files: For each image that came from a file, its `FileFacts`.
-        details: The task, the decoding and the reading of its data set, for a model to store.
+        task: A key of `tasks.TASKS`. Default: by the form of the labels.
+        decoding: How its files became pixels, for a model to store.
+        reading: How they were listed, likewise.
         class_names: What the labels stand for, if a data set or their headers say. Replacing the
             labels forgets it.
 
@@ -46,12 +53,18 @@ class Split:
     groups: np.ndarray | None = None
     columns: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     files: np.ndarray | None = None
-    details: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False)
+    task: str | None = None
+    decoding: Decoding | None = dataclasses.field(default=None, repr=False)
+    reading: StoredReading = dataclasses.field(default_factory=StoredReading, repr=False)
     class_names: tuple[str, ...] = dataclasses.field(default=(), init=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "class_names", headers_of(self.labels))
-        checked = {"images": _checked_images(self.images), "labels": _checked_labels(self.labels)}
+        labels = as_array("The labels", self.labels)
+        labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
+        task = task_type(labels, self.task)
+        object.__setattr__(self, "task", task.name if task.is_implied_by(labels) else self.task)
+        checked = {"images": _checked_images(self.images), "labels": task.checked_array(labels)}
         for name in ("paths", "groups"):
             if (values := getattr(self, name)) is not None:
                 checked[name] = np.asarray(values)
@@ -74,7 +87,9 @@ class Split:
             None if self.groups is None else self.groups[rows],
             {name: values[rows] for name, values in self.columns.items()},
             None if self.files is None else self.files[rows],
-            self.details,
+            self.task,
+            self.decoding,
+            self.reading,
         ).named(self.class_names)
 
     def named(self, class_names: Sequence[str], **changes: Any) -> "Split":
@@ -104,6 +119,29 @@ class Split:
     @property
     def kind(self) -> InputKind:
         return kind_in(self.images)
+
+    @property
+    def read_by(self) -> Decoding:
+        """Its `decoding` at the shape of its images. Arrays have the plainest one."""
+        shape = tuple(self.images.shape[1:])
+        return self.decoding.replace(shape=shape) if self.decoding else Decoding(shape)
+
+    def as_classes(self, names: Sequence[str]) -> "Split":
+        """With the labels and the names of `Task.as_classes`, given the task's own names."""
+        classes = task_type(self.labels, self.task)(tuple(names)).as_classes(self.labels)
+        return self.named(classes.names, labels=classes.labels, task=None)
+
+    def decoded_again(self, decoding: Decoding) -> tuple[Images, list[str]]:
+        """Its images as a model takes them, and notes. For other pixels, files are read again."""
+        same_kind = self.kind is kind_of(decoding.shape)
+        if self.read_by.same_pixels(decoding) or self.files is None or not same_kind:
+            return conform(self.images, decoding), []
+        paths = [file.path for first in self.files for file in (first, *first.others)]
+        decoded = decode_files(paths, decoding)
+        return self.kind.rebuilt(self.images, parts_of(decoded.images).images), decoded.notes
+
+    def images_by(self, decoding: Decoding) -> Images:
+        return self.decoded_again(decoding)[0]
 
     def counts(self, classes: int) -> np.ndarray:
         """The number of images of each class, or with each finding."""
@@ -139,21 +177,8 @@ def _checked_images(images: Any) -> Images:
     )
 
 
-def _checked_labels(labels: Any) -> np.ndarray:
-    labels = as_array("The labels", labels)
-    labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
-    is_whole = labels.dtype.kind in "biu" or (labels.dtype.kind == "f" and not (labels % 1).any())
-    least = UNKNOWN if labels.ndim == 2 else 0
-    if labels.ndim not in (1, 2) or not is_whole or (labels < least).any():
-        raise InputError(
-            "A Split's labels are class indices: whole numbers from 0. "
-            "For other labels, give (images, labels) in its place."
-        )
-    return labels if labels.dtype.kind == "i" else labels.astype("int64")
-
-
 def check_labels(labels: np.ndarray, names: Sequence[str]) -> None:
-    if labels.ndim == 1 and labels.max(initial=-1) >= len(names):
+    if labels.ndim == 1 and labels.dtype.kind == "i" and labels.max(initial=-1) >= len(names):
         raise InputError(
             f"The labels go up to {labels.max()}, but {len(names)} class names cover only 0 to "
             f"{len(names) - 1}. Number the classes from 0, and name each."
@@ -172,7 +197,7 @@ class Dataset:
         notes: What a user should know about the data, such as files that were left out.
         decoding: The rule that turned files into 8-bit images; see `Decoding`.
         inferred: How the source was understood, such as its layout or its label column.
-        task: A key of `targets.TASKS`. Rows of findings are always "multilabel".
+        task: A key of `tasks.TASKS`. Labels of a form that implies a task always have that one.
         reading: How its files were listed; see `StoredReading`.
 
     Example:
@@ -190,25 +215,46 @@ class Dataset:
     official: bool = False
     licence: str | None = None
     notes: tuple[str, ...] = ()
-    decoding: dict[str, Any] | None = None
+    decoding: Decoding | None = None
     inferred: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    task: str = "multiclass"
-    reading: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    task: str = DEFAULT_TASK
+    reading: StoredReading = dataclasses.field(default_factory=StoredReading)
 
     def __post_init__(self) -> None:
         for _, split in self.splits():
             check_labels(split.labels, self.class_names)
-            if split.labels.ndim == 2:
-                object.__setattr__(self, "task", "multilabel")
-            object.__setattr__(self, "decoding", self.decoding or split.details.get("decoding"))
-        details = {"decoding": self.decoding, "task": self.task, "reading": self.reading}
+            object.__setattr__(self, "task", task_type(split.labels, self.task).name)
+            object.__setattr__(self, "decoding", self.decoding or split.decoding)
+        shared: dict[str, Any] = {name: getattr(self, name) for name in _SHARED}
         for name, split in self.splits():
-            object.__setattr__(self, name, split.named(self.class_names, details=details))
+            object.__setattr__(self, name, split.named(self.class_names, **shared))
 
-    def names(self, positive: str | None = None) -> ClassNames:
-        """The classes, with the task and the decoding, as a model of this data holds them."""
-        details = {"decoding": self.decoding, "task": self.task, "reading": self.reading}
-        return ClassNames(self.class_names, positive, details=details)
+    @property
+    def target(self) -> Task:
+        """Its task over its classes."""
+        return TASKS[self.task](self.class_names)
+
+    @property
+    def read_by(self) -> Decoding:
+        return next(self.splits())[1].read_by
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Of all the splits."""
+        return np.concatenate([split.labels for _, split in self.splits()])
+
+    def with_labels(self, labels: np.ndarray, **fields: Any) -> "Dataset":
+        """A copy with other `labels`, and with these other fields."""
+        parts = iter(np.split(labels, np.cumsum([len(split) for _, split in self.splits()])))
+        task = fields.get("task")
+        return self.with_splits(
+            lambda split: dataclasses.replace(split, labels=next(parts), task=task), **fields
+        )
+
+    def as_classes(self) -> "Dataset":
+        """With the labels and the names of `Task.as_classes`."""
+        labels, names = self.target.as_classes(self.labels)
+        return self.with_labels(labels, class_names=names, task=DEFAULT_TASK)
 
     def with_splits(self, change: Callable[[Split], Split | None], **fields: Any) -> "Dataset":
         """A copy with each split changed, and with these other fields."""
@@ -240,13 +286,6 @@ class Dataset:
     def kind(self) -> InputKind:
         return next(self.splits())[1].kind
 
-    def require_single_label(self) -> None:
-        if self.task == "multilabel":
-            raise InputError(
-                f"{self.name} is multi-label: an image can have several classes. "
-                "Choose a data set with one class an image."
-            )
-
 
 def content_checksum(*splits: Split | None, class_names: Sequence[str] = ()) -> str:
     """A digest of pixels, labels and groups, for data that is not one file."""
@@ -254,7 +293,7 @@ def content_checksum(*splits: Split | None, class_names: Sequence[str] = ()) -> 
     for split in splits:
         digest.update(repr(split and split.images.shape).encode())
         if split is not None:
-            digest.update(split.labels.astype("int64").tobytes())
+            digest.update(split.labels.astype(f"{split.labels.dtype.kind}8").tobytes())
             digest.update(repr(None if split.groups is None else split.groups.tolist()).encode())
             for batch in batches(split.images):
                 digest.update(batch.tobytes())

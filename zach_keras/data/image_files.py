@@ -1,27 +1,24 @@
 """A data set from a folder or a table of image files: listed, then decoded."""
 
 import collections
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from ..layers import ClassNames
-from ..targets import task_of
+from ..decoding.rule import Size
+from ..sources import findings
+from ..sources.folder import list_folder
+from ..sources.gathering import gather
+from ..sources.labels import classes_for, requests_of
+from ..sources.listing import Item, Listing, Reading
+from ..sources.patients import patients_of
+from ..sources.table import list_table
+from ..tasks import task_type
 from .cases import Cases
 from .dataset import SPLITS, Dataset, Split, content_checksum
-from .decoding.rule import Size
-from .kinds import CASE
 from .reader import read_listed
-from .sources import findings
-from .sources.folder import list_folder
-from .sources.gathering import gather
-from .sources.labels import classes_for, requests_of
-from .sources.listing import Item, Listing, Reading
-from .sources.patients import patients_of
-from .sources.table import list_table
 
 
 def _column(values: Sequence[object]) -> np.ndarray:
@@ -47,7 +44,7 @@ def load_files(
     items, files = listing.items, decoded.facts
     if (labels := labels[decoded.rows]).ndim == 1:
         present, labels = np.unique(labels, return_inverse=True)
-        if lost := [name for index, name in enumerate(names) if index not in present]:
+        if lost := [names[index] for index in np.setdiff1d(np.arange(len(names)), present)]:
             listing.notes.append(f"No usable image is left of: {', '.join(lost)}.")
         names = tuple(names[index] for index in present)
     headers = dict.fromkeys(header for item in items for header in item.columns)
@@ -59,7 +56,7 @@ def load_files(
         {header: _column([item.columns.get(header, "") for item in items]) for header in headers},
         _column(files),
     )
-    if kind is CASE:
+    if kind.joins_files:
         whole, items = _in_cases(whole, items, names)
     parts = [[row for row, item in enumerate(items) if item.split == side] for side in SPLITS]
     train, val, test = (whole.take(part) if part else None for part in parts)
@@ -71,7 +68,7 @@ def load_files(
         val,
         test,
         notes=tuple(listing.notes),
-        decoding=dataclasses.replace(decoded.decoding, case_by=case_by).as_dict(),
+        decoding=decoded.decoding.replace(case_by=case_by),
         inferred=listing.inferred,
         reading={**listing.settings, "relabelled": requests_of(reading)},
     )
@@ -92,7 +89,8 @@ def _labels(
         return found.rows, found.names
     classes, notes = classes_for(collections.Counter(cells), reading, known)
     names = tuple(sorted(set(filter(None, classes.values()))))
-    index = {label: names.index(new) for label, new in classes.items() if new}
+    numbers = {name: number for number, name in enumerate(names)}
+    index = {label: numbers[new] for label, new in classes.items() if new}
     listing.notes += notes
     listing.items = [item for item in listing.items if item.label in index]
     return np.array([index[item.label] for item in listing.items]), names
@@ -101,8 +99,7 @@ def _labels(
 def _in_cases(files: Split, items: list[Item], names: Sequence[str]) -> tuple[Split, list[Item]]:
     """One row a case, and its first item. A finding is known if any of its images says."""
     cases, labels = Cases.of(items), files.labels
-    details = {"task": "multilabel" if labels.ndim > 1 else "multiclass"}
-    texts = task_of(ClassNames(names, details=details)).texts(labels)
+    texts = task_type(labels)(tuple(names)).texts(labels)
 
     def conflict(rows: list[int]) -> bool:
         return bool(((labels[rows] != labels[rows].max(axis=0)) & (labels[rows] >= 0)).any())

@@ -13,23 +13,22 @@ import pandas as pd
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
+from ..decoding.rule import Area, Decoding, Shape, Size, as_size
 from ..errors import InputError, arg
 from ..files import PathLike
-from ..targets import marks
+from ..inputs.case import as_cases
+from ..inputs.pixel_arrays import as_array, case_lengths
+from ..inputs.stores import Store
+from ..sources import cells, findings
+from ..sources.gathering import asked_kind
+from ..sources.labels import classes_for, requests_of
+from ..sources.listing import TABLE_OPTIONS, Reading, StoredReading, is_none
+from ..tasks import DEFAULT_TASK, TASKS, marks
+from . import medmnist, natural
+from .arrays import load_arrays
 from .dataset import Dataset, Split, content_checksum
-from .decoding.files import decoded_again
-from .decoding.rule import Area, Decoding, Shape, Size, as_size
 from .image_files import load_files
-from .inputs import windowed
-from .kinds import CASE, VOLUME, as_cases
-from .pixel_arrays import as_array, case_lengths
-from .sources import cells, findings, medmnist, natural
-from .sources.arrays import load_arrays
-from .sources.gathering import asked_kind
-from .sources.grades import graded
-from .sources.labels import classes_for, requests_of
-from .sources.listing import TABLE_OPTIONS, Reading, is_none
-from .stores import Store
+from .unlabelled import windowed
 
 
 def load_dataset(
@@ -74,7 +73,7 @@ def load_dataset(
         dataset = _as_read(_in_kind(dataset, reading, size), reading, known_classes)
         if relabelled := requests_of(reading):
             earlier = dataset.reading.get("relabelled", {})
-            settings = {**dataset.reading, "relabelled": earlier | relabelled}
+            settings: StoredReading = {**dataset.reading, "relabelled": earlier | relabelled}
             dataset = dataclasses.replace(dataset, reading=settings)
     dataset = _with_task(dataset, reading, known_classes)
     if isinstance(source, Path):
@@ -82,14 +81,12 @@ def load_dataset(
     if isinstance(size, Decoding):
         return resized(dataset, size)
     if isinstance(size, int | Shape):
-        own = dataset.image_shape
+        shape = dataset.image_shape
         if isinstance(size, Shape):
-            shape = size.shape if size.shape[2:] else (*own[:-3], *size.shape, own[-1])
-        elif dataset.kind is not VOLUME:
-            shape = (*own[:-3], size, size, own[-1])
-        else:  # Files have been given the size already, in their own proportions.
-            shape = own if dataset.decoding else (size, size, size, own[-1])
-        return resized(dataset, Decoding.from_dict(dataset.decoding, own).at(shape))
+            shape = size.shape if size.shape[2:] else (*shape[:-3], *size.shape, shape[-1])
+        elif not (dataset.decoding and dataset.decoding.spacing):  # Scans keep their proportions.
+            shape = dataset.kind.at_side(shape, size)
+        return resized(dataset, dataset.read_by.at(shape))
     return dataset
 
 
@@ -111,7 +108,11 @@ def _from_arrays(
         return medmnist.load_objects(*objects)
 
     def prepared(images: Any) -> Any:
-        if asked_kind(reading, size) is CASE and not isinstance(images, Store):
+        if (
+            (kind := asked_kind(reading, size))
+            and kind.joins_files
+            and not isinstance(images, Store)
+        ):
             images = images if case_lengths(images) else _with_channels(images)
         return windowed(images, size) if isinstance(size, Decoding) else images
 
@@ -127,7 +128,7 @@ def _with_channels(cases: Any) -> np.ndarray:
 def _in_kind(dataset: Dataset, reading: Reading, size: Size) -> Dataset:
     """Rows of an array with five axes are volumes, unless cases are asked for."""
     reading.refuse(["case_by"], "arrays")
-    if (kind := asked_kind(reading, size)) is CASE:
+    if (kind := asked_kind(reading, size)) and kind.joins_files:
         return dataset.with_splits(lambda s: dataclasses.replace(s, images=as_cases(s.images)))
     if kind not in (None, dataset.kind):
         raise InputError(
@@ -138,18 +139,29 @@ def _in_kind(dataset: Dataset, reading: Reading, size: Size) -> Dataset:
 
 
 def _with_task(dataset: Dataset, reading: Reading, known: Sequence[str]) -> Dataset:
-    if (task := reading.task or dataset.task) == "multilabel":
+    """Convert a source's classes to the labels of the task that is asked for, or inferred."""
+    task, notes = TASKS[reading.task or dataset.task], dataset.notes
+    if (current := dataset.target).several_labels or not current.has_classes:
+        if task.name != current.name:
+            what = "multi-label" if current.several_labels else f"for {current.name}"
+            raise InputError(f"{dataset.name} is {what}, so the task cannot be {task.name}.")
         return dataset
-    if dataset.task == "multilabel":
-        raise InputError(
-            f"{dataset.name} is multi-label: an image can have several findings, or none. The "
-            f"{task} task takes one class an image."
-        )
-    if task == "ordinal":
-        return graded(
-            dataset, reading, known or (dataset.class_names if dataset.task == task else ())
-        )
-    return dataclasses.replace(dataset, task=task)
+    for other in TASKS.values() if reading.task is None and dataset.task == DEFAULT_TASK else ():
+        if note := other.inferred_from(dataset.class_names):
+            task, notes = other, (*notes, note)
+    known = known or (dataset.class_names if dataset.task == task.name else ())
+    names, labels, inferred = task.converted(dataset.class_names, known, reading.class_order)
+    checksum = dataset.checksum
+    if names != dataset.class_names:
+        checksum = content_checksum(class_names=[checksum, *names])
+    return dataset.with_labels(
+        labels[dataset.labels],
+        class_names=names,
+        task=task.name,
+        checksum=checksum,
+        inferred={**dataset.inferred, **inferred},
+        notes=notes,
+    )
 
 
 def _relabelled(dataset: Dataset, change: Callable, names: tuple[str, ...], how: str) -> Dataset:
@@ -193,7 +205,9 @@ def _as_read(dataset: Dataset, reading: Reading, known: Sequence[str]) -> Datase
         raise InputError(
             f"{dataset.name} names no patients. {arg('group_by')} needs a folder or a table."
         )
-    labels = np.concatenate([split.labels for _, split in dataset.splits()])
+    if not dataset.target.has_classes:
+        return dataset
+    labels = dataset.labels
     piped = (name for name in dataset.class_names if "|" in "".join(dataset.class_names))
     if labels.ndim > 1 or findings.are_several(piped, reading, known, dataset.name):
         return _as_findings(dataset, labels, reading, known)
@@ -205,7 +219,8 @@ def _as_read(dataset: Dataset, reading: Reading, known: Sequence[str]) -> Datase
     dataset = dataclasses.replace(dataset, notes=tuple(dict.fromkeys((*dataset.notes, *notes))))
     if names == dataset.class_names:
         return dataset
-    index = np.array([names.index(new) if new else -1 for new in classes.values()])
+    numbers = {name: number for number, name in enumerate(names)}
+    index = np.array([numbers[new] if new else -1 for new in classes.values()])
 
     def relabelled(split: Split) -> Split | None:
         split = split.take(np.flatnonzero(index[split.labels] >= 0))
@@ -257,10 +272,9 @@ def _unless_official(dataset: Dataset) -> Dataset:
 def resized(dataset: Dataset, rule: Decoding) -> Dataset:
     """The data as a rule reads it. An official set of another shape stops being official."""
     has_files = any(split.files is not None for _, split in dataset.splits())
-    own = Decoding.from_dict(dataset.decoding, dataset.image_shape)
-    if own.shape == rule.shape and (not has_files or own.same_pixels(rule)):
+    if dataset.image_shape == rule.shape and (not has_files or dataset.read_by.same_pixels(rule)):
         return dataset
-    read = {name: decoded_again(split, rule) for name, split in dataset.splits()}
+    read = {name: split.decoded_again(rule) for name, split in dataset.splits()}
     splits: dict[str, Any] = {
         name: dataclasses.replace(split, images=read[name][0]) for name, split in dataset.splits()
     }
@@ -270,7 +284,7 @@ def resized(dataset: Dataset, rule: Decoding) -> Dataset:
         **splits,
         name=f"{dataset.name}-resized" if dataset.official else dataset.name,
         official=False,
-        decoding=rule.as_dict() if has_files else dataset.decoding,
+        decoding=rule if has_files else dataset.decoding,
         notes=tuple(dict.fromkeys([*notes, *(note for _, some in read.values() for note in some)])),
     )
 

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..decoding.files import FileFacts
+from ..decoding.rule import Decoding, Size
 from ..errors import arg, counted, listed
-from .decoding.files import Decoded, FileFacts, decode_files
-from .decoding.rule import Decoding, Size
-from .kinds import InputKind
-from .sources.listing import Item, Listing, Reading
-from .sources.walk import left_out, named_as_masks
-from .stores import Images
+from ..inputs.kind import InputKind
+from ..inputs.reading import Decoded, decode_files
+from ..inputs.stores import Images
+from ..sources.listing import Item, Listing, Reading
+from ..sources.walk import left_out, named_as_masks
 
 
 class Files(NamedTuple):

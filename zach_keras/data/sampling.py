@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..errors import InputError, abbreviated, arg
-from ..targets import marks
+from ..tasks import marks
 from .dataset import Dataset
 
 
@@ -17,10 +17,10 @@ def few_shot_rows(dataset: Dataset, shots: int, seed: int) -> np.ndarray:
     """
     if shots < 1:
         raise InputError(f"The number of shots must be at least 1, not {shots}.")
-    labels = dataset.split("train").labels
-    counts = dataset.split("train").counts(dataset.num_classes)
+    train = dataset.split("train").as_classes(dataset.class_names)
+    counts = train.counts(len(train.class_names))
     if counts.min() < shots:
-        pairs = zip(dataset.class_names, counts, strict=True)
+        pairs = zip(train.class_names, counts, strict=True)
         short = abbreviated([f"class {name!r} has {n}" for name, n in pairs if n < shots])
         fix = (
             f"Use {arg('shots', int(counts.min()))} or fewer."
@@ -30,7 +30,7 @@ def few_shot_rows(dataset: Dataset, shots: int, seed: int) -> np.ndarray:
         raise InputError(
             f"{dataset.name} has too few training images for {shots} a class: {short}. {fix}"
         )
-    return rows_by_class(labels, shots, np.random.RandomState(seed))
+    return rows_by_class(train.labels, shots, np.random.RandomState(seed))
 
 
 def memberships(labels: np.ndarray, classes: int | None = None) -> np.ndarray:

@@ -19,6 +19,7 @@ _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+\s*\S{0,4}")
 
 def check_classes(split: Split, names: Sequence[str], least: int = 2) -> None:
     """Raise unless there are two classes, each with at least `least` images and groups."""
+    names = (split := split.as_classes(names)).class_names
     if len(names) < 2:
         raise InputError(
             f"There is only one class, {names[0]!r}. A classifier needs at least two: "
@@ -50,6 +51,7 @@ def hold_out(split: Split, names: Sequence[str], seed: int, share: float = 0.2) 
     if not 0 < share < 1:
         raise InputError(f"The test share must lie between 0 and 1, not {share}.")
     check_classes(split, names)
+    names = (split := split.as_classes(names)).class_names
     if split.labels.ndim > 1:
         tested = _spread_findings(split, names, [1 - share, share], seed) == 1
     else:
@@ -106,6 +108,7 @@ def folds(split: Split, names: Sequence[str], count: int, seed: int) -> list[Row
     if count < 2:
         raise InputError(f"Cross-validation needs at least 2 folds, not {count}.")
     check_classes(split, names)
+    names = (split := split.as_classes(names)).class_names
     if split.labels.ndim > 1:
         fold_of = _spread_findings(split, names, [1 / count] * count, seed)
     elif split.groups is None:

@@ -11,14 +11,13 @@ import scipy.stats
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.tree import DecisionTreeClassifier
 
+from ..decoding.files import FileFacts
 from ..errors import abbreviated, counted, listed
-from ..targets import Task, task_of
-from .copies import Copies
+from ..inputs.levels import flat_note, flat_rows
+from ..sources.listing import understood
+from ..tasks import DEFAULT_TASK
+from .copies.search import Copies
 from .dataset import Dataset
-from .decoding.files import FileFacts
-from .decoding.rule import flat_note, flat_rows
-from .kinds import CASE, parts_of
-from .sources.listing import understood
 
 _SHORTCUTS: dict[str, Callable[[FileFacts], Any]] = {
     "size": lambda facts: (facts.height, facts.width, facts.height / facts.width),
@@ -36,21 +35,19 @@ class Inspection:
     dataset: Dataset
 
     @functools.cached_property
-    def task(self) -> Task:
-        return task_of(self.dataset.names())
+    def by_class(self) -> Dataset:
+        return self.dataset.as_classes()
 
     @functools.cached_property
     def counts(self) -> dict[str, list[int]]:
         """By split, the number of images of each class."""
-        return {
-            name: split.counts(self.dataset.num_classes).tolist()
-            for name, split in self.dataset.splits()
-        }
+        classes = self.by_class
+        return {name: part.counts(classes.num_classes).tolist() for name, part in classes.splits()}
 
     @property
     def classes(self) -> dict[str, int]:
         totals = map(sum, zip(*self.counts.values(), strict=True))
-        return dict(zip(self.dataset.class_names, totals, strict=True))
+        return dict(zip(self.by_class.class_names, totals, strict=True))
 
     @property
     def splits(self) -> dict[str, int]:
@@ -64,13 +61,6 @@ class Inspection:
     @property
     def patients(self) -> int | None:
         return len(set().union(*self.patients_by_split.values())) or None
-
-    @property
-    def case_lengths(self) -> list[int]:
-        """The fewest and the most images in a case, if there are cases."""
-        splits = (split for _, split in self.dataset.splits() if split.kind is CASE)
-        lengths = [int(n) for split in splits for n in np.bincount(parts_of(split.images).owners)]
-        return sorted({min(lengths), max(lengths)}) if lengths else []
 
     @functools.cached_property
     def found_copies(self) -> Copies:
@@ -105,7 +95,7 @@ class Inspection:
     def notes(self) -> tuple[str, ...]:
         found = (self._flat(), self._shared_patients(), self._absent(), self._shortcuts())
         own = (note for notes in found for note in notes)
-        return (*self.dataset.notes, *own, *self.found_copies.notes(self.task))
+        return (*self.dataset.notes, *own, *self.found_copies.notes(self.dataset.target))
 
     def _flat(self) -> list[str]:
         """Among arrays. Flat files are reported as they are decoded."""
@@ -131,7 +121,7 @@ class Inspection:
 
     def _shortcuts(self) -> Iterator[str]:
         """Whether a small tree, out of fold, tells the class from one fact about the file."""
-        labels = self.task.strata(np.concatenate([s.labels for _, s in self.dataset.splits()]))
+        labels = self.dataset.target.strata(self.dataset.labels)
         rows = np.flatnonzero(np.bincount(labels)[labels] >= 3)
         classes, labels = np.unique(labels[rows], return_inverse=True)
         for name, fact in _SHORTCUTS.items() if self._files and len(classes) > 1 else ():
@@ -172,15 +162,15 @@ class Inspection:
             patients = f"{self.patients:,}" + (
                 f": {counts(by_split, 3)}" if len(by_split) > 1 else ""
             )
-        spacing = (self.dataset.decoding or {}).get("spacing", ())
+        spacing = self.dataset.read_by.spacing or ()
         total, split = sum(self.splits.values()), list(self.splits) != ["train"]
         facts = {
             f"{kind.name.capitalize()}s": (
                 f"{total:,}: {counts(self.splits, 3)}" if split else f"{total:,}, not split"
             ),
-            "Images a case": " to ".join(map(str, self.case_lengths)),
-            "Task": "" if self.dataset.task == "multiclass" else self.dataset.task,
-            "Classes": counts(self.classes, 30),
+            **kind.facts([part.images for _, part in self.dataset.splits()]),
+            "Task": "" if self.dataset.task == DEFAULT_TASK else self.dataset.task,
+            "Classes" if self.dataset.target.has_classes else "Values": counts(self.classes, 30),
             "Patients": patients,
             "Read with": understood(self.dataset.inferred, whole),
             "Files": counts(self.formats, 6),

@@ -1,1 +1,1 @@
-"""Metrics, intervals, explanations and the spatial probe."""
+"""Metrics, intervals, protocols, cross-validation and heat maps."""

@@ -8,9 +8,9 @@ import numpy as np
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
-from ..data.decoding.resize import to_bytes
-from ..data.kinds import kind_in
-from ..data.stores import Images, on_disk
+from ..decoding.resize import to_bytes
+from ..inputs import kind_in
+from ..inputs.stores import Images, on_disk
 
 CLEAN = "clean"
 

@@ -1,29 +1,28 @@
-"""Out-of-fold predictions: the one piece of code behind reported scores, calibration and probes."""
+"""Out-of-fold predictions: the one piece of code behind scores, calibration and model choice."""
 
 import dataclasses
-import functools
-from collections.abc import Callable
-from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
+from ..data.dataset import Split
 from ..errors import InputError, arg
-from ..inference.calibration import shifted
-from ..layers import ClassNames
-from ..models.trained import class_names_of
-from ..progress import Report
-from ..targets import task_of
+from ..models.signature import Signature
+from ..tasks import Task
 from ..training.checkpoint import History
-from ..training.fit import FitResult
+from ..training.result import UNTRACKED, FitResult, Tracking
 from .protocols import EvaluationProtocol
 
-Candidate = Callable[..., FitResult]
-"""`fit`, with all but the split, `checkpoint`, `report` and `watch` filled in."""
+
+class Fits(Protocol):
+    """A learner."""
+
+    def fit(self, split: Split, signature: Signature, tracking: Tracking) -> FitResult: ...
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class OutOfFold:
-    """For each tested image, the probabilities from the fit that did not see it.
+    """For each tested image, the outputs of the fit that did not see it.
 
     Attributes:
         folds: The number of that fit, from 1.
@@ -31,53 +30,48 @@ class OutOfFold:
         last: The protocol's last fit.
     """
 
-    probabilities: np.ndarray
+    outputs: np.ndarray
     folds: np.ndarray
     histories: list[History]
     last: FitResult
 
 
-def _at_mix_of(last: FitResult, probabilities: np.ndarray, rule: ClassNames) -> np.ndarray:
-    """A fold's probabilities at the last fit's mix of classes, so that one rule serves for all."""
-    offsets = rule.log_weights - class_names_of(last.model).log_weights
-    independent = task_of(rule).independent
-    return shifted(probabilities, 1.0, offsets, independent) if offsets.any() else probabilities
+def _at_mix_of(last: Task, outputs: np.ndarray, task: Task) -> np.ndarray:
+    """A fold's outputs at the last fit's mix of classes, so that one rule serves for all."""
+    offsets = task.log_weights - last.log_weights
+    return task.link.shifted(outputs, 1.0, offsets) if offsets.any() else outputs
 
 
 def cross_validate(
-    candidate: Candidate,
+    learner: Fits,
+    signature: Signature,
     protocol: EvaluationProtocol,
-    checkpoints: Path | None = None,
-    report: Report | None = None,
+    tracking: Tracking = UNTRACKED,
     predicts: bool = True,
 ) -> OutOfFold:
-    """Train a candidate on each fold of a protocol.
+    """Fit a learner to each fold of a protocol.
 
     Args:
-        candidate: What to train.
+        learner: What to train.
+        signature: Of the models.
         protocol: On which images. It keeps patients and copies apart.
-        checkpoints: The start of each fit's checkpoint file: "-1.npz" and so on is added.
-        report: Told the share of all fits that is done.
+        tracking: Of all the fits together.
         predicts: False on the workers of a cluster other than its chief, which only train.
     """
-    parts, rules, histories, folds = [], [], [], np.zeros(len(protocol.tested), int)
+    parts, histories, folds = [], [], np.zeros(len(protocol.tested), int)
     for number, fold in enumerate(protocol.folds, 1):
-
-        def told(done: float, total: float, before: int = number - 1) -> None:
-            if report:
-                report(before + done / total, len(protocol.folds))
-
-        checkpoint = checkpoints and checkpoints.with_name(f"{checkpoints.name}-{number}.npz")
-        fitted = candidate(fold.train, checkpoint=checkpoint, report=told, watch=fold.watch)
+        start, end = (number - 1) / len(protocol.folds), number / len(protocol.folds)
+        fitted = learner.fit(
+            fold.train, signature, tracking.part(start, end, str(number), watch=fold.watch)
+        )
         if predicts and len(fold.rows):
-            parts.append(fitted.predictor()(protocol.tested.take(fold.rows).images))
-            rules.append(class_names_of(fitted.model))
+            held_out = protocol.tested.take(fold.rows)
+            parts.append((fold.rows, fitted.outputs_for(held_out), fitted.signature.task))
             histories.append(fitted.history)
             folds[fold.rows] = number
-    probabilities = np.zeros((len(folds), fitted.model.output_shape[-1]), "float32")
-    if parts:
-        parts = list(map(functools.partial(_at_mix_of, fitted), parts, rules))
-        probabilities[np.concatenate([fold.rows for fold in protocol.folds])] = np.vstack(parts)
-    if not np.isfinite(probabilities).all():
+    outputs = np.zeros((len(folds), signature.task.width), "float32")
+    for rows, values, task in parts:
+        outputs[rows] = _at_mix_of(fitted.signature.task, values, task)
+    if not np.isfinite(outputs).all():
         raise InputError(f"The trained model returns NaN. Try a lower {arg('learning_rate')}.")
-    return OutOfFold(probabilities, folds, histories, fitted)
+    return OutOfFold(outputs, folds, histories, fitted)

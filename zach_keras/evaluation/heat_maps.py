@@ -10,6 +10,7 @@ import mdmlp_keras
 
 from ..models.parts import walk
 from ..models.trained import network_of
+from ..tasks import Task
 
 WINDOW_SHARE = 0.25
 POSITIONS = {2: 10, 3: 6}
@@ -26,14 +27,10 @@ def attention_map(model: keras.Model, image: np.ndarray) -> np.ndarray:
     return (found - found.min()) / max(float(np.ptp(found)), 1e-12)
 
 
-def log_odds(probabilities: np.ndarray, target: int, independent: bool = False) -> np.ndarray:
-    values = probabilities.astype("float64")
-    rest = 1 - values[:, target] if independent else np.delete(values, target, axis=1).sum(axis=1)
-    return np.log(values[:, target] + 1e-30) - np.log(rest + 1e-30)
-
-
-def occlusion_map(evidence: Callable[[np.ndarray], np.ndarray], image: np.ndarray) -> np.ndarray:
-    """How far the evidence for a class falls when each part is hidden, scaled to 0-1.
+def occlusion_map(
+    task: Task, evidence: Callable[[np.ndarray], np.ndarray], image: np.ndarray
+) -> np.ndarray:
+    """How far a task's evidence falls when each part is hidden, scaled to 0-1.
 
     A window a quarter of each side is filled with the image's median colour, at up to 10 x 10
     positions, or 6 x 6 x 6 in a volume. A pixel gets the mean fall of the windows that cover it.
@@ -55,5 +52,5 @@ def occlusion_map(evidence: Callable[[np.ndarray], np.ndarray], image: np.ndarra
     for fall, window in zip(odds[0] - odds[1:], windows, strict=True):
         total[window] += fall
         count[window] += 1
-    heat = np.maximum(total / np.maximum(count, 1), 0)
+    heat = task.relevance(total / np.maximum(count, 1))
     return heat / max(heat.max(), 1e-12)

@@ -4,14 +4,13 @@
 """
 
 import dataclasses
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import betaincinv, expit, logit, ndtr, ndtri, stdtrit
+from scipy.special import betaincinv, ndtr, ndtri, stdtrit
 
-from ..targets.scores import UNBOUNDED, CalibrationError, Score, graded_gain, mean
+from ..tasks.scores import UNBOUNDED, CalibrationError, Score
 
 _TAIL = 0.025
 _Z = float(ndtri(1 - _TAIL))
@@ -35,11 +34,11 @@ class Estimate(NamedTuple):
         return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
 
 
-def _t(freedom: float) -> float:
+def student_quantile(freedom: float) -> float:
     return float(stdtrit(freedom, 1 - _TAIL))
 
 
-class _Sample:
+class EffectiveSample:
     """How much independent evidence lies behind a score."""
 
     def __init__(self, score: Score, groups: np.ndarray | None) -> None:
@@ -56,7 +55,7 @@ class _Sample:
             return 1.0
         seen = self._grouped / max(self.variance, 1e-30) * self.units / (self.units - 1)
         effect = (errors * seen + _PRIOR_ERRORS * most) / (errors + _PRIOR_ERRORS)
-        return min(max(effect, 1.0) * (_t(self.units - 1) / _Z) ** 2, max(most, 1.0))
+        return min(max(effect, 1.0) * (student_quantile(self.units - 1) / _Z) ** 2, max(most, 1.0))
 
 
 def _numbered(groups: np.ndarray | None) -> np.ndarray | None:
@@ -82,7 +81,7 @@ def estimate(score: Score | CalibrationError, groups: np.ndarray | None = None) 
         within = (score.value - least) / width, score.influence / width
         unit = dataclasses.replace(score, value=within[0], influence=within[1], span=(0, 1))
         return Estimate(score.value, *(least + width * end for end in estimate(unit, groups)[1:]))
-    value, sample = score.value, _Sample(score, _numbered(groups))
+    value, sample = score.value, EffectiveSample(score, _numbered(groups))
     if np.isnan(value) or sample.units < 1.5:
         return Estimate(value, np.nan, np.nan)
     value = min(max(value, 0.0), 1.0)
@@ -98,7 +97,7 @@ def estimate(score: Score | CalibrationError, groups: np.ndarray | None = None) 
 
 def _wald(score: Score, groups: np.ndarray | None) -> Estimate:
     """For a regression's coefficient, with Bonferroni's allowance if it was picked from several."""
-    sample = _Sample(score, groups)
+    sample = EffectiveSample(score, groups)
     variance = score.allowance * sample.variance * sample.inflation(sample.units / 8)
     quantile = stdtrit(max(sample.units - 2, 1), 1 - _TAIL / score.candidates)
     reach = float(quantile * np.sqrt(variance))
@@ -108,42 +107,14 @@ def _wald(score: Score, groups: np.ndarray | None) -> Estimate:
 def difference(first: Score, second: Score, groups: np.ndarray | None = None) -> Estimate:
     """Of two scores on the same images. As in Agresti and Min's, a disagreement is added."""
     value, exposure = first.value - second.value, (first.exposure + second.exposure) / 2
-    sample = _Sample(Score(value, first.influence - second.influence, exposure), _numbered(groups))
+    sample = EffectiveSample(
+        Score(value, first.influence - second.influence, exposure), _numbered(groups)
+    )
     if np.isnan(value) or sample.units < 1.5:
         return Estimate(value, np.nan, np.nan)
     variance = sample.variance + 1.5 / sample.images**2
     reach = _Z * np.sqrt(variance * sample.inflation(sample.variance * sample.images**2 / 2))
     return Estimate(value, max(float(value - reach), -1.0), min(float(value + reach), 1.0))
-
-
-def over_seeds(
-    scores: Sequence[Score], minus: Sequence[Score] = (), groups: np.ndarray | None = None
-) -> Estimate:
-    """The mean of models that share their test images, or its paired difference from others'.
-
-    The error from the images and Student's interval over the seeds are added in quadrature.
-    """
-    values = np.array([score.value for score in scores])
-    influences = np.array([score.influence for score in scores])
-    whole = mean(scores)
-    gain = min(len(scores), graded_gain(_Sample(whole, None).images) - 0.5)
-    found = estimate(dataclasses.replace(whole, gain=max(gain, whole.gain)), groups)
-    if minus:
-        values -= [score.value for score in minus]
-        influences -= [score.influence for score in minus]
-        found = difference(whole, mean(minus), groups)
-    if len(values) < 2:
-        return Estimate(found.value, np.nan, np.nan)
-    # Models differ on any finite set of images, which the first error has counted. Taking all of
-    # that away would leave three seeds with too narrow an interval.
-    between = max(values.var(ddof=1) - 0.6 * influences.var(axis=0, ddof=1).sum(), 0)
-    reach = np.full(2, _t(len(values) - 1) * np.sqrt(between / len(values)))
-    if not minus and 0 < (value := found.value) < 1:  # Near 1, a bad seed lies further out.
-        ends = expit(logit(value) + np.array([-1, 1]) * reach / (value * (1 - value)))
-        reach = np.maximum(reach, np.abs(ends - value))
-    low, high = np.hypot(np.subtract(found[1:], found.value), reach).tolist()
-    floor = -1.0 if minus else whole.span[0]
-    return Estimate(found.value, max(found.value - low, floor), min(found.value + high, 1.0))
 
 
 def _calibration(error: CalibrationError, groups: np.ndarray | None) -> Estimate:
@@ -158,7 +129,9 @@ def _calibration(error: CalibrationError, groups: np.ndarray | None) -> Estimate
     if error.rows is not None:
         groups = error.rows if groups is None else groups[error.rows]
     residuals = (error.probabilities - error.outcomes) / count
-    sample = _Sample(Score(value, residuals - residuals.mean(), np.full(count, 1 / count)), groups)
+    sample = EffectiveSample(
+        Score(value, residuals - residuals.mean(), np.full(count, 1 / count)), groups
+    )
     if sample.units < 1.5:
         return Estimate(value, np.nan, np.nan)
     used = error.by_bin() > 0

@@ -8,7 +8,7 @@ from .intervals import Estimate
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Probe:
+class LayoutProbe:
     """Balanced accuracy with and without layout, with 95% intervals.
 
     Attributes:

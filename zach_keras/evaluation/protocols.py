@@ -6,14 +6,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..data import splitting
-from ..data.copies import Copies
+from ..data.copies.search import Copies
 from ..data.dataset import Dataset, Split
-from ..data.stores import for_random_access
 from ..errors import InputError, arg, counted
+from ..inputs.stores import for_random_access
 
 FEW_PATIENTS = 15
-
-_IMBALANCE = 3
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -54,12 +52,7 @@ def make_protocol(
         protocol = _given(dataset, given)
     else:
         protocol = drawn(whole, names, seed, folds, test_share, copies)
-    counts = whole.counts(len(names))
-    if counts.max() >= _IMBALANCE * counts.min():
-        protocol.notes.append(
-            f"The classes are imbalanced: from {counts.min()} to {counts.max()} "
-            f"{whole.kind.name}s. Judge by macro-F1 or balanced accuracy, not by accuracy."
-        )
+    protocol.notes.extend(dataset.target.training_notes(whole.labels, whole.kind.name))
     protocol.notes.extend(patient_notes(protocol.tested))
     return protocol
 

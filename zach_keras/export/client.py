@@ -8,7 +8,7 @@ import keras
 
 from ..files import FORMULA, write_text
 from ..outputs import replacing
-from .serving import names_of, statement
+from .serving import exported_signature, statement
 
 
 def client_path(out: Path, format: str) -> Path:
@@ -26,7 +26,7 @@ def write_client(
     script = environment.get_template("client.py.jinja").render(
         format=format,
         formula=FORMULA,
-        task=names_of(model).task,
+        task=exported_signature(model).task,
         preprocessing=preprocessing,
         file=ascii(out.name),
         model=pprint.pformat(statement(model), sort_dicts=False),

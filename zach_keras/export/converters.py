@@ -16,9 +16,8 @@ import numpy as np
 
 from ..common import Tensor, tf
 from ..errors import require
-from ..models.trained import decoding_of
 from .preprocessing import to_input
-from .serving import answering, statement
+from .serving import answering, exported_signature, predicting, statement
 
 Runner = Callable[[np.ndarray], np.ndarray]
 
@@ -28,12 +27,12 @@ ONNX_OPSET = 17
 def _serving(model: keras.Model, preprocessing: bool) -> tuple[Any, list[tf.TensorSpec]]:
     if not preprocessing:
         signature = [tf.TensorSpec((None, *model.input_shape[1:]), "float32", name="images")]
-        return lambda images: {"probabilities": model(images, training=False)}, signature
-    rule, answers = decoding_of(model), answering(model)
+        return predicting(model), signature
+    rule, answers = exported_signature(model).decoding, answering(model, as_text=False)
 
     def serve(image: Tensor) -> dict[str, Tensor]:
-        small = to_input(image, rule, bool(rule.deep))
-        if rule.deep is None:
+        small = to_input(image, rule, bool(rule.high_bit_depth))
+        if rule.high_bit_depth is None:
             small = tf.where(tf.reduce_max(image) > 255, to_input(image, rule, True), small)
         return answers(tf.reshape(small, (1, *rule.shape)))
 
@@ -56,12 +55,12 @@ def write_litert(model: keras.Model, path: Path, int8: bool, preprocessing: bool
         attached.writestr("model.json", json.dumps(statement(model), indent=1))
 
 
-def litert_runner(path: Path) -> Runner:
+def litert_runner(path: Path, output: str) -> Runner:
     runtime = require("ai_edge_litert.interpreter", "export")
     run = runtime.Interpreter(model_content=path.read_bytes()).get_signature_runner()
     if "image" in run.get_input_details():
-        return lambda images: np.vstack([run(image=one)["probabilities"] for one in images])
-    return lambda images: run(images=images)["probabilities"]
+        return lambda images: np.concatenate([run(image=one)[output] for one in images])
+    return lambda images: run(images=images)[output]
 
 
 def write_onnx(model: keras.Model, path: Path, preprocessing: bool = False) -> None:
@@ -76,11 +75,11 @@ def write_onnx(model: keras.Model, path: Path, preprocessing: bool = False) -> N
     path.write_bytes(proto.SerializeToString())
 
 
-def onnx_runner(path: Path) -> Runner:
+def onnx_runner(path: Path, output: str) -> Runner:
     runtime = require("onnxruntime", "export")
     session = runtime.InferenceSession(path.read_bytes(), providers=["CPUExecutionProvider"])
     if session.get_inputs()[0].name == "image":
-        return lambda images: np.vstack(
-            [session.run(["probabilities"], {"image": one})[0] for one in images]
+        return lambda images: np.concatenate(
+            [session.run([output], {"image": one})[0] for one in images]
         )
-    return lambda images: session.run(["probabilities"], {"images": images})[0]
+    return lambda images: session.run([output], {"images": images})[0]

@@ -1,10 +1,10 @@
 """A model's `Decoding` as TensorFlow operations, so that what is served is what was tested."""
 
 from ..common import Tensor, tf
-from ..data.decoding.intensity import FULL_SCALES, PERCENTILES
-from ..data.decoding.pixels import ORIENTATION, PIXEL_LIMIT
-from ..data.decoding.resize import LUMA
-from ..data.decoding.rule import Decoding
+from ..decoding.intensity import FULL_SCALES, PERCENTILES
+from ..decoding.pixels import ORIENTATION, PIXEL_LIMIT
+from ..decoding.resize import LUMA
+from ..decoding.rule import Decoding
 
 _PNG_BIT_DEPTH = 24
 _TIFF_HEADERS = (b"II*\0", b"MM\0*")
@@ -19,7 +19,7 @@ def _weights(source: Tensor, target: int) -> Tensor:
     return weights / tf.reduce_sum(weights, axis=1, keepdims=True)
 
 
-def _stretched(image: Tensor, rule: Decoding, deep: bool) -> Tensor:
+def _stretched(image: Tensor, rule: Decoding, high_bit_depth: bool) -> Tensor:
     """Only matrix products, which every export format has, at any input size."""
     (height, width), channels = rule.shape[:2], image.shape[-1]
     rows, columns = tf.shape(image)[0], tf.shape(image)[1]
@@ -29,7 +29,7 @@ def _stretched(image: Tensor, rule: Decoding, deep: bool) -> Tensor:
         rows = columns = side
     across = tf.reshape(tf.transpose(image, (1, 0, 2)), (columns, -1))
     narrow = tf.matmul(_weights(columns, width), across)
-    if rule.revision > 1 and not deep:
+    if rule.revision > 1 and not high_bit_depth:
         narrow = tf.floor(narrow + 0.5)
     down = tf.reshape(
         tf.transpose(tf.reshape(narrow, (width, rows, channels)), (1, 0, 2)), (rows, -1)
@@ -64,10 +64,10 @@ def _own_window(image: Tensor) -> tuple[Tensor, Tensor]:
     return tf.where(fills, 0.0, low), tf.where(fills, full, tf.where(high > low, high, low + 1))
 
 
-def to_input(image: Tensor, rule: Decoding, deep: bool) -> Tensor:
+def to_input(image: Tensor, rule: Decoding, high_bit_depth: bool) -> Tensor:
     """One upright float32 image (height, width, 1 or 3), of any size, as the model's input."""
-    small = _stretched(image, rule, deep)
-    if deep:
+    small = _stretched(image, rule, high_bit_depth)
+    if high_bit_depth:
         low, high = rule.window or _own_window(image)
         small = (small - low) * (255 / (high - low))
     small = tf.floor(tf.clip_by_value(small, 0.0, 255.0) + 0.5)
@@ -126,20 +126,24 @@ def decode(content: Tensor, rule: Decoding) -> Tensor:
     def refuse(condition: Tensor, message: str) -> Tensor:
         return tf.debugging.Assert(~condition, [message])
 
-    def finish(image: Tensor, deep: bool) -> Tensor:
+    def finish(image: Tensor, high_bit_depth: bool) -> Tensor:
         upright = tf.ensure_shape(_upright(image, _orientation(data)), (None, None, 3))
-        return to_input(upright, rule, deep)
+        return to_input(upright, rule, high_bit_depth)
 
-    def png(deep: bool) -> Tensor:
-        rgba = tf.cast(tf.io.decode_png(content, 4, "uint16" if deep else "uint8"), "float32")
+    def png(high_bit_depth: bool) -> Tensor:
+        rgba = tf.cast(
+            tf.io.decode_png(content, 4, "uint16" if high_bit_depth else "uint8"), "float32"
+        )
         # Below 8 bits, TensorFlow makes up an alpha channel that is nearly clear.
         real = ((bits >= 8) | (_after(data, b"tRNS") > 0)) & (tf.reduce_max(rgba[..., 3]) > 0)
-        shown = rgba[..., :3] * tf.where(real, rgba[..., 3:] / (65535 if deep else 255), 1.0)
-        return finish(shown if deep else tf.round(shown), deep)
+        shown = rgba[..., :3] * tf.where(
+            real, rgba[..., 3:] / (65535 if high_bit_depth else 255), 1.0
+        )
+        return finish(shown if high_bit_depth else tf.round(shown), high_bit_depth)
 
     def jpeg() -> Tensor:
         image = tf.io.decode_jpeg(content, channels=3, dct_method="INTEGER_ACCURATE")
-        return finish(tf.cast(image, "float32"), deep=False)
+        return finish(tf.cast(image, "float32"), high_bit_depth=False)
 
     def png_size() -> Tensor:
         digits = tf.cast(tf.reshape(_at(data, tf.range(16, 24)), (2, 4)), "int64")

@@ -10,11 +10,9 @@ import numpy as np
 
 from ..common import Tensor, tf
 from ..files import write_json
-from ..layers import ClassNames
-from ..models.trained import decoding_of
-from ..targets.multilabel import SEPARATOR
+from ..models.signature import is_packaged, signature_of
 from .preprocessing import decode
-from .serving import answering, names_of, statement, traced_once
+from .serving import answering, predicting, statement, traced_once
 
 BYTES_SIGNATURE = "serve_bytes"
 GRAPH = "saved_model.pb"
@@ -23,23 +21,8 @@ _MUST_COMPILE = "_XlaMustCompile"
 
 
 def write(model: keras.Model, path: Path) -> None:
-    shape, named = tuple(model.input_shape[1:]), isinstance(model.layers[-1], ClassNames)
-    answers = answering(model)
-
-    def serve(images: Tensor) -> dict[str, Tensor]:
-        return {"probabilities": model(images, training=False)}
-
-    def serve_details(images: Tensor) -> dict[str, Tensor]:
-        found = answers(images)
-        chosen = found.pop("class_index")
-        texts = tf.constant([name.encode(errors="replace") for name in names_of(model).names])
-        # A row for each image: TF Serving's row format needs that of every output.
-        every = tf.tile(texts[None], [tf.shape(chosen)[0], 1])
-        if len(chosen.shape) == 1:
-            return {**found, "label": tf.gather(texts, chosen), "class_names": every}
-        called = tf.ragged.boolean_mask(every, chosen > 0)
-        label = tf.strings.reduce_join(called, axis=1, separator=SEPARATOR)
-        return {**found, "label": label, "class_names": every}
+    shape, named = tuple(model.input_shape[1:]), is_packaged(model)
+    serve, serve_details = predicting(model), answering(model, as_text=True)
 
     def serve_bytes(image_bytes: Tensor) -> dict[str, Tensor]:
         return serve_details(
@@ -53,7 +36,7 @@ def write(model: keras.Model, path: Path) -> None:
     if named:
         archive.add_endpoint("serve_details", serve_details, [pixels])
     if named and shape[2:] in ((1,), (3,)):
-        rule = decoding_of(model)
+        rule = signature_of(model).decoding
         decoded = traced_once(lambda file: decode(file, rule), tf.TensorSpec((), "string"))
         encoded = tf.TensorSpec((None,), "string", name="image_bytes")
         archive.add_endpoint(BYTES_SIGNATURE, serve_bytes, [encoded])

@@ -1,4 +1,4 @@
-"""What an export computes beside the probabilities, and what it says of itself."""
+"""What an export computes beside the model's outputs, and what it says of itself."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,34 +6,36 @@ from typing import Any
 import keras
 
 from ..common import Tensor, tf, traced
-from ..inference.calibration import rule_in_words
-from ..inference.unfamiliar import Familiar
-from ..layers import ClassNames
-from ..models.trained import decoding_of, details_of
-from ..targets import task_of
+from ..decoding.rule import Decoding
+from ..models.signature import Signature, is_packaged, signature_of
+from ..tasks import DEFAULT_TASK, TASKS
 
 
-def names_of(model: keras.Model) -> ClassNames:
-    """A bare network's outputs are named by their numbers."""
-    last = model.layers[-1]
-    return (
-        last
-        if isinstance(last, ClassNames)
-        else ClassNames(list(map(str, range(model.output_shape[-1]))))
-    )
+def exported_signature(model: keras.Model) -> Signature:
+    """A bare network's outputs are classes that are named by their numbers."""
+    if is_packaged(model):
+        return signature_of(model)
+    names = tuple(map(str, range(model.output_shape[-1])))
+    return Signature(TASKS[DEFAULT_TASK](names), Decoding(model.input_shape[1:]))
 
 
-def answering(model: keras.Model) -> Callable[[Tensor], dict[str, Tensor]]:
-    """From images to probabilities, the chosen class or findings, and if flat, `unfamiliar`."""
-    flags, shape = None, model.input_shape
-    if len(shape) == 4 and (familiar := Familiar.from_details(details_of(model))):
-        flags = traced_once(lambda images: familiar.flags(images, keras.ops), tf.TensorSpec(shape))
+def predicting(model: keras.Model) -> Callable[[Tensor], dict[str, Tensor]]:
+    """From images to the task's named outputs."""
+    task = exported_signature(model).task
+    return lambda images: task.named_outputs(model(images, training=False))
+
+
+def answering(model: keras.Model, as_text: bool) -> Callable[[Tensor], dict[str, Tensor]]:
+    """From images to the named outputs, the decisions, and if they are flat, `unfamiliar`."""
+    signature, flags = exported_signature(model), None
+    if signature.kind.is_flat and (familiar := signature.familiar):
+        spec = tf.TensorSpec(model.input_shape)
+        flags = traced_once(lambda images: familiar.flags(images, keras.ops), spec)
 
     def answers(images: Tensor) -> dict[str, Tensor]:
-        probabilities = model(images, training=False)
-        chosen = tf.cast(names_of(model).choose(probabilities, tf), "int32")
+        outputs, task = model(images, training=False), signature.task
         unfamiliar = {} if flags is None else {"unfamiliar": flags(images)}
-        return {"probabilities": probabilities, "class_index": chosen, **unfamiliar}
+        return task.named_outputs(outputs) | task.served_decisions(outputs, as_text) | unfamiliar
 
     return answers
 
@@ -44,17 +46,12 @@ def traced_once(function: Callable[[Tensor], Tensor], spec: Any) -> Callable[[Te
 
 
 def statement(model: keras.Model) -> dict[str, Any]:
-    """All that a caller needs in order to feed the model and to read its probabilities."""
-    names = names_of(model)
-    positive = names.positive_class or (names.names[1] if names.threshold else None)
+    """All that a caller needs in order to feed the model and to read its outputs."""
+    signature = exported_signature(model)
     return {
-        "class_names": list(names.names),
-        "positive_class": positive,
-        "threshold": names.threshold,
-        "class_weights": list(names.class_weights or [1.0] * len(names.names)),
-        "task": names.task,
-        **({"thresholds": names.thresholds} if task_of(names).independent else {}),
-        "input": decoding_of(model).kind.name,
-        "rule": " ".join(rule_in_words(names)),
-        "decoding": decoding_of(model).as_dict(),
+        **signature.task.statement(),
+        "task": signature.task.name,
+        "input": signature.kind.name,
+        "rule": " ".join(signature.rule_in_words()),
+        "decoding": signature.decoding.as_dict(),
     }

@@ -1,13 +1,18 @@
 """Features of a frozen backbone, computed once for each image."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import keras
 import numpy as np
 
-from ..data.stores import Images, batches
+from ..inputs import kind_in
+from ..inputs.stores import Images, batches
 from .predictor import Predictor
+
+
+def _batches(images: Images) -> Iterator[np.ndarray]:
+    return batches(images, 256 if kind_in(images).is_flat else 1)
 
 
 class FeatureCache:
@@ -20,9 +25,12 @@ class FeatureCache:
         self._features: dict[bytes, np.ndarray] = {}
 
     def __call__(self, backbone: keras.Model, images: Images) -> np.ndarray:
-        return np.concatenate(
-            list(map(self.extractor(backbone), batches(images, 256 if images.ndim == 4 else 1)))
-        )
+        return np.concatenate(list(map(self.extractor(backbone), _batches(images))))
+
+    def through(self, backbone: keras.Model, head: keras.Model) -> Callable[[Images], np.ndarray]:
+        """From images to a head's outputs, a batch of features at a time."""
+        extract, predict = self.extractor(backbone), Predictor(head)
+        return lambda images: np.concatenate([predict(extract(x)) for x in _batches(images)])
 
     def extractor(self, backbone: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
         predict = Predictor(backbone, batch_size=8)

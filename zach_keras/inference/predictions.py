@@ -3,33 +3,56 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
 from ..files import PathLike, atomic, write_csv
 from ..outputs import replacing
+from ..tasks import Task
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Predictions:
-    """One row an image, a case or a volume. `embeddings` is None unless they were asked for.
+    """One row an image, a case or a volume.
 
-    `unfamiliar` says which images are unlike the training images; None if the model cannot tell.
-    `columns` are the other columns of the table that listed the images, as text.
-    `reasons` say why each image is unfamiliar, and `shift` how all differ as a group, if they do.
+    Attributes:
+        outputs, decisions: The model's, and what its rule makes of them.
+        embeddings: None unless they were asked for.
+        unfamiliar: Which images are unlike the training images; None if the model cannot tell.
+        columns: The other columns of the table that listed the images, as text.
+        reasons: Why each image is unfamiliar.
+        shift: How all differ from the training images as a group, if they do.
     """
 
     paths: list[str]
-    labels: list[str]
-    probabilities: np.ndarray
-    class_names: tuple[str, ...]
+    task: Task
+    outputs: np.ndarray
+    decisions: np.ndarray
     embeddings: np.ndarray | None = None
     notes: tuple[str, ...] = ()
     unfamiliar: np.ndarray | None = None
     columns: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     reasons: Sequence[str] = ()
     shift: str | None = None
+
+    @property
+    def labels(self) -> list[str]:
+        return self.task.texts(self.decisions)
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.task.names
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        return self._named("probabilities")
+
+    def _named(self, name: str) -> np.ndarray:
+        if name not in (named := self.task.named_outputs(self.outputs)):
+            raise AttributeError(f"A {self.task.name} model gives {', '.join(named)}: no {name}.")
+        return named[name]
 
     def write_csv(
         self,
@@ -40,38 +63,29 @@ class Predictions:
         more: Mapping[str, Sequence[object]] | None = None,
         overwrite: bool = False,
     ) -> None:
-        """Columns: path, label, one for each class, and then any that are asked for.
+        """Columns: path, those of the task, and then any that are asked for.
 
         Args:
             path: An existing file is replaced only if we wrote it and it is unchanged.
-            truth: Adds `true_label`.
+            truth: Adds the true labels.
             details: Adds `unfamiliar`: 1, 0, or blank if the model cannot tell. Then `columns`.
             more: Further columns. One that has an earlier one's name gets a leading underscore.
             overwrite: Replace any file.
         """
-        last: dict[str, Sequence[object]] = {} if truth is None else {"true_label": truth}
-        header = [
-            "path",
-            "label",
-            *class_columns(self.class_names, ["path", "label", *last]),
-            *last,
-        ]
+        true = {} if truth is None else {self.task.truth_column: truth}
+        predicted = self.task.columns(self.outputs, self.decisions, ["path", *true])
+        columns: dict[str, Any] = {"path": self.paths, **dict(predicted), **true}
         added = list((more or {}).items())
         if details:
             known = self.unfamiliar
             flags = [""] * len(self.paths) if known is None else (1 * known).tolist()
             added += [("unfamiliar", flags), *self.columns.items()]
         for name, values in added:
-            while name in header:
+            while name in columns:
                 name = f"_{name}"
-            header.append(name)
-            last[name] = values
-        rows = (
-            [self.paths[i], self.labels[i], *row, *(values[i] for values in last.values())]
-            for i, row in enumerate(self.probabilities)
-        )
+            columns[name] = values
         with replacing(path, overwrite):
-            write_csv(path, header, rows)
+            write_csv(path, list(columns), zip(*columns.values(), strict=True))
 
     def write_embeddings(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a `.npy` array, a `.npz` that also has the paths, or a `.csv`."""
@@ -89,17 +103,6 @@ class Predictions:
                     np.save(file, self.embeddings)
                 else:
                     np.savez(file, paths=self.paths, embeddings=self.embeddings)
-
-
-def class_columns(names: Sequence[str], taken: Sequence[str]) -> list[str]:
-    """A class whose name another column has, such as `label`, becomes `p(label)`."""
-    columns = []
-    for name in names:
-        column = name
-        while column in taken or (column != name and column in names):
-            column = f"p({column})"
-        columns.append(column)
-    return columns
 
 
 def embeddings_suffix(path: PathLike) -> str:

@@ -11,10 +11,10 @@ import keras
 import numpy as np
 
 from ..common import Tensor, cpu_cores, gpus, tf, traced
-from ..data.kinds import CASE, kind_of
-from ..data.stores import Images, batches
+from ..inputs import kind_of
+from ..inputs.stores import Images, batches
 from ..models.trained import views_of
-from ..progress import Report
+from ..progress import OnProgress
 
 _MOST_THREADS = 4
 
@@ -37,8 +37,9 @@ class Predictor:
         device: str | None = None,
     ) -> None:
         on_tensorflow = keras.backend.backend() == "tensorflow"
-        kind = kind_of(model.input_shape[1:])
-        if kind is CASE:  # Each has a length of its own, and is a batch in itself.
+        if kind_of(
+            model.input_shape[1:]
+        ).joins_files:  # Each has a length of its own, and is a batch in itself.
             xla, batch_size = False, 1
         self.model, self.xla, self._warm = model, xla or not on_tensorflow, False
         self._threads = min(cpu_cores(), _MOST_THREADS) if on_tensorflow else 1
@@ -86,7 +87,7 @@ class Predictor:
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)
 
-    def __call__(self, images: Images, report: Report | None = None) -> np.ndarray:
+    def __call__(self, images: Images, report: OnProgress | None = None) -> np.ndarray:
         outputs = np.empty((len(images), *self.model.output_shape[1:]), "float32")
         done = 0
         for batch in self.stream(images):

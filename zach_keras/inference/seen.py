@@ -4,21 +4,18 @@ A model keeps an 8-byte digest of each image's pixels, and nothing else about it
 made from that, but someone who has the very image can tell that it was used.
 """
 
-import base64
-import dataclasses
+import functools
 from collections.abc import Mapping
 
 import keras
 import numpy as np
 
+from ..data.copies.digests import digests
 from ..data.dataset import Split
-from ..data.decoding.files import read_again
-from ..data.decoding.rule import Decoding
-from ..data.digests import DIGEST, digests
-from ..data.kinds import parts_of
-from ..data.stores import Images
-from ..layers import ClassNames
-from ..models.trained import details_of
+from ..decoding.rule import Decoding
+from ..inputs import kind_of, parts_of
+from ..inputs.stores import Images
+from ..models.signature import Seen, Signature, signature_of
 
 TRAINING, CALIBRATION, ADAPTATION = "training", "calibration", "adaptation"
 TEACHER, EARLIER = "teacher", "earlier"
@@ -31,41 +28,34 @@ USES = {
 }
 
 
-def recorded(names: ClassNames, use: str, images: Images) -> ClassNames:
-    """The names, with these images on record. They were read by the names' rule."""
-    details = names.details
-    rule = Decoding.from_dict(details.get("decoding"), images.shape[1:])
+def recorded(signature: Signature, use: str, images: Images) -> Signature:
+    """The signature, with these images on record. They were read by its decoding."""
+    decoding = signature.decoding.replace(shape=tuple(images.shape[1:]), case_by=None)
     unique = np.unique(digests(images))
-    entry = {
-        "use": use,
-        "decoding": dataclasses.replace(rule, case_by=None).as_dict(),
-        "digests": base64.b64encode(unique[unique != 0].astype(DIGEST).tobytes()).decode(),
-    }
-    return names.replace(details={"seen": [*details.get("seen", ()), entry]})
+    return signature.replace(seen=(*signature.seen, Seen(use, decoding, unique[unique != 0])))
 
 
-def inherited(names: ClassNames, models: Mapping[str, keras.Model]) -> ClassNames:
-    """The names of a new model, with all that these others have seen. The keys are their uses."""
-    entries = [
-        entry | {"use": use}
-        for use, model in models.items()
-        for entry in details_of(model).get("seen", ())
-    ]
-    return names.replace(details={"seen": entries})
+def inherited(signature: Signature, ancestors: Mapping[str, keras.Model]) -> Signature:
+    """A new model's, with all that these others have seen. The keys are their uses."""
+    entries = (
+        images._replace(use=use)
+        for use, model in ancestors.items()
+        for images in signature_of(model).seen
+    )
+    return signature.replace(seen=tuple(entries))
 
 
-def seen_rows(model: keras.Model, split: Split) -> dict[str, np.ndarray]:
+def seen_rows(signature: Signature, split: Split) -> dict[str, np.ndarray]:
     """For each use that a model has on record, which rows hold an image of it."""
+
+    @functools.cache
+    def digests_by(decoding: Decoding) -> tuple[np.ndarray, np.ndarray]:
+        images = split.images_by(decoding)
+        return digests(images), parts_of(images).owners
+
     rows: dict[str, np.ndarray] = {}
-    by_rule: dict[Decoding, tuple[np.ndarray, np.ndarray]] = {}
-    for entry in details_of(model).get("seen", ()):
-        rule = Decoding.from_dict(entry["decoding"], entry["decoding"]["shape"])
-        if rule.kind is not split.kind:
-            continue
-        if rule not in by_rule:
-            images = read_again(split, rule)
-            by_rule[rule] = digests(images), parts_of(images).owners
-        tested, owners = by_rule[rule]
-        matches = np.isin(tested, np.frombuffer(base64.b64decode(entry["digests"]), DIGEST))
-        rows[entry["use"]] = rows.get(entry["use"], False) | (np.bincount(owners, matches) > 0)
+    for use, decoding, stored in signature.seen:
+        if kind_of(decoding.shape) is split.kind:
+            tested, owners = digests_by(decoding)
+            rows[use] = rows.get(use, False) | (np.bincount(owners, np.isin(tested, stored)) > 0)
     return rows

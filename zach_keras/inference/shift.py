@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from ..data.kinds import pictures_of
-from ..data.stores import Images, batches, taken
-from .unfamiliar import Familiar, describe, measures
+from ..data.familiarity import Familiar, describe, measures
+from ..inputs import pictures_of
+from ..inputs.stores import Images, batches, taken
 
 LEAST_GROUP = 10
 """Patients, or images of unknown patients. The mean of fewer says little."""

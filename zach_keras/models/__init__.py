@@ -2,7 +2,7 @@
 
 import functools
 
-from ..data.kinds import KINDS
+from ..inputs import KINDS
 from . import mdmlp, mil
 from .compact_cnn import compact_cnn
 from .linear import logreg

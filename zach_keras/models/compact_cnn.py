@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import keras
 
 from ..common import Tensor
-from ..data.kinds import CASE, VOLUME, kind_of
+from ..inputs import kind_of
 from ..layers import PatchWhitening, PositionalEmbedding, SliceConv3D, ZeroTokenEncoder
 from .cases import case_model
 from .parts import classify, image_input
@@ -136,8 +136,8 @@ def compact_cnn(
     if pooling not in ("mean", "both") or largest_patch not in (2, 4):
         raise ValueError('pooling must be "mean" or "both", and largest_patch 2 or 4.')
     kind = kind_of(input_shape)
-    images = image_input(input_shape[1:] if kind is CASE else input_shape)
-    if kind is VOLUME:
+    images = image_input(input_shape[-1 - kind.axes :] if kind.joins_files else input_shape)
+    if kind.axes == 3:
         x, transformer_units = _volume_stem(images, stem_units), transformer_units or VOLUME_ENCODER
     else:
         x = _image_stem(
@@ -158,7 +158,7 @@ def compact_cnn(
         )
     else:
         x = keras.layers.GlobalAveragePooling1D(name="pooling")(x)
-    if kind is CASE:
+    if kind.joins_files:
         describe = keras.Model(images, x, name="image_features")
         return case_model(describe, num_classes, classifier_activation, "compact_cnn")
     return keras.Model(images, classify(x, num_classes, classifier_activation), name="compact_cnn")

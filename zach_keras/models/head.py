@@ -9,6 +9,7 @@ from keras import layers, ops
 from ..common import Tensor
 from ..errors import InputError
 from ..layers import Calibration, ClassNames, MeanOverViews
+from ..tasks.links import IDENTITY, Link
 from .parts import walk
 
 _RESHAPING = (layers.Identity, layers.Flatten, layers.Reshape, layers.Dropout, ClassNames)
@@ -28,17 +29,15 @@ def classifier_of(network: keras.Model, width: int | None = None) -> keras.Layer
     return next((layer for layer in reversed(found) if layer.kernel.shape[-1] == width), None)
 
 
-def use_sigmoid(network: keras.Model) -> bool:
-    """Give a classifier that ends in a softmax a sigmoid instead, and say whether it did."""
+def use_link(network: keras.Model, link: Link) -> None:
+    """Give a classifier that ends in a softmax a task's link instead."""
     head = classifier_of(network)
-    if head is None or head.activation is not keras.activations.softmax:
-        return False
-    head.activation = keras.activations.sigmoid
-    return True
+    if head is not None and head.activation is keras.activations.softmax:
+        head.activation = keras.activations.get(None if link is IDENTITY else link.activation)
 
 
 def outputs_of(network: keras.Model, shape: tuple[int, ...]) -> tuple[int, str]:
-    """The number of outputs, and what they are: one of `layers.calibration.SOURCES`."""
+    """The number of outputs, and what they are: one of `tasks.links.ACTIVATIONS`."""
     images = (
         np.random.RandomState(0)
         .uniform(0, 255, (2, *(side or 2 for side in shape)))
@@ -52,9 +51,9 @@ def outputs_of(network: keras.Model, shape: tuple[int, ...]) -> tuple[int, str]:
     if not np.isfinite(values).all() or (
         values.min() >= 0 and np.abs(values.sum(axis=1) - 1).max() < slack
     ):
-        source = "softmax"
+        activation = "softmax"
     else:
-        source = "logits"
+        activation = "logits"
     operations = [*getattr(network, "operations", ())[-1:]]
     tail = [op for op in operations if not isinstance(op, keras.Layer)] or [
         layer
@@ -64,11 +63,11 @@ def outputs_of(network: keras.Model, shape: tuple[int, ...]) -> tuple[int, str]:
     is_sigmoid = (
         type(tail[-1]).__name__ == "Sigmoid"
         or getattr(tail[-1], "activation", None) is keras.activations.sigmoid
-        or (isinstance(tail[-1], Calibration) and tail[-1].independent)
+        or (isinstance(tail[-1], Calibration) and tail[-1].link == "sigmoid")
     )
-    if source == "logits" and not is_sigmoid and 0 <= values.min() <= values.max() <= 1:
+    if activation == "logits" and not is_sigmoid and 0 <= values.min() <= values.max() <= 1:
         is_sigmoid = _saturates(network, images, values.shape[1])
-    return values.shape[1], "sigmoid" if is_sigmoid and values.min() >= 0 else source
+    return values.shape[1], "sigmoid" if is_sigmoid and values.min() >= 0 else activation
 
 
 def _saturates(network: keras.Model, images: np.ndarray, width: int) -> bool:

@@ -15,7 +15,7 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 def image_input(input_shape: Sequence[int | None]) -> Tensor:
-    """The input of a model: raw pixels, 0-255, channels last. `data.kinds` has the shapes."""
+    """The input of a model: raw pixels, 0-255, channels last. `inputs` has the shapes."""
     sides = input_shape[1:] if len(input_shape) == 4 and input_shape[0] is None else input_shape
     if len(input_shape) not in (3, 4) or any(side is None or side < 1 for side in sides):
         raise ValueError(f"input_shape must be (height, width, channels), not {input_shape}.")

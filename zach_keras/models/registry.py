@@ -16,14 +16,16 @@ import numpy as np
 
 import mdmlp_keras
 
-from ..data.kinds import CASE, KINDS, InputKind, kind_of
 from ..errors import InputError, arg
 from ..files import PathLike, checksum
+from ..inputs import KINDS, kind_of
+from ..inputs.kind import InputKind
 from ..layers import SelfAttention
 from .cases import over_cases
 from .copying import copy_of
 from .parts import walk
-from .trained import details_of, load_model, network_of
+from .signature import is_packaged, signature_of
+from .trained import load_model, network_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,7 +64,7 @@ class ModelSpec:
 
     def check_kind(self, kind: InputKind) -> None:
         whole = self.load_pretrained and self.logistic_c is None
-        if kind.name not in self.kinds and (kind is not CASE or whole):
+        if kind.name not in self.kinds and (not kind.joins_files or whole):
             raise InputError(
                 f"{self.name} cannot take {kind.name}s. Leave out {arg('model')} for the default."
             )
@@ -74,6 +76,11 @@ class ModelSpec:
             with contextlib.suppress(TypeError):
                 found[name] = json.loads(json.dumps(parameter.default))
         return {k: v for k, v in found.items() if k not in ("input_shape", "num_classes")}
+
+    def file_checksum(self) -> str | None:
+        """Of a user's own factory's file, so that an edited model is not taken for the old one."""
+        source = getattr(inspect.getmodule(self.factory), "__file__", None)
+        return checksum(source, "sha256") if is_import_path(self.name) and source else None
 
     def accepts(self, option: str) -> bool:
         return option in inspect.signature(self.factory).parameters
@@ -93,11 +100,6 @@ class ModelSpec:
             if name not in parameters
             or json.dumps(value) != json.dumps(parameters[name].default, default=repr)
         }
-
-
-def first_defaults(name: str) -> dict[str, Any]:
-    """A model's defaults in format version 1, whose files hold only the options that differ."""
-    return json.loads(Path(__file__).with_name("first_defaults.json").read_text()).get(name, {})
 
 
 _MODELS: dict[str, ModelSpec] = {}
@@ -186,9 +188,9 @@ def options_in(weights: object, spec: ModelSpec) -> dict[str, Any]:
     """Those that a `.keras` file of this model was built with, whatever the defaults are now."""
     if not str(weights).endswith(".keras") or not Path(str(weights)).is_file():
         return spec.file_options(Path(str(weights))) if spec.file_options else {}
-    details = details_of(load_model(str(weights)))
-    same = details.get("model") == spec.name
-    return first_defaults(spec.name) | details["options"] if same else {}
+    model = load_model(str(weights))
+    signature = signature_of(model) if is_packaged(model) else None
+    return dict(signature.options) if signature and signature.model == spec.name else {}
 
 
 def create_model(

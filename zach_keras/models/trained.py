@@ -1,4 +1,4 @@
-"""A trained model: a network together with its views and its class names, in one `.keras` file."""
+"""A trained model: a network together with its views and its signature, in one `.keras` file."""
 
 import os
 import zipfile
@@ -8,16 +8,14 @@ from typing import Any
 
 import keras
 
-from ..data.decoding.rule import Decoding, Levels
-from ..data.sources.listing import StoredReading
 from ..errors import InputError
 from ..files import PathLike, atomic
 from ..layers import Calibration, ClassNames, MeanOverViews, TrimFrame, Views
-from ..targets import task_of
-from ..version import FORMAT_VERSION
+from ..tasks import stored_task
 from .copying import copy_of, stops_training
 from .head import outputs_of
 from .parts import image_input, resized
+from .signature import is_packaged, signature_of
 
 
 def package(
@@ -47,9 +45,9 @@ def package(
         class_names = ClassNames(class_names)
     *_, height, width, _ = shape = network.input_shape[1:]
     if calibration is None:
-        outputs, source = outputs_of(network, shape)
-        if source == "logits" or (outputs, len(class_names.names)) == (1, 2):
-            calibration = Calibration(source, independent=task_of(class_names).independent)
+        task, (outputs, activation) = stored_task(class_names.stored()), outputs_of(network, shape)
+        if activation == "logits" or (outputs, task.width) == (1, 2):
+            calibration = Calibration(activation, *task.logit_scaling(), task.link.name)
     x = images = image_input(shape)
     x = TrimFrame()(x) if trim_frames else x
     if centre_crop < 1:
@@ -64,38 +62,6 @@ def package(
     return keras.Model(images, class_names(x), name=f"trained_{network.name}")
 
 
-def class_names_of(model: keras.Model) -> ClassNames:
-    """The layer that holds a trained model's class names and decision rule.
-
-    Example:
-        >>> zk.class_names_of(model).names
-        ('0', '1', '2')
-    """
-    if not isinstance(model.layers[-1], ClassNames):
-        raise InputError(
-            "This model holds no class names, so zach-keras did not train it. "
-            "Add them with zach_keras.package(model, class_names) and save the result."
-        )
-    return model.layers[-1]
-
-
-def details_of(model: keras.Model) -> dict[str, Any]:
-    """What travels with a trained model; nothing for a bare network."""
-    return model.layers[-1].details if isinstance(model.layers[-1], ClassNames) else {}
-
-
-def decoding_of(model: keras.Model) -> Decoding:
-    return Decoding.from_dict(details_of(model).get("decoding"), model.input_shape[1:])
-
-
-def reading_of(model: keras.Model) -> StoredReading:
-    return details_of(model).get("reading") or StoredReading()
-
-
-def levels_of_model(model: keras.Model) -> Levels | None:
-    return details_of(model).get("levels")
-
-
 def network_of(model: keras.Model) -> keras.Model:
     """The network inside a packaged model; any other model is returned as it is.
 
@@ -103,7 +69,7 @@ def network_of(model: keras.Model) -> keras.Model:
         >>> zk.network_of(model).name
         'logreg'
     """
-    if not isinstance(model.layers[-1], ClassNames):
+    if not is_packaged(model):
         return model
     return next((layer for layer in model.layers if isinstance(layer, keras.Model)), model)
 
@@ -155,6 +121,6 @@ def load_model(source: PathLike | keras.Model) -> keras.Model:
     if path.suffix != ".keras" or not zipfile.is_zipfile(path):
         raise InputError(f"{path} is damaged or is not a .keras model file.")
     model = read_model_file(path)
-    if details_of(model).get("format_version", 1) > FORMAT_VERSION:
-        raise InputError(f"{path} was written by a newer release. Upgrade zach-keras.")
+    if is_packaged(model):
+        signature_of(model)  # One from a newer release is refused now.
     return copy_of(model, "float32") if stops_training(model) else model

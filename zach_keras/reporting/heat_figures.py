@@ -2,14 +2,31 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..data.kinds import slices_through
+from ..decoding.files import FileFacts
+from ..decoding.rule import Decoding
+from ..inputs.reading import original
+from ..inputs.volume import slices_through
 from . import fonts, style
+
+_SHOWN_SIDE = 640
+
+
+class Heated(NamedTuple):
+    """One row's `parts`, or the first-ranked of a case's, with a heat map for each."""
+
+    parts: np.ndarray
+    heats: Sequence[np.ndarray]
+    ranking: Sequence[tuple[str, float]]
+    file: FileFacts | None
+    decoding: Decoding
+    title: str
+    scale: str
 
 
 def _pair(
@@ -29,14 +46,15 @@ def _pair(
 
 
 @style.house_style()
-def heat_map_figure(
-    image: np.ndarray, heat: np.ndarray, title: str, scale: str, square: bool = False
-) -> Figure:
+def image_figure(row: Heated) -> Figure:
+    """Over the file at its own shape, if there is one."""
+    whole = original(row.file, row.decoding, _SHOWN_SIDE) if row.file else None
+    image = row.parts[0] if whole is None else whole
     shape = np.clip(image.shape[1] / image.shape[0], 1 / 3, 3) ** 0.5
     figure, (plain, heated) = style.panels(2, width=3 * shape, height=3 / shape + 0.3, extra=0.9)
-    overlay = _pair(plain, heated, image, heat, square)
-    figure.colorbar(overlay, ax=heated, shrink=0.8, label=scale, ticks=[0, 1])
-    figure.suptitle(title)
+    overlay = _pair(plain, heated, image, row.heats[0], row.decoding.square)
+    figure.colorbar(overlay, ax=heated, shrink=0.8, label=row.scale, ticks=[0, 1])
+    figure.suptitle(row.title)
     return figure
 
 
@@ -53,32 +71,28 @@ def _columns(images: Any, heats: Any, captions: Sequence[str], title: str, scale
 
 
 @style.house_style()
-def case_figure(
-    images: np.ndarray,
-    heats: Sequence[np.ndarray],
-    ranking: Sequence[tuple[str, float]],
-    title: str,
-    scale: str,
-) -> Figure:
+def case_figure(row: Heated) -> Figure:
     captions = [
-        f"{rank} of {len(ranking)}: {value:.2f} alone\n"
+        f"{rank} of {len(row.ranking)}: {value:.2f} alone\n"
         + style.short(fonts.escaped(Path(name).name), 30)
-        for rank, (name, value) in enumerate(ranking, 1)
+        for rank, (name, value) in enumerate(row.ranking, 1)
     ]
-    return _columns(images, heats, captions, title, scale)
+    return _columns(row.parts, row.heats, captions, row.title, row.scale)
 
 
 @style.house_style()
-def volume_figure(
-    volume: np.ndarray, heat: np.ndarray, title: str, scale: str, spacing: Sequence[float] | None
-) -> Figure:
+def volume_figure(row: Heated) -> Figure:
     """The three slices through the hottest place."""
+    volume, heat, spacing = row.parts[0], row.heats[0], row.decoding.spacing
     hottest = np.argwhere(heat >= heat.max())
     point = hottest[np.abs(hottest - hottest.mean(axis=0)).sum(axis=1).argmin()].tolist()
     planes = ("Axial", "Coronal", "Sagittal") if spacing else ("Axis 0", "Axis 1", "Axis 2")
     captions = [f"{plane}, slice {index}" for plane, index in zip(planes, point, strict=True)]
     cuts = slices_through(volume, point), slices_through(heat, point)
-    figure, (deep, down, across) = _columns(*cuts, captions, title, scale), spacing or (1, 1, 1)
+    figure, (deep, down, across) = (
+        _columns(*cuts, captions, row.title, row.scale),
+        spacing or (1, 1, 1),
+    )
     for axes, aspect in zip(
         figure.axes, 2 * (down / across, deep / across, deep / down), strict=False
     ):
@@ -86,17 +100,5 @@ def volume_figure(
     return figure
 
 
-@style.house_style()
-def attention_grid(images: np.ndarray, maps: dict[str, np.ndarray]) -> Figure:
-    """The MDMLP paper's Figure 2: images above the absolute values of each model's maps."""
-    figure = Figure((0.9 * len(images) + 1, 0.95 * (1 + len(maps))), layout="constrained")
-    grid = figure.subplots(1 + len(maps), len(images), squeeze=False)
-    for row, (name, pictures) in zip(grid, {"Image": images, **maps}.items(), strict=True):
-        for axes, picture in zip(row, pictures, strict=True):
-            if picture.ndim == 3:
-                style.show_image(axes, picture)
-            else:
-                axes.imshow(np.abs(picture), "gray")
-                axes.set_axis_off()
-        row[0].text(-0.08, 0.5, name, transform=row[0].transAxes, ha="right", va="center")
-    return figure
+HEAT_FIGURES = {"image": image_figure, "case": case_figure, "volume": volume_figure}
+"""By the kind of input."""

@@ -5,9 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from ..common import ceil_div
-from ..data.copies import Member
+from ..data.copies.search import Member
 from ..data.dataset import Split
-from ..data.kinds import IMAGE
 from ..data.sampling import memberships
 from ..data.summary import Inspection
 from .page import Page
@@ -27,14 +26,18 @@ def classes_table(inspection: Inspection) -> Table:
     rows.append([f"All {noun}", *(f"{count:,}" for count in inspection.splits.values())])
     if patients:
         rows.append(["Patients", *(f"{len(patients.get(name, ())):,}" for name in counts)])
-    header = ["Class", *([noun.capitalize()] if list(counts) == ["train"] else counts)]
+    header = [
+        "Class" if inspection.dataset.target.has_classes else "Values",
+        *([noun.capitalize()] if list(counts) == ["train"] else counts),
+    ]
     return Table("", header, rows)
 
 
 def add_samples(page: Page, split: Split, names: tuple[str, ...], each: int) -> None:
     page.heading("Sample images, as the model sees them")
+    names = (split := split.as_classes(names)).class_names
     kind, entries = split.kind, list[tuple[np.ndarray, str]]()
-    each = each if kind is IMAGE else ceil_div(each, 3)
+    each = each if kind.is_flat else ceil_div(each, 3)
     members = map(np.flatnonzero, memberships(split.labels, len(names)).T)
     for name, rows in zip((*names, "No finding"), members, strict=True):
         if len(rows) and len(entries) < _SAMPLED_CLASSES:
@@ -64,7 +67,7 @@ def write_inspection(path: Path, inspection: Inspection) -> None:
         page.heading("Copies, side by side")
         # Those that span splits or labels come first.
         groups.sort(
-            key=lambda group: len({(m[0], copies.label_of(m, inspection.task)) for m in group}) == 1
+            key=lambda group: len({(m[0], copies.label_of(m, dataset.target)) for m in group}) == 1
         )
         shown = [group[:3] for group in groups[:_COPY_GROUPS]]
         if len(shown) < len(groups):
@@ -77,7 +80,7 @@ def write_inspection(path: Path, inspection: Inspection) -> None:
             (
                 [images[member] for member in group],
                 [
-                    f"{copies.name_of(m)} ({m[0]}, {copies.label_of(m, inspection.task)})"
+                    f"{copies.name_of(m)} ({m[0]}, {copies.label_of(m, dataset.target)})"
                     for m in group
                 ],
             )

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from ..data.decoding.rule import Decoding
+from ..decoding.rule import Decoding
 from ..files import write_text
-from . import score_tables
 from .inspection_page import classes_table
 from .model_report import NOT_A_DEVICE, Report
 from .tables import Table, markdown_text
@@ -30,7 +29,7 @@ def _preprocessing(rule: Decoding) -> str:
     depth = ""
     if rule.window:
         depth = f" Raw values from {rule.window[0]:g} to {rule.window[1]:g} span that range."
-    elif rule.deep:
+    elif rule.high_bit_depth:
         depth = " Each image of more than 8 bits is scaled to that range on its own."
     return f"Images are {', '.join(steps[:-1])}, and {steps[-1]}.{depth}"
 
@@ -46,7 +45,7 @@ def write_model_card(path: Path, report: Report) -> None:
         else "Patients were not known, so one may be on both sides of the split."
     )
     limits = [
-        *score_tables.cautions(report, report.floor),
+        *report.cautions(),
         *notes,
         "The intervals allow for the choice of test images, and not for the luck of training.",
         "The scores hold only for images like the ones tested here.",

@@ -1,26 +1,28 @@
 """An assessment that can write its page and its predictions, and show itself in a notebook."""
 
 import dataclasses
+import functools
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..data.dataset import Split
-from ..data.decoding.files import original
-from ..data.decoding.rule import Decoding
 from ..data.summary import Inspection
-from ..errors import counted
+from ..decoding.rule import Decoding
+from ..errors import WARNING, counted
 from ..evaluation.assessment import Assessment
-from ..evaluation.metrics import CALIBRATION_BINS
 from ..files import PathLike, write_csv
 from ..inference.predictions import Predictions
+from ..inputs.reading import original
 from ..outputs import replacing
-from ..targets import marks
 from ..training.checkpoint import History
-from . import fonts, model_figures, score_tables
+from . import model_figures, score_tables
 from .inspection_page import add_samples, classes_table
 from .page import Page
+from .plots import Plot
+from .sections import Sections
 from .tables import Table
 
 NOT_A_DEVICE = (
@@ -38,7 +40,7 @@ class Training:
     """What a report adds when it describes a training run."""
 
     train: Split
-    floor: Assessment
+    baseline: Assessment
     histories: Sequence[History]
     watched: str
     settings: Mapping[str, str]
@@ -63,16 +65,39 @@ class Report(Assessment):
     shift: str | None = None
 
     @property
-    def floor(self) -> Assessment | None:
-        return self.training.floor if self.training else None
+    def baseline(self) -> Assessment | None:
+        return self.training.baseline if self.training else None
+
+    @functools.cached_property
+    def sections(self) -> Sections:
+        return score_tables.sections_of(self)
+
+    def cautions(self) -> list[str]:
+        name, baseline = self.sections.comparable_score(), self.baseline
+        beaten = baseline and self.scores[name].value <= baseline.scores[name].value
+        linear = (
+            [f"The model does not beat {self.sections.linear_model} on pixels."] if beaten else []
+        )
+        return linear + self.sections.cautions()
+
+    def _what_to_mind(self) -> str:
+        """One sentence, with the start of every warning."""
+        warned = [note.removeprefix(WARNING) for note in self.notes if note.startswith(WARNING)]
+        starts = [
+            re.split(r"\n|(?<=[a-z')])\. |: ", text)[0].rstrip(".")
+            for text in (*warned, *self.cautions())
+        ]
+        points = list(dict.fromkeys(text[0].lower() + text[1:] for text in starts))
+        if not self.split.has_patients:
+            points.append(
+                "patients were not known, so one may have been both trained and tested on"
+            )
+        general = "these scores hold only for images like the ones tested here"
+        return f"Be careful: {'; '.join([*points, f'and {general}']) if points else general}."
 
     def summary(self) -> list[str]:
         """Three sentences: what was trained, how well it did, and what to be careful of."""
-        *most, last = names = self.class_names
-        classes = (
-            f"{len(names)} {self.task.noun}" if len(names) > 4 else f"{', '.join(most)} and {last}"
-        )
-        purpose = self.task.purpose.format(classes)
+        purpose = self.sections.purpose()
         first = f"A {self.model_name} was tested on how well it can {purpose}."
         if self.training:
             train = self.training.train
@@ -80,19 +105,26 @@ class Report(Assessment):
             whose = f" of {patients}" if train.has_patients else ""
             images = f"{counted(len(train), self.noun)}{whose}"
             first = f"A {self.model_name} was trained on {images} to {purpose}."
-        return [first, score_tables.how_well(self), score_tables.what_to_mind(self, self.floor)]
+        return [first, f"On {self.method}, it {self.sections.how_well()}.", self._what_to_mind()]
 
-    def tables(self) -> list[Table]:
-        found = [score_tables.overall_table(self, self.floor), score_tables.class_table(self)]
-        if self.by_patient:
-            found.append(score_tables.class_table(self.by_patient, unit="Patients"))
-        return [*found, *score_tables.subgroup_tables(self), *score_tables.robustness_tables(self)]
+    def tables(self, intervals: bool = True) -> list[Table]:
+        """Without `intervals`, the wide ones fit a terminal."""
+        return [
+            score_tables.overall_table(self, self.baseline),
+            *self.sections.tables(intervals),
+            *score_tables.subgroup_tables(self),
+            *score_tables.robustness_tables(self),
+        ]
+
+    @functools.cached_property
+    def plots(self) -> list[Plot]:
+        return list(self.sections.plots())
 
     def _opening(self) -> Page:
-        page = Page("Classifier report")
+        page = Page(self.sections.title)
         page.lead(" ".join(self.summary()))
         page.warning(NOT_A_DEVICE)
-        for caution in score_tables.cautions(self, self.floor):
+        for caution in self.cautions():
             page.warning(caution)
         page.heading("Scores")
         page.text(" ".join(self.rule))
@@ -114,12 +146,9 @@ class Report(Assessment):
         Without `overwrite`, a file is replaced only if we wrote it and it is unchanged.
         """
         page, training = self._opening(), self.training
-        page.text(
-            "PPV, NPV, PR-AUC (average precision) and calibration depend on how common each class "
-            "is. They describe the mix of classes tested here."
-        )
+        page.text(self.sections.caveat)
         page.heading("Errors and confidence")
-        self._add_figures(page)
+        page.figures((plot.figure, plot.caption) for plot in self.plots if plot.on_page)
         if self.notes or training:
             page.heading("About the data")
             if training:
@@ -137,7 +166,9 @@ class Report(Assessment):
             page.heading("Training")
             if any(training.histories):
                 page.figure(
-                    model_figures.learning_curves(training.histories, training.watched),
+                    model_figures.learning_curves(
+                        training.histories, training.watched, self.task.training_metric
+                    ),
                     "Learning curves. The last weights are kept: no curve was used to choose them. "
                     "Training batches are augmented, and their loss includes label smoothing.",
                 )
@@ -145,25 +176,8 @@ class Report(Assessment):
         with replacing(path, overwrite) as file:
             page.write(file)
 
-    def _add_figures(self, page: Page) -> None:
-        moved = " Risks are moved back to the tested mix of classes." if self.prevalence else ""
-        captions = {
-            model_figures.confusion_figure: f"Numbers of {self.noun}s, shaded by their share of "
-            f"the row.{fonts.key(self.class_names)}",
-            model_figures.roc_figure: "ROC, against the other classes. A dot marks the operating "
-            "point: where the model's rule lies.",
-            model_figures.reliability_figure: f"Reliability in {CALIBRATION_BINS} bins; a dot's "
-            f"area shows its number of images. Below the diagonal, it claims too much.{moved}",
-        }
-        page.figures((draw(self), caption) for draw, caption in captions.items())
-
     def _add_mistakes(self, page: Page) -> None:
-        split, paths, task = self.split, self.split.names(), self.task
-
-        def told(labels: np.ndarray, row: int) -> str:
-            values = self.probabilities[row, marks(labels[[row]], task.width)[0] == 1]
-            text = task.texts(labels[[row]])[0] or "no finding"
-            return text + "".join(f" ({value:.2g})" for value in values)
+        split, paths, told = self.split, self.split.names(), self.sections.caption
 
         def entry(row: int) -> tuple[list[np.ndarray], list[str]]:
             image = None
@@ -179,29 +193,21 @@ class Report(Assessment):
         if len(rows := self.worst_mistakes(_MISTAKES)):
             page.gallery(map(entry, rows))
         else:
-            page.text("None of these was classified wrongly.")
+            page.text("None of these was wrong.")
 
     def _origins(self) -> dict[str, list[object]]:
         columns = {"patient": self.split.groups, "fold": self.folds}
         return {k: [""] * len(self.split) if v is None else v.tolist() for k, v in columns.items()}
 
     def write_predictions(self, path: PathLike, overwrite: bool = False) -> None:
-        """The columns of `predict`, then `true_label`, `patient` and `fold`."""
-        chosen, truth = map(self.task.texts, (self.predictions, self.split.labels))
-        found = Predictions(self.split.names(), chosen, self.probabilities, self.class_names)
-        found.write_csv(path, truth, more=self._origins(), overwrite=overwrite)
+        """The columns of `predict`, then the truth, `patient` and `fold`."""
+        predictions = Predictions(self.split.names(), self.task, self.outputs, self.predictions)
+        truth = self.task.texts(self.split.labels)
+        predictions.write_csv(path, truth, more=self._origins(), overwrite=overwrite)
 
     def write_review(self, path: PathLike) -> None:
         """Every image, from the label that is most likely wrong."""
-        values, labels = self.evidence, self.split.labels
-        found = self.task.suggestion(labels, values)
-        columns: dict[str, Any] = {
-            "path": self.split.names(),
-            "label": self.task.texts(labels),
-            "suggested": self.task.texts(found.labels),
-            "label_probability": found.own,
-            "suggested_probability": found.other,
-            **self._origins(),
-        }
+        suggested = dict(self.task.review_columns(self.split.labels, self.evidence))
+        columns: dict[str, Any] = {"path": self.split.names(), **suggested, **self._origins()}
         rows = ([column[row] for column in columns.values()] for row in self.by_doubt())
         write_csv(path, ["rank", *columns], ([rank, *row] for rank, row in enumerate(rows, 1)))

@@ -9,7 +9,7 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..data.decoding.pixels import png_bytes
+from ..decoding.pixels import png_bytes
 from ..files import write_text
 from . import style
 from .tables import Table

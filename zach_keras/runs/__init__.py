@@ -1,1 +1,1 @@
-"""The run folder: its format, its results, and running what is missing."""
+"""What a run leaves behind: its record, its folder, and fingerprints of what it learned from."""

@@ -12,15 +12,15 @@ from pathlib import Path
 import keras
 import numpy as np
 
+from ..data.copies.digests import digests
+from ..data.copies.outlines import outlines, share_outline
 from ..data.dataset import Split
-from ..data.digests import digests
-from ..data.kinds import parts_of
-from ..data.outlines import outlines, share_outline
-from ..data.sources.patients import patient_key
-from ..data.stores import Images
 from ..errors import WARNING, counted, listed
 from ..inference import seen
-from ..models.trained import details_of
+from ..inputs import parts_of
+from ..inputs.stores import Images
+from ..models.signature import signature_of
+from ..sources.patients import patient_key
 
 FILE = "fingerprints.npz"
 
@@ -68,7 +68,7 @@ def beside(source: object, model: keras.Model) -> Fingerprints | None:
     if not path.is_file():
         return None
     with np.load(path) as stored:
-        is_its_run = str(stored["run"]) == details_of(model).get("run")
+        is_its_run = str(stored["run"]) == signature_of(model).run
         return {"salts": stored["run"][None], **stored} if is_its_run else None
 
 
@@ -83,7 +83,7 @@ def overlap_notes(
         split: The images to be scored.
         use: What this model is to the one that is scored, if it is not that one.
     """
-    rows, stored = seen.seen_rows(model, split), beside(source, model)
+    rows, stored = seen.seen_rows(signature_of(model), split), beside(source, model)
     if not rows and stored is None:
         return None
     identical = np.any([np.zeros(len(split), bool), *rows.values()], axis=0)

@@ -1,31 +1,27 @@
-"""`run.json`: one schema for `train` and for the benchmarks, and its migration from version 1."""
+"""`run.json`: one schema for `train` and for the benchmarks."""
 
 import dataclasses
 import importlib.metadata
 import json
 import math
 import platform
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, NotRequired, cast
 
+from .. import migration
 from ..common import cpu_cores, gpus, tf
 from ..data.dataset import Dataset
 from ..errors import InputError
-from ..evaluation.assessment import Assessment, Plain, Scores
-from ..files import write_json
+from ..evaluation.assessment import Assessment, Plain, Recorded
+from ..files import digest, write_json
 from ..models.parts import trainable_parameters
-from ..models.registry import first_defaults
-from ..models.trained import class_names_of
-from ..targets import task_of
-from ..training.fit import FitResult, RuntimeUsed
 from ..training.plan import PlanSummary
 from ..training.recipes import Recipe
+from ..training.result import FitResult, RuntimeUsed
 from ..version import FORMAT_VERSION, __version__
-from .spec import digest
 
 
-class RunRecord(Scores):
+class RunRecord(Recorded):
     """docs/run-folder.md describes each key."""
 
     format_version: int
@@ -74,17 +70,18 @@ def make_record(
     assessment: Assessment,
 ) -> RunRecord:
     """The keys that every run has."""
-    names, packages = class_names_of(fitted.model), ("keras", "numpy", "scikit-learn")
+    signature = fitted.signature
+    task, rule = signature.task, signature.task.as_dict()
     details = map(tf.config.experimental.get_device_details, gpus())
     own = {
         "format_version": FORMAT_VERSION,
         "kind": kind,
         "dataset": dataset.name,
         "official": dataset.official,
-        "class_names": list(names.names),
-        "task": names.task,
-        "model": names.details["model"],
-        "options": names.details["options"],
+        "class_names": list(task.names),
+        "task": task.name,
+        "model": signature.model,
+        "options": signature.options,
         "recipe": recipe.name,
         "full_recipe": dataclasses.asdict(recipe),
         "seed": seed,
@@ -93,21 +90,14 @@ def make_record(
         "plan": fitted.plan,
         "runtime": fitted.runtime,
         "weights": fitted.weights,
-        "positive_class": assessment.positive_class or names.positive_class,
-        "threshold": names.threshold,
-        "thresholds": task_of(names).thresholds(),
-        "class_weights": names.class_weights and list(names.class_weights),
+        **{key: rule.get(key) for key in ("positive_class", "threshold", "class_weights")},
+        "thresholds": task.stored_thresholds(),
         **assessment.as_dict(),
         "params": fitted.model.count_params(),
         "trainable_params": trainable_parameters(fitted.model),
         "train_seconds": round(fitted.seconds, 3),
         "notes": list(assessment.notes),
-        "versions": {
-            "zach-keras": __version__,
-            "python": platform.python_version(),
-            "tensorflow": tf.__version__,
-            **{name: importlib.metadata.version(name) for name in packages},
-        },
+        "versions": versions(),
         "hardware": {
             "machine": platform.machine(),
             "cpu_cores": cpu_cores(),
@@ -118,34 +108,25 @@ def make_record(
     return cast(RunRecord, own)
 
 
+def versions() -> dict[str, str]:
+    return {
+        "zach-keras": __version__,
+        "python": platform.python_version(),
+        "tensorflow": tf.__version__,
+        **{name: importlib.metadata.version(name) for name in ("keras", "numpy", "scikit-learn")},
+    }
+
+
 def write_record(path: Path, record: RunRecord) -> None:
     write_json(path, without_nan(record))
 
 
 def read_record(path: Path) -> RunRecord:
     """A run of any format version, in today's schema."""
-    record = read_versioned(path)
-    return cast(RunRecord, _from_version_1(record) if record["format_version"] == 1 else record)
-
-
-def _from_version_1(old: Mapping[str, Any]) -> dict[str, Any]:
-    """That version had two schemas. What one did not hold is left empty."""
-    settings = old["settings"]
-    record: dict[str, Any] = {"positive_class": None, "threshold": None, "notes": []}
-    record["task"] = "multiclass"
-    record["options"] = first_defaults(settings["model"]) | settings["options"]
-    if "settings_id" in old:
-        judged = old["scores"].get(settings["splits"][-1], {})
-        scores = {name: {"value": v, "low": None, "high": None} for name, v in judged.items()}
-        record |= {"method": "", "images": 0, "class_scores": {}, "confusion_matrix": []}
-        record |= {**old, "kind": "benchmark", "scores": scores | old["scores"]}
-    else:
-        record |= {**old, "kind": "train", "dataset": "", "official": False}
-        record |= {"model": settings["model"], "seed": settings["seed"]}
-        record |= {"recipe": settings["recipe"]["name"], "full_recipe": settings["recipe"]}
-        record["settings_id"] = digest(settings)
+    record = migration.run_record(read_versioned(Path(path)))
     # A field that is newer than the run takes its default, which does nothing.
-    return record | {"full_recipe": dataclasses.asdict(Recipe()) | record["full_recipe"]}
+    record["full_recipe"] = dataclasses.asdict(Recipe()) | record["full_recipe"]
+    return cast(RunRecord, record)
 
 
 def read_versioned(path: Path) -> dict[str, Any]:

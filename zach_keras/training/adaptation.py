@@ -3,8 +3,8 @@
 import keras
 import numpy as np
 
-from ..data.kinds import kind_in
-from ..data.stores import Images
+from ..inputs import kind_in
+from ..inputs.stores import Images
 from ..models.head import features_before
 from ..models.parts import walk
 from .pipeline import Batches, Order

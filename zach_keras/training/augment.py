@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from ..common import Tensor, tf
-from ..data.decoding.resize import LUMA
+from ..decoding.resize import LUMA
 from .compiled import compiled
 from .sites import SiteChange
 
@@ -128,10 +128,10 @@ def expose(images: Tensor, changes: Tensor) -> Tensor:
     return (images * _each(contrast) + level) * (1 + changes[:, None, None, 2:])
 
 
-def blend(
+def mixup(
     images: Tensor, targets: Tensor, seed: Tensor, alpha: float = 1.0
 ) -> tuple[Tensor, Tensor]:
-    """Mixup: average each image and its target with its neighbour's, by a Beta(alpha) weight."""
+    """Average each image and its target with its neighbour's, by a Beta(alpha) weight."""
     own = tf.random.stateless_uniform(tf.shape(images)[:1], seed)
     if alpha != 1:
         levels = betaincinv(alpha, alpha, np.linspace(0, 1, 1025)).astype("float32")

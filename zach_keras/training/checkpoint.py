@@ -5,7 +5,6 @@ import json
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypedDict
 
 import keras
 import numpy as np
@@ -14,19 +13,9 @@ from ..errors import InputError
 from ..files import atomic, write_csv
 from .runtime import Devices
 
-
-class Epoch(TypedDict, total=False):
-    """The loss and the accuracy are those of the epoch's augmented batches."""
-
-    epoch: int
-    loss: float
-    accuracy: float
-    learning_rate: float
-    seconds: float
-    val_loss: float
-    val_accuracy: float
-
-
+Epoch = dict[str, float]
+"""Its `epoch`, `learning_rate` and `seconds`; the `loss` and the task's metric on its augmented
+batches; and perhaps those two with `val_` in front."""
 History = list[Epoch]
 
 
@@ -69,7 +58,7 @@ class Checkpoint:
         for variable, value in zip(variables, values, strict=True):
             variable.assign(devices.from_chief(value))
         epochs = int(devices.from_chief(len(history)))
-        return history if found else [Epoch(seconds=0.0) for _ in range(epochs)]
+        return history if found else [{"seconds": 0.0} for _ in range(epochs)]
 
 
 def write_history(path: Path, history: History) -> None:

@@ -1,19 +1,20 @@
-"""From the forms in which users give training data to a `Split` and its `ClassNames`."""
+"""From the forms in which users give training data to a `Split` and a `Signature`."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 import numpy as np
 
 from ..data.dataset import Split, check_labels
-from ..data.decoding.files import read_again
-from ..data.decoding.rule import Area, Decoding, Shape
 from ..data.loading import load_dataset
+from ..decoding.rule import Area, Shape
 from ..errors import InputError
 from ..layers import ClassNames
 from ..models.registry import ModelSpec
+from ..models.signature import Signature
+from ..tasks import DEFAULT_TASK
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class Labelled:
     """
 
     split: Split
-    names: ClassNames
+    signature: Signature
     labels: tuple[int, ...]
     notes: tuple[str, ...] = ()
 
@@ -49,56 +50,52 @@ def labelled(
     """Read the train split of anything that `load_dataset` takes, or images and then labels."""
     if isinstance(data, np.ndarray):
         data, class_names = (data, class_names), None
-    names = class_names
+    layer = class_names
     if class_names is not None and not isinstance(class_names, ClassNames):
-        names = ClassNames(class_names)
-    if names and isinstance(data, Split):
-        return _from_split(data, names, size, options.get("task"))
-    if names and "task" in names.details:
-        options.setdefault("task", names.task)
-    if names and options.get("task") == "ordinal" and options.get("class_order") is None:
-        options["known_classes"] = names.names
+        layer = ClassNames(class_names)
+    stated = options.get("task") or (layer and layer.details.get("task"))
+    if layer and isinstance(data, Split):
+        return _from_split(data, layer, size, stated)
+    if layer and stated:
+        options |= {"task": stated, "known_classes": layer.names if stated == "ordinal" else ()}
     dataset = load_dataset(data, size, **options)
-    split, found = dataset.split("train"), dataset.class_names
-    details = dataset.names().details
-    if names is None:
-        return Labelled(split, dataset.names(), _as_given(found), dataset.notes)
-    if set(found) <= set(names.names):
-        index, labels = np.array(list(map(names.names.index, found))), _as_given(names.names)
-    elif all(name.isdecimal() for name in found):
-        index, labels = np.array(found, int), tuple(range(len(names.names)))
-        check_labels(index, names.names)
+    split, names = dataset.split("train"), dataset.class_names
+    if layer is None or not dataset.target.has_classes:
+        signature = Signature.for_data(split, dataset.target)
+        return Labelled(split, signature, _as_given(names), dataset.notes)
+    if set(names) <= set(layer.names):
+        index, labels = np.array(list(map(layer.names.index, names))), _as_given(layer.names)
+    elif all(name.isdecimal() for name in names):
+        index, labels = np.array(names, int), tuple(range(len(layer.names)))
+        check_labels(index, layer.names)
     else:
-        stranger = min(set(found) - set(names.names))
-        raise InputError(f"The label {stranger!r} is not among {', '.join(names.names)}.")
-    if split.labels.ndim > 1 and len(found) != len(names.names):
-        raise InputError(f"The labels hold {len(found)} findings, not {len(names.names)}.")
-    split = split.named(names.names, labels=_renumbered(split.labels, index))
-    return Labelled(split, _with_details(names, details), labels, dataset.notes)
+        stranger = min(set(names) - set(layer.names))
+        raise InputError(f"The label {stranger!r} is not among {', '.join(layer.names)}.")
+    if split.labels.ndim > 1 and len(names) != len(layer.names):
+        raise InputError(f"The labels hold {len(names)} findings, not {len(layer.names)}.")
+    split = split.named(layer.names, labels=_renumbered(split.labels, index))
+    return Labelled(split, _signature(layer, split), labels, dataset.notes)
 
 
-def _with_details(names: ClassNames, details: Mapping[str, Any]) -> ClassNames:
-    """How the images at hand were read counts for more than what the names came with."""
-    read = {key: details[key] for key in ("decoding", "reading") if details.get(key)}
-    return names.replace(details={**details, **names.details, **read})
+def _signature(layer: ClassNames, split: Split) -> Signature:
+    """How the images at hand were read counts for more than what the layer came with."""
+    stored = layer.stored() | {"task": split.task or DEFAULT_TASK}
+    stored |= {key: value for key in ("decoding", "reading") if (value := getattr(split, key))}
+    return Signature.read(ClassNames.storing(stored), split.images.shape[1:])
 
 
-def _from_split(split: Split, names: ClassNames, size: Shape | Area | None, task: Any) -> Labelled:
+def _from_split(split: Split, layer: ClassNames, size: Shape | Area | None, task: Any) -> Labelled:
     """The labels index the names, unless the split knows the same classes in another order."""
-    if sorted(split.class_names) == sorted(names.names):
-        index = np.array(list(map(names.names.index, split.class_names)))
-        split = split.named(names.names, labels=_renumbered(split.labels, index))
-    check_labels(split.labels, names.names)
-    if split.labels.ndim > 1:
-        task = task or "multilabel"
-    implied = "ordinal" if split.details.get("task") == "ordinal" else "multiclass"
-    details = {**split.details, "task": task or names.details.get("task", implied)}
+    labels = split.labels
+    if sorted(split.class_names) == sorted(layer.names) and split.class_names != layer.names:
+        labels = _renumbered(labels, np.array(list(map(layer.names.index, split.class_names))))
+    split = split.named(layer.names, labels=labels, task=task or split.task)
+    check_labels(split.labels, layer.names)
     if isinstance(size, Shape) and size.shape != split.images.shape[1:]:
-        rule = Decoding.from_dict(details.get("decoding"), split.images.shape[1:]).at(size.shape)
-        details |= {"decoding": rule.as_dict()} if details.get("decoding") else {}
-        split = dataclasses.replace(split, images=read_again(split, rule), details=details)
-    names = _with_details(names, details).replace(details={"task": details["task"]})
-    return Labelled(split, names, tuple(range(len(names.names))))
+        decoding = split.read_by.at(size.shape)
+        images = split.images_by(decoding)
+        split = dataclasses.replace(split, images=images, decoding=split.decoding and decoding)
+    return Labelled(split, _signature(layer, split), tuple(range(len(layer.names))))
 
 
 def _renumbered(labels: np.ndarray, index: np.ndarray) -> np.ndarray:

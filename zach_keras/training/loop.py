@@ -13,7 +13,7 @@ import numpy as np
 
 from ..common import ceil_div, tf
 from ..errors import InputError, arg
-from ..progress import Report
+from ..progress import OnProgress
 from .checkpoint import Checkpoint, Epoch, History
 from .pipeline import Batches
 from .plan import TrainingPlan, schedule
@@ -35,7 +35,7 @@ def run_epochs(
     plan: TrainingPlan,
     devices: Devices,
     checkpoint: Checkpoint,
-    report: Report | None = None,
+    report: OnProgress | None = None,
     monitor: Callable[[], Epoch] | None = None,
 ) -> History:
     """Train to the end of the plan, from the checkpoint if there is one.
@@ -69,7 +69,7 @@ def run_epochs(
             {
                 "epoch": epoch,
                 "loss": float(totals[0] / totals[2]),
-                "accuracy": float(totals[1] / totals[2]),
+                stepper.objective.task.training_metric: float(totals[1] / totals[2]),
                 "learning_rate": float(rate(step - 1)) if callable(rate) else rate,
                 "seconds": now - started,
             }

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..common import Tensor, ceil_div, tf, traced
-from ..data.kinds import kind_in
-from ..data.stores import Images
-from .augment import Augmentation, blend
+from ..inputs import kind_in
+from ..inputs.stores import Images
+from .augment import Augmentation, mixup
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Batches:
         key = tf.stack([tf.constant(self.seed, "int64"), step])
         x = self.augmentation(x, key) if self.augmentation else tf.cast(x, "float32")
         if self.mixup:
-            x, y = blend(x, y, tf.random.experimental.stateless_fold_in(key, 7), self.mixup)
+            x, y = mixup(x, y, tf.random.experimental.stateless_fold_in(key, 7), self.mixup)
         return x, y
 
     def between(self, first: int, stop: int) -> tf.data.Dataset:

@@ -5,17 +5,19 @@ A change to a rule or to a constant here needs a new `revision` of each recipe t
 
 import dataclasses
 import math
+from collections.abc import Iterator
 from typing import NotRequired, TypedDict
 
 import keras
 import numpy as np
 
 from ..common import ceil_div
-from ..data.kinds import CASE, IMAGE, VOLUME, InputKind, kind_in
-from ..data.stores import Images
+from ..inputs import kind_in
+from ..inputs.stores import Images
 from ..layers import TrimFrame
+from ..tasks import Task
+from ..tasks.cues import Cues, Sample
 from .augment import AUGMENTATIONS, Augmentation
-from .exposure import background_share, safe_exposure, size_share
 from .pipeline import Order
 from .recipes import Recipe
 from .sites import SiteChange
@@ -29,18 +31,11 @@ LEAST_BALANCED_EPOCH = 256
 MIXUP_PASSES = 120
 """Mixup's rule: training shows the average image at least this many times."""
 
-MILD_MIXUP = 0.4
-"""Beta's alpha for more than two classes, where an even blend of two can look like a third."""
-
 LEAST_SIDE = 24
 """Smaller images get no site changes and no trimming: a blur or a box would leave little."""
 
 FULL_BLUR_SIDE = 112
 """Smaller images are blurred less, since their finest texture is all that they have."""
-
-COLOUR_DECIDES = 0.5
-SIZE_DECIDES = 0.8
-"""A stain or a size is spared if this share of its variance lies between the classes."""
 
 UPRIGHT_MAGNIFICATION = (0.72, 1.6)
 """Images with a top and a bottom show anatomy, whose framing varies less than a microscope's."""
@@ -49,6 +44,7 @@ FRAMED_SHARE = 0.25
 """If more of the training images have a frame, it is part of them, and is not trimmed."""
 
 _FRAME_IMAGES = 100
+_CUE_IMAGES = 50
 
 
 class PlanSummary(TypedDict):
@@ -130,65 +126,74 @@ def schedule(recipe: Recipe, steps: int) -> float | keras.optimizers.schedules.L
     return keras.optimizers.schedules.CosineDecay(start if rise else peak, decay, alpha, **rise)
 
 
-def site_change(
-    recipe: Recipe, kind: InputKind, pictures: Images, labels: np.ndarray, symmetry: str
-) -> SiteChange | None:
-    """What another site may do to these images without changing their class."""
-    if not recipe.site_changes or kind is VOLUME or min(pictures.shape[1:3]) < LEAST_SIDE:
+def site_change(recipe: Recipe, side: int, cues: Cues, symmetry: str) -> SiteChange | None:
+    """What another site may do to flat images without changing their label."""
+    if not recipe.site_changes or side < LEAST_SIDE:
         return None
-    blur = SiteChange.blur * min(1.0, math.sqrt(min(pictures.shape[1:3]) / FULL_BLUR_SIDE))
+    blur = SiteChange.blur * min(1.0, math.sqrt(side / FULL_BLUR_SIDE))
     change = SiteChange(recipe.site_changes, blur=blur)
-    if not (recipe.exposure or recipe.tint) or background_share(pictures, labels) > COLOUR_DECIDES:
+    if not (recipe.exposure or recipe.tint) or cues.stain:
         change = dataclasses.replace(change, stain=0.0)
-    if symmetry == "none" or not recipe.zoom or size_share(pictures, labels) > SIZE_DECIDES:
+    if symmetry == "none" or not recipe.zoom or cues.size:
         return dataclasses.replace(change, magnification=(1.0, 1.0))
     if symmetry in ("horizontal", "vertical"):
         return dataclasses.replace(change, magnification=UPRIGHT_MAGNIFICATION)
     return change
 
 
-def trims_frames(recipe: Recipe, images: Images) -> bool:
-    if (
-        not recipe.trim_frames
-        or kind_in(images) is not IMAGE
-        or min(images.shape[1:3]) < LEAST_SIDE
-    ):
+def trims_frames(recipe: Recipe, images: Images, cues: Cues) -> bool:
+    """Trimming enlarges an image. If size carries the label, no training image may have a frame."""
+    if not recipe.trim_frames or not kind_in(images).is_flat or min(images.shape[1:3]) < LEAST_SIDE:
         return False
     sample = np.asarray(images[:: ceil_div(len(images), _FRAME_IMAGES)], "float32")
     margins = [keras.ops.convert_to_numpy(near) for near, _ in TrimFrame().margins(sample)]
-    return bool(np.hstack(margins).any(axis=1).mean() <= FRAMED_SHARE)
+    return bool(np.hstack(margins).any(axis=1).mean() <= (0 if cues.size else FRAMED_SHARE))
 
 
-def make_plan(recipe: Recipe, images: Images, labels: np.ndarray) -> TrainingPlan:
-    """`labels` are the task's strata."""
+def _samples(pictures: Images, labels: np.ndarray, strata: np.ndarray) -> Iterator[Sample]:
+    for stratum in np.unique(strata):
+        rows = np.flatnonzero(strata == stratum)
+        rows = rows[:: ceil_div(len(rows), _CUE_IMAGES)]
+        yield pictures[rows].astype("float32"), labels[rows]
+
+
+def make_plan(recipe: Recipe, images: Images, labels: np.ndarray, task: Task) -> TrainingPlan:
     kind = kind_in(images)
     length, batch = len(labels), kind.batch_size(images, recipe.batch_size)
-    pictures, owners = kind.pictures(images)
     if recipe.balanced:
         length = ceil_div(max(length, LEAST_BALANCED_EPOCH), batch) * batch
     order = Order(batch, length, recipe.balanced)
     by_rule = round(recipe.steps_per_root_image * math.sqrt(len(labels)) / order.steps)
-    symmetry = choose_symmetry(pictures, labels[owners], recipe.symmetry)
+    epochs = recipe.epochs or max(LEAST_EPOCHS, by_rule)
+
+    pictures, owners = kind.pictures(images)
+    (*sides, channels), strata = pictures.shape[1:], task.strata(labels)[owners]
+    symmetry = choose_symmetry(pictures, strata, recipe.symmetry)
+    has_rules = recipe.exposure or recipe.tint or recipe.site_changes or recipe.zoom
+    cues = task.cues(_samples(pictures, labels[owners], strata)) if has_rules else Cues()
+    rotation = recipe.rotation and {"none": 0.0, "all": 45.0}.get(symmetry, recipe.rotation)
     augmentation = AUGMENTATIONS[kind.name](
         views=SYMMETRIES[symmetry],
-        shift=recipe.shift,
-        rotation=recipe.rotation and {"none": 0.0, "all": 45.0}.get(symmetry, recipe.rotation),
-        zoom=0.0 if symmetry == "none" else recipe.zoom,
-        crop_area=recipe.crop_area or (0.75 if max(pictures.shape[1:3]) <= 64 else 0.08),
+        shift=0.0 if cues.position else recipe.shift,
+        rotation=0.0 if cues.angle else rotation,
+        zoom=0.0 if symmetry == "none" or cues.size else recipe.zoom,
+        crop_area=recipe.crop_area or (0.75 if max(sides) <= 64 else 0.08),
         jitter=recipe.jitter,
-        exposure=safe_exposure(pictures, labels[owners], recipe.exposure, recipe.tint),
-        site=site_change(recipe, kind, pictures, labels[owners], symmetry),
+        exposure=(
+            0.0 if cues.brightness else recipe.exposure,
+            0.0 if cues.contrast else recipe.exposure,
+            0.0 if cues.colour or channels == 1 else recipe.tint,
+        ),
+        site=site_change(recipe, min(sides), cues, symmetry) if kind.axes == 2 else None,
     )
-    epochs = recipe.epochs or max(LEAST_EPOCHS, by_rule)
     repeats = recipe.mixup == "auto" and epochs * length >= MIXUP_PASSES * len(labels)
-    repeats &= kind is not CASE  # Images of two cases make no pairs.
-    alpha = 1.0 if len(np.unique(labels)) == 2 else MILD_MIXUP
+    mixes = recipe.mixup == "on" or (repeats and not kind.joins_files)  # Cases make no pairs.
     return TrainingPlan(
         recipe,
         order,
         epochs,
         symmetry,
         None if augmentation == type(augmentation)() else augmentation,
-        alpha if recipe.mixup == "on" or repeats else 0.0,
-        trims_frames(recipe, images),
+        task.mixup_alpha(labels) if mixes else 0.0,
+        trims_frames(recipe, images, cues),
     )

@@ -14,26 +14,26 @@ import numpy as np
 
 from ..common import ceil_div, gpus, tf
 from ..data.dataset import Split
-from ..data.decoding.rule import levels_of
-from ..data.kinds import CASE, IMAGE, parts_of
-from ..data.pixel_arrays import scale_note
-from ..data.stores import Images, for_random_access, taken
+from ..data.familiarity import Familiar
 from ..errors import InputError
 from ..inference import seen
-from ..inference.calibration import to_risks
+from ..inference.calibration import adjusted
 from ..inference.predictor import Predictor
-from ..inference.unfamiliar import Familiar
+from ..inputs import parts_of
+from ..inputs.levels import levels_of
+from ..inputs.pixel_arrays import scale_note
+from ..inputs.stores import Images, for_random_access, taken
 from ..layers import Calibration, ClassNames, PatchWhitening
 from ..models.copying import copy_of, stops_training
-from ..models.head import classifier_of, outputs_of, use_sigmoid
+from ..models.head import classifier_of, outputs_of, use_link
 from ..models.parts import walk
 from ..models.registry import is_pretrained, suits_xla
+from ..models.signature import RecipeUsed, Signature
 from ..models.trained import network_of, package
-from ..targets import TASKS, task_of
-from ..targets.objective import Objective, TaskAccuracy, TaskLoss
-from ..version import FORMAT_VERSION
-from .hints import Lessons, takes_hints, with_hints
+from ..tasks import stored_task
+from .distillation import DistillationTargets, can_match_features, with_feature_outputs
 from .labelled import Labelled, labelled, shape_for
+from .objective import TRAINING_METRICS, Objective, TaskLoss
 from .optimizers import ConvMuon, SharedLossScale, make_optimizer
 from .pipeline import Batches
 from .plan import TrainingPlan, make_plan, schedule
@@ -57,16 +57,15 @@ class Compilation:
     mirrors: tuple[int, ...] = ()
 
     def apply(self, network: keras.Model, jit_compile: bool = False) -> keras.Model:
-        """Compile the network, with any hints, under the strategy that it was built in."""
-        recipe, head = self.recipe, classifier_of(network, self.outputs)
-        if TASKS[self.objective.task].independent:
-            use_sigmoid(network)
+        """Compile the network, with any outputs for a teacher's features, in its own strategy."""
+        recipe, head, task = self.recipe, classifier_of(network, self.outputs), self.objective.task
+        use_link(network, task.link)
         strategy = getattr(network, "distribute_strategy", None)
         spread = strategy is not None and strategy.num_replicas_in_sync > 1
-        fields = dataclasses.asdict(self.objective)
+        config = self.objective.get_config()
         ties = Ties(network, self.mirrors) if self.mirrors else None
         with strategy.scope() if strategy else contextlib.nullcontext():
-            network, guesses = with_hints(network, self.objective.hints)
+            network, guesses = with_feature_outputs(network, self.objective.teacher_features)
             optimizer = make_optimizer(
                 recipe.optimizer,
                 schedule(recipe, self.steps),
@@ -81,8 +80,8 @@ class Compilation:
             optimizer.build(network.trainable_variables)
             network.compile(
                 optimizer,
-                TaskLoss(**fields),
-                metrics=[TaskAccuracy(**fields)],
+                TaskLoss(**config),
+                metrics=[TRAINING_METRICS[task.training_metric](**config)],
                 jit_compile=jit_compile and not spread,
             )
         return network
@@ -104,35 +103,35 @@ class Setup:
         data: Labelled,
         recipe: Recipe,
         seed: int,
-        taught: Lessons | None = None,
+        taught: DistillationTargets | None = None,
     ) -> None:
         check_seed(seed)
         warn_of_the_slow_path()
-        task, labels = task_of(data.names), data.split.labels
+        task, labels = data.signature.task, data.split.labels
         task.check_labels(labels)
-        images, strata = for_random_access(data.split.images), task.strata(labels)
-        if task.independent:
-            use_sigmoid(network)
-        outputs, source = outputs_of(network, images.shape[1:])
-        task.check_outputs(outputs, source)
-        self.network, self.names, self.notes = network, data.names, data.notes
+        task, images = task.fitted(labels), for_random_access(data.split.images)
+        use_link(network, task.link)
+        outputs, activation = outputs_of(network, images.shape[1:])
+        task.check_outputs(outputs, activation)
+        self.network, self.notes, self._unfitted = network, data.notes, data.signature.task
+        self.signature = data.signature.replace(task=task)
         self._split = dataclasses.replace(data.split, images=images)
-        targets = task.targets(labels)
+        targets, groups, matched = task.targets(labels), task.balanced_by(labels), np.empty((0, 0))
         if taught:
-            images = data.split.kind.joined(images, taught.images)
-            targets = np.vstack([targets, taught.probabilities])
-            strata = np.r_[strata, task.strata(task.most_probable(taught.probabilities))]
+            likeliest = task.most_probable(taught.outputs)
+            images, labels = data.split.kind.joined(images, taught.images), np.r_[labels, likeliest]
+            targets = np.vstack([targets, taught.outputs])
+            groups = np.r_[groups, task.balanced_by(likeliest)]
         targets = task.smoothed(targets, recipe.label_smoothing)
-        hints = 0
-        if taught and taught.hints is not None and takes_hints(network):
-            targets, hints = np.hstack([targets, taught.hints]), taught.hints.shape[1]
-        self.plan = plan = make_plan(recipe, images, strata)
+        if taught and taught.teacher_features is not None and can_match_features(network):
+            targets = np.hstack([targets, matched := taught.teacher_features])
+        self.plan = plan = make_plan(recipe, images, labels, task)
         mirrors = _start(network, plan, parts_of(self._split.images).images)
         self.epochs = plan.epochs
         self.batches = Batches(
-            images, targets, strata, plan.order, seed, plan.augmentation, plan.mixup
+            images, targets, groups, plan.order, seed, plan.augmentation, plan.mixup
         )
-        objective = Objective(task.name, source, data.labels, hints)
+        objective = Objective(task, activation, data.labels, matched.shape[1])
         self.compilation = Compilation(recipe, plan.steps, objective, outputs, mirrors)
 
     @functools.cached_property
@@ -146,7 +145,9 @@ class Setup:
 
     def encode(self, labels: Any) -> np.ndarray:
         """Text labels as the numbers that `validation_data` takes, since Keras takes no text."""
-        numbers = dict(zip(self.names.names, self.compilation.objective.labels, strict=True))
+        numbers = dict(
+            zip(self.signature.task.names, self.compilation.objective.labels, strict=True)
+        )
         if strangers := set(texts := list(map(str, labels))) - set(numbers):
             raise InputError(f"The label {min(strangers)!r} is not among {', '.join(numbers)}.")
         return np.array([numbers[text] for text in texts])
@@ -154,14 +155,15 @@ class Setup:
     def finish(
         self, positive_class: str | None = None, threshold: float | None = None
     ) -> keras.Model:
-        """A float32 copy of the network as it is now, with its views and class names, to save.
+        """A float32 copy of the network as it is now, with its views and signature, to save.
 
         Args:
             positive_class: See `ClassNames`.
             threshold: See `ClassNames`.
         """
         rule = {"positive_class": positive_class, "threshold": threshold}
-        names = self.names.replace(**{k: v for k, v in rule.items() if v is not None})
+        given = {name: value for name, value in rule.items() if value is not None}
+        task = stored_task(self._unfitted.as_dict() | given).fitted(self._split.labels)
         try:
             network = copy_of(self.network, "float32", self.batches.images.shape[1:])
         except InputError as error:  # It has been trained, so it must not be lost over this.
@@ -169,33 +171,33 @@ class Setup:
                 raise
             warnings.warn(f"{error} The result shares its weights instead.", stacklevel=2)
             network = self.network
-        return self.packaged(network, names)
+        return self.packaged(network, self.signature.replace(task=task))
 
-    def packaged(self, network: keras.Model, names: ClassNames) -> keras.Model:
+    def packaged(self, network: keras.Model, signature: Signature) -> keras.Model:
         """`finish`, on a float32 network that the caller gives up."""
         plan, recipe = self.plan, self.plan.recipe
         if recipe.fresh_statistics:
             refresh_batch_norm(network, self.batches.between(plan.steps, plan.steps + NORM_BATCHES))
         views = SYMMETRIES[plan.symmetry] if recipe.average_views else (0,)
         is_tied = self.compilation.mirrors and tie_statistics(network) == self.compilation.mirrors
-        source = self.compilation.objective.source
-        independent, kind = task_of(names).independent, self._split.kind
-        scale = recipe.logit_scale if len(names.names) > 2 and not independent else 1.0
-        plain = scale == 1 and source == ("sigmoid" if independent else "softmax")
-        names = described(names, self._split, recipe)
+        activation, task, split = self.compilation.objective.activation, signature.task, self._split
+        scaling = task.logit_scaling(recipe.logit_scale)
+        is_plain = scaling == (1, None) and activation == task.link.activation
         model = package(
             network,
-            names,
-            (0,) if kind is CASE or is_tied else views,
-            recipe.centre_crop if kind is IMAGE else 1.0,
-            None if plain else Calibration(source, scale, independent=independent),
+            described(signature, split, recipe).layer(),
+            (0,) if split.kind.joins_files or is_tied else views,
+            recipe.centre_crop if split.kind.is_flat else 1.0,
+            None if is_plain else Calibration(activation, *scaling, task.link.name),
             plan.trims_frames,
         )
         if not recipe.balanced:
             return model
-        split, predict = self._split, Predictor(model)
-        risks = to_risks(names, split.labels, lambda rows: predict(taken(split.images, rows)))
-        return risks.applied(model)
+        predict = Predictor(model)
+        risks = task.calibrator().unbalanced(
+            split.labels, lambda r: predict(taken(split.images, r))
+        )
+        return adjusted(model, risks)
 
 
 def _start(network: keras.Model, plan: TrainingPlan, images: Images) -> tuple[int, ...]:
@@ -210,20 +212,18 @@ def _start(network: keras.Model, plan: TrainingPlan, images: Images) -> tuple[in
     return mirrors if mirrors and Ties(network, mirrors).hold() else ()
 
 
-def described(names: ClassNames, split: Split, recipe: Recipe) -> ClassNames:
-    """The names, with what a trained model keeps of its training."""
-    familiar = Familiar.fit(split.images, split.groups)
-    details = {
-        "format_version": FORMAT_VERSION,
-        "task": task_of(names).name,
-        "recipe": {"name": recipe.name, "revision": recipe.revision, "balanced": recipe.balanced},
-        "levels": levels_of(split.images),
-        "familiar": familiar and familiar.as_dict(),
-        "rule": {},
-        "adapted": False,
-    }
-    names = task_of(names).with_positive(split.labels).replace(class_weights=None, details=details)
-    return seen.recorded(names, seen.TRAINING, split.images)
+def described(signature: Signature, split: Split, recipe: Recipe) -> Signature:
+    """The signature, with what a trained model keeps of its training."""
+    trained = signature.replace(
+        decoding=signature.decoding.replace(shape=tuple(split.images.shape[1:])),
+        recipe=RecipeUsed(recipe.name, recipe.revision, recipe.balanced),
+        levels=levels_of(split.images),
+        familiar=Familiar.fit(split.images, split.groups),
+        calibration=None,
+        adapted=False,
+        classifier_scale=1.0,
+    )
+    return seen.recorded(trained, seen.TRAINING, split.images)
 
 
 def check_seed(seed: int) -> None:
@@ -259,8 +259,8 @@ def prepare(
         jit_compile: Default: on a GPU, and on a CPU for the models that gain from XLA.
         pretrained: Use the recipe's gentler optimiser for pretrained models. Default: if
             `create_model` loaded its weights, or it has over a million and has been trained.
-        **load_options: For `load_dataset`, such as `task`. For several findings, a softmax in the
-            model's classifier becomes a sigmoid.
+        **load_options: For `load_dataset`, such as `task`. A softmax in the model's classifier
+            becomes the task's link, such as a sigmoid for several findings.
 
     Example:
         >>> network = zk.compact_cnn((8, 8, 3), 3, stem_units=[8])
@@ -288,7 +288,7 @@ def prepare(
     recipe = get_recipe(recipe).overridden(epochs=epochs)
     if is_pretrained(model) if pretrained is None else pretrained:
         recipe = recipe.for_pretrained()
-    given = dataclasses.replace(given, names=seen.inherited(given.names, {}))
+    given = dataclasses.replace(given, signature=given.signature.replace(seen=()))
     setup = Setup(model, given, recipe, seed)
     if jit_compile is None:
         jit_compile = keras.backend.backend() == "jax" or bool(gpus()) or suits_xla(model)

@@ -8,8 +8,8 @@ import numpy as np
 from keras import ops
 
 from ..common import Tensor
-from ..data.kinds import parts_of
-from ..data.stores import Images, batches
+from ..inputs import parts_of
+from ..inputs.stores import Images, batches
 from ..models.parts import walk
 
 NORM_BATCHES = 16

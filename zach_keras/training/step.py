@@ -71,9 +71,9 @@ class Stepper:
     def __call__(
         self, images: Tensor, targets: Tensor, seed: int = 0, step: int = 0
     ) -> tuple[float, float]:
-        """Update on one global batch, and return its summed loss and its count of right answers."""
-        loss, right = self.start(images, targets, seed, step).numpy().tolist()
-        return loss, right
+        """Update on one global batch, and return its summed loss and its summed metric."""
+        loss, metric = self.start(images, targets, seed, step).numpy().tolist()
+        return loss, metric
 
     def start(self, images: Tensor, targets: Tensor, seed: int, step: int) -> Tensor:
         """The same two numbers as a tensor, without waiting for a GPU to finish."""
@@ -129,10 +129,10 @@ class Stepper:
             loss = tf.reduce_sum((losses + penalty) * weights)
             scaled = self.optimizer.scale_loss(loss)
         gradients = tape.gradient(scaled, variables, unconnected_gradients="zero")
-        right = self.objective.hits(targets, outputs)
+        metric = self.objective.metric_values(targets, outputs)
         statistics = [scope.get_current_value(variable) for variable in self._statistics]
         return (
-            tf.stack([loss, tf.reduce_sum(right * weights)]),
+            tf.stack([loss, tf.reduce_sum(metric * weights)]),
             [tf.convert_to_tensor(gradient) for gradient in gradients],
             statistics,
         )

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from ..common import ceil_div
-from ..data.stores import Images
 from ..errors import InputError, arg
+from ..inputs.stores import Images
 
 SYMMETRIES: dict[str, tuple[int, ...]] = {
     "none": (0,),

@@ -5,16 +5,19 @@ from typing import Any
 
 import keras
 
-from ..data.sources.listing import understood
 from ..errors import InputError
 from ..files import PathLike
-from ..inference.calibration import Goal, adjust, with_same_decisions
+from ..inference.calibration import adjusted
 from ..inference.seen import ADAPTATION, CALIBRATION, USES
-from ..models.trained import class_names_of, load_model
+from ..models.signature import signature_of
+from ..models.trained import load_model
 from ..progress import console
 from ..runs.fingerprints import overlap_notes
-from .loading import in_model_classes, load_for_model, novelty_of, unknown_class
-from .predict import probabilities_of
+from ..sources.listing import understood
+from ..tasks.calibrator import Goal, HeldOut
+from ..tasks.classification import unknown_class
+from .loading import in_model_classes, load_for_model, novelty_of
+from .predict import outputs_of_model
 
 
 def calibrate(
@@ -50,32 +53,31 @@ def calibrate(
     """
     goal = Goal(sensitivity, specificity, prevalence, calibrate=True)
     source, model = model, load_model(model)
-    names = class_names_of(model)
-    if positive_class is not None and str(positive_class) != names.positive_class:
-        kept = names.positive_class is None and str(positive_class) == names.names[names.positive]
-        threshold = names.threshold if kept else None
-        names = names.replace(positive_class=str(positive_class), threshold=threshold)
-    goal.check(names)
-    dataset = load_for_model(model, data, verbose=verbose, **load_options)
+    signature = signature_of(model)
+    positive = None if positive_class is None else str(positive_class)
+    task = signature.task.calibrator().requested(goal, positive, None)
+    dataset = load_for_model(signature, data, verbose=verbose, **load_options)
     present = dict(dataset.splits())
     name = "val" if dataset.val else next(iter(present))
-    split, every = in_model_classes(model, dataset, present[name])
-    if new := every[len(names.names) :]:
-        raise unknown_class(new[0], names.names)
+    split = in_model_classes(task, dataset, present[name])
+    if new := split.class_names[task.width :]:
+        raise unknown_class(new[0], task.names)
     where = f"the {name} split of {dataset.name}" if len(present) > 1 else dataset.name
-    if shortage := goal.shortage(names, split.labels, where):
+    if shortage := task.calibrator().shortage(goal, split.labels, where):
         raise InputError(shortage)
-    probabilities = probabilities_of(model, split.images, verbose)
     # The data's name stays out of the model: a folder's name can identify a ward or a patient.
-    adjustment = adjust(goal, names, split, probabilities, f"{len(split)} {split.kind.name}s")
-    adjustment = with_same_decisions(adjustment, names, goal, probabilities)
-    adjustment = adjustment.seen_on(split)
+    outputs, where = (
+        outputs_of_model(model, split.images, verbose),
+        f"{len(split)} {split.kind.name}s",
+    )
+    held = HeldOut(split.labels, outputs, split.groups, where)
+    adjustment = task.calibrator().fit(goal, held, signature.calibration)
     notes = overlap_notes(source, model, split) or []
     seen = [
         note for note in notes if not any(USES[use] in note for use in (CALIBRATION, ADAPTATION))
     ]
     if verbose and dataset.inferred:
         console.print(f"Read with {understood(dataset.inferred)}")
-    for note in (*dataset.notes, *novelty_of(model, split).notes, *seen, *adjustment.notes):
+    for note in (*dataset.notes, *novelty_of(signature, split).notes, *seen, *adjustment.notes):
         console.print(note) if verbose else warnings.warn(note, stacklevel=2)
-    return adjustment.applied(model)
+    return adjusted(model, adjustment, split.images)

@@ -13,11 +13,12 @@ from ..common import tf
 from ..data.dataset import Split
 from ..inference.predictor import Predictor
 from ..models.trained import load_model, save_model
-from ..training.fit import FitResult, fit_network
 from ..training.recipes import RECIPES
+from ..training.result import FitResult
 from ..training.runtime import CHOICES, Runtime
 from ..version import __version__
 from .export import export
+from .fit import fit
 
 EXTRAS = {
     "gpu": ("nvidia-cudnn-cu12",),
@@ -63,7 +64,7 @@ def doctor() -> Iterator[str]:
 
     def trained(precision: str, xla: str = "auto") -> FitResult:
         runtime, small = Runtime("single", precision, xla), {"stem_units": [8, 8]}
-        return fit_network(split, list("rgb"), recipe=recipe, options=small, runtime=runtime)
+        return fit(split, list("rgb"), recipe=recipe, options=small, runtime=runtime)
 
     with tf.device("CPU"):
         reference = trained("float32", "off").model

@@ -1,5 +1,6 @@
 """The recipes behind scikit-learn's interface."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -8,18 +9,40 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from ..data.dataset import headers_of
-from ..data.inputs import load_inputs
+from ..data.dataset import Split, headers_of
 from ..data.loading import load_dataset
-from ..data.sources.listing import Reading
 from ..inference.predictor import Predictor
-from ..models.trained import class_names_of, decoding_of
-from ..targets import task_of
+from ..models.signature import signature_of
+from ..tasks import task_type
 from ..training.recipes import Recipe, get_recipe
 from .fit import fit
+from .loading import inputs_for
 
 
-class ImageClassifier(ClassifierMixin, BaseEstimator):
+class _ImageEstimator(BaseEstimator):
+    def __init__(
+        self,
+        model: str | keras.Model | None = None,
+        recipe: str | Recipe = "tuned",
+        epochs: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.model = model
+        self.recipe = recipe
+        self.epochs = epochs
+        self.seed = seed
+
+    def _fit(self, split: Split, names: Sequence[str]) -> None:
+        recipe = get_recipe(self.recipe).overridden(epochs=self.epochs)
+        fitted = fit(split.named(names), names, self.model, recipe, seed=self.seed, calibrate=False)
+        self.model_ = fitted.model
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return Predictor(self.model_)(inputs_for(signature_of(self.model_), X).images)
+
+
+class ImageClassifier(ClassifierMixin, _ImageEstimator):
     """A scikit-learn classifier whose `X` is an array of images, and `y` classes or findings.
 
     Args:
@@ -38,37 +61,21 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         ['red']
     """
 
-    def __init__(
-        self,
-        model: str | keras.Model | None = None,
-        recipe: str | Recipe = "tuned",
-        epochs: int | None = None,
-        seed: int = 0,
-    ) -> None:
-        self.model = model
-        self.recipe = recipe
-        self.epochs = epochs
-        self.seed = seed
-
     def fit(self, X: Any, y: Any) -> "ImageClassifier":
         if np.shape(y)[1:] > (1,):  # Findings, in which -1 and NaN are unknown.
             classes, labels = np.arange(np.shape(y)[1]), np.asarray(y)
         else:
             check_classification_targets(y)
             classes, labels = np.unique(column_or_1d(y), return_inverse=True)
-        recipe = get_recipe(self.recipe).overridden(epochs=self.epochs)
-        data = load_dataset((X, labels), task="multilabel" if labels.ndim > 1 else None)
-        names = headers_of(y) or list(map(str, classes))
-        split = data.split("train").named(names)
-        self.model_ = fit(split, names, self.model, recipe, seed=self.seed).model
+        data = load_dataset((X, labels), task=task_type(labels).name)
+        self._fit(data.split("train"), headers_of(y) or list(map(str, classes)))
         self.classes_ = classes
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return Predictor(self.model_)(load_inputs(X, decoding_of(self.model_), Reading()).images)
+        return self._outputs(X)
 
     def predict(self, X: Any) -> np.ndarray:
-        probabilities = self.predict_proba(X)
-        chosen = task_of(class_names_of(self.model_)).decide(probabilities)
-        return chosen if chosen.ndim > 1 else self.classes_[chosen]
+        outputs = self._outputs(X)
+        decisions = signature_of(self.model_).task.decide(outputs)
+        return decisions if decisions.ndim > 1 else self.classes_[decisions]

@@ -7,25 +7,22 @@ from typing import Any
 
 import keras
 import numpy as np
-from scipy.special import expit
 
-from ..data.decoding.files import original
-from ..data.kinds import CASE, IMAGE, parts_of
-from ..data.stores import taken
 from ..errors import InputError
 from ..evaluation import heat_maps
 from ..files import PathLike, ensure_writable, write_csv
 from ..inference.predictor import Predictor
-from ..models.trained import class_names_of, decoding_of, load_model
+from ..inputs import parts_of
+from ..inputs.stores import taken
+from ..models.signature import signature_of
+from ..models.trained import load_model
 from ..outputs import replacing
 from ..progress import progress
 from ..reporting import fonts, style
-from ..reporting.heat_figures import case_figure, heat_map_figure, volume_figure
-from ..targets import marks, task_of
+from ..reporting.heat_figures import HEAT_FIGURES, Heated
 from .loading import inputs_for, novelty
-from .predict import probabilities_of
+from .predict import outputs_of_model
 
-_SHOWN_SIDE = 640
 _SHOWN_IMAGES = 6
 _SCALES = {"occlusion": "Relative fall in evidence when hidden", "attention": "MDAttnTool weight"}
 
@@ -78,63 +75,63 @@ def explain(
         (8, 8)
     """
     model = load_model(model)
-    names = class_names_of(model)
-    has_tool = heat_maps.has_attention_tool(model) and decoding_of(model).kind is IMAGE
-    method = "occlusion" if method == "auto" else method
+    signature, method = signature_of(model), "occlusion" if method == "auto" else method
+    task, kind = signature.task, signature.kind
+    has_tool = heat_maps.has_attention_tool(model) and kind.is_flat
     if method not in _SCALES or (method == "attention" and not has_tool):
         raise InputError(f"The method {method!r} does not apply to this model. Use occlusion.")
-    if class_name is not None and class_name not in names.names:
-        raise InputError(f"The model has no class {class_name!r}: {', '.join(names.names)}.")
+    if class_name is not None and class_name not in task.names:
+        raise InputError(f"The model has no class {class_name!r}: {', '.join(task.names)}.")
     folder = None if out is None else ensure_writable(out)
-    inputs = inputs_for(model, images, verbose=verbose, **load_options)
-    probabilities, predict = probabilities_of(model, inputs.images), Predictor(model)
-    task, rule = task_of(names), decoding_of(model)
-    chosen = (marks(task.decide(probabilities), task.width) + probabilities).argmax(axis=1)
-    explanations, used = [], set()
+    inputs = inputs_for(signature, images, verbose=verbose, **load_options)
+    outputs, predict = outputs_of_model(model, inputs.images), Predictor(model)
+    explanations, used = [], set[str]()
 
-    def evidence(target: int, images: np.ndarray) -> np.ndarray:
-        """For a model of cases, each image is a case of its own."""
-        found = predict(images[:, None] if rule.kind is CASE else images)
-        return heat_maps.log_odds(found, target, task.independent)
+    def evidence(column: int, parts: np.ndarray) -> np.ndarray:
+        return task.evidence(predict(kind.alone(parts)).astype("float64"), column)
 
-    with progress("Explaining", verbose) as report:
-        for row, path in enumerate(map(Path, inputs.names)):
-            target = chosen[row] if class_name is None else names.names.index(class_name)
-            label, probability = names.names[target], float(probabilities[row, target])
+    with progress("Explaining", verbose) as on_progress:
+        for row, column in enumerate(task.explained(outputs)):
+            column = column if class_name is None else task.names.index(class_name)
             parts = np.asarray(parts_of(taken(inputs.images, np.array([row]))).images)
-            weigh, ranking = functools.partial(evidence, target), list[tuple[str, float]]()
-            if rule.kind is CASE:
-                own = inputs.files[row].frame_names() if inputs.files else None
-                order = np.argsort(-(odds := weigh(parts)), kind="stable")
-                ranking = [(own[n] if own else f"image {n}", float(expit(odds[n]))) for n in order]
+            file, ranking = inputs.files[row] if inputs.files else None, list[tuple[str, float]]()
+            if kind.joins_files:
+                alone = predict(kind.alone(parts))
+                order = np.argsort(-task.evidence(alone.astype("float64"), column), kind="stable")
+                names = file.frame_names() if file else [f"image {n}" for n in range(len(parts))]
+                ranking = [(names[n], float(alone[n, column])) for n in order]
                 parts = parts[order[: _SHOWN_IMAGES if folder else 1]]
             if method == "attention":
                 heats = [heat_maps.attention_map(model, parts[0])]
             else:
-                heats = [heat_maps.occlusion_map(weigh, part) for part in parts]
+                weigh = functools.partial(evidence, column)
+                heats = [heat_maps.occlusion_map(task, weigh, part) for part in parts]
+            path, value = Path(inputs.names[row]), float(outputs[row, column])
             picture = None
             if folder:
-                stem = Path(path.name.removesuffix(".gz")).stem[:60] or "case"
-                while stem.casefold() in used:
-                    stem += f"-{row + 1}"
-                used.add(stem.casefold())
-                picture = folder / f"{stem}-heat.png"
+                stem = _free_stem(path, row, used)
                 shown = style.short(fonts.escaped(path.name), 40)
-                title = f"{shown}: {fonts.class_labels(names.names)[target]} ({probability:.2f})"
-                if rule.kind is IMAGE:
-                    whole = original(inputs.files[row], rule, _SHOWN_SIDE) if inputs.files else None
-                    under = parts[0] if whole is None else whole
-                    figure = heat_map_figure(under, heats[0], title, _SCALES[method], rule.square)
-                elif rule.kind is CASE:
-                    figure = case_figure(parts, heats, ranking, title, _SCALES[method])
+                title = f"{shown}: {fonts.class_labels(task.names)[column]} ({value:.2f})"
+                heated = Heated(
+                    parts, heats, ranking, file, signature.decoding, title, _SCALES[method]
+                )
+                with replacing(folder / f"{stem}-heat.png", overwrite) as picture:
+                    style.save(HEAT_FIGURES[kind.name](heated), picture)
+                if ranking:
                     ranks = ([rank, *pair] for rank, pair in enumerate(ranking, 1))
                     with replacing(folder / f"{stem}-ranking.csv", overwrite) as table:
-                        write_csv(table, ["rank", "path", "probability"], ranks)
-                else:
-                    figure = volume_figure(parts[0], heats[0], title, _SCALES[method], rule.spacing)
-                with replacing(picture, overwrite):
-                    style.save(figure, picture)
-            found = Explanation(path, label, probability, heats[0], picture, tuple(ranking))
-            explanations.append(found)
-            report(row + 1, len(inputs.images))
-    return explanations, [*inputs.notes, *novelty(model, inputs.images, inputs.names).notes]
+                        header = "probability" if task.has_classes else task.output_name
+                        write_csv(table, ["rank", "path", header], ranks)
+            label = task.names[column]
+            explanations.append(Explanation(path, label, value, heats[0], picture, tuple(ranking)))
+            on_progress(row + 1, len(inputs.images))
+    return explanations, [*inputs.notes, *novelty(signature, inputs.images, inputs.names).notes]
+
+
+def _free_stem(path: Path, row: int, used: set[str]) -> str:
+    """The start of an image's output files, which is added to those that are `used`."""
+    stem = Path(path.name.removesuffix(".gz")).stem[:60] or "case"
+    while stem.casefold() in used:
+        stem += f"-{row + 1}"
+    used.add(stem.casefold())
+    return stem

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,24 +11,27 @@ import keras
 import numpy as np
 
 from ..data.dataset import Split
-from ..data.decoding.pixels import png_bytes
-from ..data.decoding.resize import resize, to_bytes
-from ..data.decoding.rule import conform
-from ..data.inputs import windowed
-from ..data.kinds import CASE, IMAGE, as_cases
-from ..data.stores import Images, batches
+from ..data.unlabelled import windowed
+from ..decoding.pixels import png_bytes
+from ..decoding.resize import resize, to_bytes
+from ..decoding.rule import Decoding
 from ..errors import InputError
+from ..evaluation.metrics import TITLES
 from ..export import converters, saved_model
 from ..export.client import client_path, write_client
-from ..export.serving import statement
+from ..export.serving import exported_signature, statement
 from ..export.target import check_target, staged
 from ..files import PathLike
+from ..inputs import conform
+from ..inputs.case import as_cases
+from ..inputs.stores import Images, batches
 from ..models.copying import in_float32
-from ..models.trained import class_names_of, decoding_of, load_model
+from ..models.signature import signature_of
+from ..models.trained import load_model
 from ..outputs import check_replaceable
-from ..targets import task_of
+from ..tasks import Task
 from .loading import default_split, in_model_classes, load_for_model, novelty_of
-from .predict import probabilities_of
+from .predict import outputs_of_model
 
 FORMATS = ("savedmodel", "litert", "onnx")
 
@@ -36,7 +40,7 @@ RESIZED_TOLERANCE = 0.02
 """Two resizings round a few pixels to different levels."""
 INT8_MEAN_TOLERANCE = 0.1
 """Of the mean, over images, of the largest difference in a probability."""
-INT8_F1_LOSS = 0.02
+INT8_SCORE_LOSS = 0.02
 
 _CHECKED_IMAGES = 2000
 _BATCH = 7
@@ -51,9 +55,10 @@ class Exported:
     """What was measured in the format's own runtime.
 
     Attributes:
-        difference: The largest difference from the Keras model in any probability.
+        difference: The largest difference from the Keras model in any output, as a share of the
+            task's `output_unit`.
         latency_ms: The median time for one image.
-        macro_f1: Of the Keras model and of the export, if labelled data was given.
+        scores: By name, of the Keras model and of the export, if labelled data was given.
         rule: How to pick a class from the probabilities, in words.
         client: A script that classifies image files with the export.
     """
@@ -63,37 +68,42 @@ class Exported:
     difference: float
     size_bytes: int
     latency_ms: float
-    macro_f1: tuple[float, float] | None = None
+    scores: Mapping[str, tuple[float, float]] = dataclasses.field(default_factory=dict)
     notes: tuple[str, ...] = ()
     rule: str = ""
     client: Path | None = None
 
+    @property
+    def macro_f1(self) -> tuple[float, float] | None:
+        return self.scores.get("macro_f1")
+
 
 def _sample(model: keras.Model, data: Any, **options: Any) -> tuple[Split, list[str]]:
     """Images to compare on, and notes on them."""
+    signature = exported_signature(model)
     if data is None:
         shape, random = model.input_shape[1:], np.random.RandomState(0)
         rows = (_BATCH, *(side or 3 for side in shape[:-3]))
         coarse = [random.uniform(0, 255, (*rows, n, n, shape[-1])) for n in (2, 5, 14)]
         images: Images = np.concatenate([to_bytes(resize(noise, shape[-3:-1])) for noise in coarse])
-        if decoding_of(model).kind is CASE:
+        if signature.kind.joins_files:
             np.asarray(images)[::2, -1] = 0  # Some are shorter.
             images = as_cases(images)
         return Split(images, np.zeros(len(images), int)), []
-    dataset = load_for_model(model, data, **options)
+    dataset = load_for_model(signature_of(model), data, **options)
     split = dataset.split(default_split(dataset)).at_most(_CHECKED_IMAGES)
-    return in_model_classes(model, dataset, split)[0], [
+    return in_model_classes(signature.task, dataset, split), [
         *dataset.notes,
-        *novelty_of(model, split).notes,
+        *novelty_of(signature, split).notes,
     ]
 
 
-def _as_files(model: keras.Model, images: Images) -> tuple[Images, Images]:
+def _as_files(rule: Decoding, images: Images) -> tuple[Images, Images]:
     """Images at another size and at the training files' depth, and what `predict` makes of them."""
-    rule, (height, width) = decoding_of(model), images.shape[1:3]
-    raw = np.asarray(conform(images, (height + 9, 2 * width + 1, 3)))
-    if not rule.deep:
-        return raw, rule.conform(raw)
+    height, width = images.shape[1:3]
+    raw = np.asarray(conform(images, Decoding((height + 9, 2 * width + 1, 3))))
+    if not rule.high_bit_depth:
+        return raw, conform(raw, rule)
     low, high = rule.window or (0, 4095)
     raw = raw * np.float32((high - low) / 255) + np.float32(low)
     return raw, windowed(raw, rule)
@@ -134,41 +144,39 @@ def export(
         raise InputError(f"The formats are {', '.join(FORMATS)}, and int8 is for litert alone.")
     out, model = Path(out).absolute(), in_float32(load_model(model))
     check_target(out, format, overwrite)
-    preprocessing, has_client = (
-        preprocessing and format != "savedmodel",
-        decoding_of(model).kind is IMAGE and model.input_shape[3] in (1, 3),
-    )
+    signature, preprocessing = exported_signature(model), preprocessing and format != "savedmodel"
+    task, has_client = signature.task, signature.kind.is_flat and model.input_shape[3] in (1, 3)
     if preprocessing and not has_client:
         raise InputError("Only a model of flat grey or RGB images can do its own preprocessing.")
     if has_client and client_path(out, format).exists():
         check_replaceable(client_path(out, format), overwrite)
     sample, notes = _sample(model, data, **load_options)
     # On a GPU, TF32 would move the reference by more than the tolerance.
-    expected, first = probabilities_of(model, sample.images, device="CPU"), sample.images[:_BATCH]
+    expected, raw = outputs_of_model(model, sample.images, device="CPU"), sample.images
     with staged(out) as temporary, contextlib.ExitStack() as stack:
-        differences, raw = [], sample.images
+        pairs, key = [], task.output_name
         if format == "savedmodel":
             saved_model.write(model, temporary)
             served = stack.enter_context(saved_model.signatures(temporary))
-            run = lambda images: served["serving_default"](images)["probabilities"]  # noqa: E731
+            run = lambda images: served["serving_default"](images)[key]  # noqa: E731
             if encoded := served.get(saved_model.BYTES_SIGNATURE):
-                answer = encoded([png_bytes(image) for image in first])["probabilities"]
-                differences.append(np.abs(answer - expected[:_BATCH]))
+                pairs.append((encoded(list(map(png_bytes, raw[:_BATCH])))[key], expected[:_BATCH]))
             has_client = encoded is not None
         elif format == "litert":
             converters.write_litert(model, temporary, int8, preprocessing)
-            run = converters.litert_runner(temporary)
+            run = converters.litert_runner(temporary, key)
         else:
             converters.write_onnx(model, temporary, preprocessing)
-            run = converters.onnx_runner(temporary)
+            run = converters.onnx_runner(temporary, key)
         if preprocessing:
-            raw, prepared = _as_files(model, sample.images)
-            expected, first = probabilities_of(model, prepared, device="CPU"), raw[:_BATCH]
-        found = np.concatenate([run(x.astype("float32")) for x in batches(raw, _BATCH)])
-        one = first[:1].astype("float32")
-        differences += [np.abs(found - expected), np.abs(run(one) - expected[:1])]
-        worst = np.concatenate(differences).max(axis=1)
-        scores = None if data is None else _macro_f1(model, sample.labels, expected, found)
+            raw, prepared = _as_files(signature.decoding, sample.images)
+            expected = outputs_of_model(model, prepared, device="CPU")
+        outputs = np.concatenate([run(x.astype("float32")) for x in batches(raw, _BATCH)])
+        one, outputs = raw[:1].astype("float32"), outputs.reshape(expected.shape)
+        pairs += [(outputs, expected), (run(one), expected[:1])]
+        differences = np.vstack([np.abs(got.reshape(want.shape) - want) for got, want in pairs])
+        worst = differences.max(axis=1) / task.output_unit
+        scores = {} if data is None else _scores(task, sample, expected, outputs)
         _judge(worst, scores, int8, RESIZED_TOLERANCE if preprocessing else FLOAT_TOLERANCE)
         files = temporary.rglob("*") if temporary.is_dir() else [temporary]
         size = sum(file.stat().st_size for file in files if file.is_file())
@@ -180,24 +188,23 @@ def export(
     return Exported(out, *figures, tuple(notes), statement(model)["rule"], client)
 
 
-def _macro_f1(
-    model: keras.Model, labels: np.ndarray, expected: np.ndarray, found: np.ndarray
-) -> tuple[float, float]:
-    task = task_of(class_names_of(model))
-    known = (labels < task.width).reshape(len(labels), -1).all(axis=1)
+def _scores(task: Task, sample: Split, *outputs: np.ndarray) -> dict[str, tuple[float, float]]:
+    """Macro-F1, or else the task's headline, among the images of classes that the model has."""
+    rows = np.arange(len(sample))
+    rows = rows[sample.labels < task.width] if sample.class_names[task.width :] else rows
     before, after = (
-        task.scores(labels[known], p[known], task.decide(p[known]))["macro_f1"].value
-        for p in (expected, found)
+        task.scores(sample.labels[rows], p[rows], task.decide(p[rows])) for p in outputs
     )
-    return before, after
+    name = "macro_f1" if "macro_f1" in before else task.headline
+    return {name: (before[name].value, after[name].value)}
 
 
-def _judge(worst: np.ndarray, scores: tuple[float, float] | None, int8: bool, limit: float) -> None:
+def _judge(worst: np.ndarray, scores: Mapping[str, Any], int8: bool, limit: float) -> None:
     figure, limit = (worst.mean(), INT8_MEAN_TOLERANCE) if int8 else (worst.max(), limit)
     if not figure <= limit:
-        fault = f"its probabilities differ from the Keras model's by {figure:.2g}, over {limit:g}"
-    elif int8 and scores and scores[0] - scores[1] > INT8_F1_LOSS:
-        fault = f"macro-F1 falls from {scores[0]:.3f} to {scores[1]:.3f}"
+        fault = f"its outputs differ from the Keras model's by {figure:.2g}, over {limit:g}"
+    elif int8 and (fallen := [n for n, (a, b) in scores.items() if a - b > INT8_SCORE_LOSS]):
+        fault = "{} falls from {:.3f} to {:.3f}".format(TITLES[fallen[0]], *scores[fallen[0]])
     else:
         return
     advice = "Export in float32." if int8 else "Try another format."

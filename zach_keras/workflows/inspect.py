@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from ..data.decoding.rule import as_size
 from ..data.summary import Inspection
+from ..decoding.rule import as_size
 from ..files import PathLike, write_json
 from ..models.registry import model_spec
 from ..outputs import check_replaceable, replacing

@@ -5,28 +5,28 @@ from typing import Any
 import keras
 import numpy as np
 
-from ..data.stores import Images
 from ..errors import InputError
 from ..files import PathLike
 from ..inference.predictions import Predictions
 from ..inference.predictor import Predictor
+from ..inputs.stores import Images
 from ..layers import MeanOverViews, Views
 from ..models.head import classifier_of, features_before
 from ..models.parts import walk
-from ..models.trained import class_names_of, load_model, network_of
+from ..models.signature import signature_of
+from ..models.trained import load_model, network_of
 from ..progress import progress
-from ..targets import task_of
 from .loading import inputs_for, novelty
 
 
-def probabilities_of(
+def outputs_of_model(
     model: keras.Model, images: Images, verbose: bool = False, device: str | None = None
 ) -> np.ndarray:
     with progress("Predicting", verbose) as report:
-        probabilities = Predictor(model, device=device)(images, report)
-    if not np.isfinite(probabilities).all():
+        outputs = Predictor(model, device=device)(images, report)
+    if not np.isfinite(outputs).all():
         raise InputError("The model returns NaN, so its weights are damaged. Train it again.")
-    return probabilities
+    return outputs
 
 
 def embedding_model(model: keras.Model) -> keras.Model:
@@ -47,7 +47,7 @@ def predict(
     verbose: bool = False,
     **load_options: Any,
 ) -> Predictions:
-    """Classify images.
+    """Predict for images.
 
     Args:
         model: A trained model, or its `.keras` file.
@@ -57,20 +57,20 @@ def predict(
         **load_options: As for `load_dataset`, such as `skip_bad` and `image_root`.
 
     Example:
-        >>> found = zk.predict(model, images[:2])
-        >>> found.paths, found.probabilities.shape
+        >>> predictions = zk.predict(model, images[:2])
+        >>> predictions.paths, predictions.probabilities.shape
         (['row 0', 'row 1'], (2, 3))
     """
     model = load_model(model)
-    task = task_of(class_names_of(model))
-    inputs = inputs_for(model, images, verbose=verbose, **load_options)
-    probabilities = probabilities_of(model, inputs.images, verbose)
-    unlike = novelty(model, inputs.images, inputs.names, inputs.patients)
+    signature = signature_of(model)
+    inputs = inputs_for(signature, images, verbose=verbose, **load_options)
+    outputs = outputs_of_model(model, inputs.images, verbose)
+    unlike = novelty(signature, inputs.images, inputs.names, inputs.patients)
     return Predictions(
         inputs.names,
-        task.texts(task.decide(probabilities)),
-        probabilities,
-        task.names.names,
+        signature.task,
+        outputs,
+        signature.task.decide(outputs),
         Predictor(embedding_model(model))(inputs.images) if embeddings else None,
         (*inputs.notes, *unlike.notes),
         unlike.flags,

@@ -1,7 +1,6 @@
 """How much the layout of a data set's images says about their class."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -10,25 +9,26 @@ import numpy as np
 from keras import ops
 
 from ..data.dataset import Dataset, Split
-from ..data.decoding.rule import conform
-from ..data.kinds import IMAGE
 from ..data.loading import load_dataset
 from ..data.sampling import rows_by_class
 from ..data.splitting import check_classes
 from ..data.summary import Inspection
+from ..decoding.rule import Decoding
 from ..errors import InputError
 from ..evaluation.cross_validation import cross_validate
 from ..evaluation.intervals import Estimate, difference, estimate
-from ..evaluation.layout_probe import Probe
+from ..evaluation.layout_probe import LayoutProbe
 from ..evaluation.protocols import drawn
-from ..layers import ClassNames, PatchWhitening
+from ..inputs import conform
+from ..layers import PatchWhitening
+from ..learners.network import Network
 from ..models.parts import classify, image_input
 from ..models.registry import ModelSpec
+from ..models.signature import Signature
 from ..progress import console, progress
-from ..targets import task_of
-from ..targets.scores import Score
-from ..training.fit import fit_network
+from ..tasks.scores import Score
 from ..training.recipes import RECIPES
+from ..training.result import Tracking
 from ..training.runtime import Runtime
 from ..training.symmetry import choose_symmetry
 
@@ -76,7 +76,7 @@ def _sample(dataset: Dataset, random: np.random.RandomState) -> Split:
     if min(shape[:2]) < 2 * GRID:
         raise InputError(f"The probe needs images of at least {2 * GRID} px a side.")
     height, width = (min(side, LARGEST_SIDE) for side in shape[:2])
-    images = np.asarray(conform(sample.images, (height, width, shape[2])))
+    images = np.asarray(conform(sample.images, Decoding((height, width, shape[2]))))
     return dataclasses.replace(
         sample, images=images[:, : height - height % GRID, : width - width % GRID]
     )
@@ -90,7 +90,7 @@ def probe(
     runtime: Runtime | None = None,
     verbose: bool = False,
     **load_options: Any,
-) -> Probe:
+) -> LayoutProbe:
     """Cross-validate a small model on intact and on patch-shuffled training images.
 
     Args:
@@ -108,12 +108,14 @@ def probe(
     runtime = runtime or Runtime()
     runtime.devices()
     dataset = load_dataset(data, verbose=verbose, **load_options)
-    dataset.require_single_label()
-    if dataset.kind is not IMAGE:
+    if dataset.target.several_labels:
+        raise InputError(f"{dataset.name} is multi-label. The probe takes one label an image.")
+    if not dataset.kind.is_flat:
         raise InputError(f"The probe takes flat images, and these are {dataset.kind.name}s.")
     inspection = Inspection(dataset)
     if verbose:
         console.print(str(inspection))
+    dataset = inspection.by_class
     random, names = np.random.RandomState(seed), dataset.class_names
     sample = _sample(dataset, random)
     intact = np.asarray(sample.images)
@@ -132,10 +134,9 @@ def probe(
         trim_frames=False,
         mixup="off" if len(names) > 2 else "auto",
     )
-    task, spec = task_of(ClassNames(names)), ModelSpec("probe", probe_model)
-    candidate = functools.partial(
-        fit_network, class_names=names, model=spec, recipe=recipe, seed=seed, runtime=runtime
-    )
+    signature = Signature.for_data(sample, task := dataset.target)
+    spec = ModelSpec("probe", probe_model)
+    learner = Network(model=spec, recipe=recipe, seed=seed, runtime=runtime)
     place = {path: row for row, path in enumerate(protocol.tested.names())}
 
     def score(arm: str) -> Score:
@@ -143,23 +144,27 @@ def probe(
             return Split(arms[arm][list(map(place.__getitem__, split.names()))], split.labels)
 
         with progress(f"Probing {arm} images", verbose) as report:
-            found = cross_validate(candidate, protocol.with_images(shown), report=report)
-        given = sample.labels, found.probabilities, task.decide(found.probabilities)
-        return cast(Score, task.scores(*given)["balanced_accuracy"])
+            folds = cross_validate(
+                learner, signature, protocol.with_images(shown), Tracking(None, report)
+            )
+        scores = task.scores(sample.labels, folds.outputs, task.decide(folds.outputs))
+        return cast(Score, scores["balanced_accuracy"])
 
     whole, mixed = map(score, arms)
-    found = {
+    estimates = {
         "intact": estimate(whole, sample.groups),
         "shuffled": estimate(mixed, sample.groups),
         "difference": difference(whole, mixed, sample.groups),
     }
-    verdict = _verdict(found["intact"], found["shuffled"], found["difference"], 1 / len(names))
+    verdict = _verdict(
+        estimates["intact"], estimates["shuffled"], estimates["difference"], 1 / len(names)
+    )
     symmetry = choose_symmetry(intact, sample.labels)
     position = " --option positional_embedding=True" if verdict == "layout" else ""
     shown = np.linspace(0, len(sample) - 1, 4).astype(int)
     shown = np.argsort(sample.labels, kind="stable")[shown]
-    return Probe(
-        **found,
+    return LayoutProbe(
+        **estimates,
         chance=1 / len(names),
         images=len(sample),
         verdict=verdict,

@@ -9,14 +9,15 @@ import numpy as np
 
 from ..common import gpus
 from ..data.dataset import Split
-from ..data.inputs import load_inputs, read_inputs
-from ..data.sources.listing import Item, Listing, Reading
-from ..data.stores import Images
+from ..data.unlabelled import load_inputs, read_inputs
 from ..errors import InputError
 from ..inference.predictor import Predictor
+from ..inputs.stores import Images
 from ..models.parts import walk
-from ..models.trained import class_names_of, decoding_of, read_model_file
-from ..training.fit import FitResult
+from ..models.signature import signature_of
+from ..models.trained import read_model_file
+from ..sources.listing import Item, Listing, Reading
+from ..training.result import FitResult
 
 MOST_FILES = 64
 TOLERANCE = 2e-3
@@ -38,7 +39,7 @@ def _sample(split: Split) -> Split:
 
 
 def _as_predict_reads(sample: Split, model: keras.Model) -> Images:
-    rule = dataclasses.replace(decoding_of(model), case_by=None)
+    rule = signature_of(model).decoding.replace(case_by=None)
     items = [
         Item(str(file.path), f"{row}/{number:06}", case=str(row), listed=True)
         for row, first in enumerate(() if sample.files is None else sample.files)
@@ -61,10 +62,10 @@ def verify_saved(path: Path, fitted: FitResult, split: Split) -> None:
     saved, sample = _reloaded(path, fitted.model), _sample(split)
     scored = fitted.predictor()(sample.images)
     difference = np.abs(Predictor(saved)(_as_predict_reads(sample, saved)) - scored).max()
-    stored, own = class_names_of(saved), class_names_of(fitted.model)
-    if not difference <= (GPU_TOLERANCE if gpus() else TOLERANCE):
-        fault = f"its probabilities differ from those that were scored by up to {difference:.2g}"
-    elif stored.names != own.names or (stored.decide(scored) != own.decide(scored)).any():
+    stored, task = signature_of(saved).task, fitted.signature.task
+    if not difference / task.output_unit <= (GPU_TOLERANCE if gpus() else TOLERANCE):
+        fault = f"its outputs differ from those that were scored by up to {difference:.2g}"
+    elif stored != task:
         fault = "it picks other labels than those that were scored"
     else:
         return

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import keras
 
+from ...common import Tensor
 from ...layers.mixing import Affine
 from ..parts import image_input
 from ..rivals.blocks import add, as_tokens
-from .blocks import SPREADS, Tensor, linear_probe, mlp, norm, pooled_tokens, standard_input
+from .blocks import SPREADS, linear_probe, mlp, norm, pooled_tokens, standard_input
 
 _STAGES = ((3, 96), (3, 192), (9, 384), (3, 768))
 """The number of blocks in each, and their width."""

@@ -6,9 +6,10 @@ import keras
 
 from mdmlp_keras import gelu
 
+from ...common import Tensor
 from ..parts import classify, image_input
 from ..rivals.blocks import add
-from .blocks import Tensor, norm, standard_input
+from .blocks import norm, standard_input
 
 
 def _halve(x: Tensor, width: int, name: str, suffix: str = "") -> Tensor:

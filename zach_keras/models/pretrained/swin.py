@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import keras
 
+from ...common import Tensor
 from ...layers.windows import WindowAttention
 from ..parts import image_input
 from ..rivals.blocks import add, pooled_model
-from .blocks import Tensor, mlp, norm, standard_input
+from .blocks import mlp, norm, standard_input
 
 _EPSILON = 1e-5
 

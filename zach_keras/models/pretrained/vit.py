@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import keras
 import numpy as np
 
+from ...common import Tensor
 from ...layers import ClassToken, PositionalEmbedding, SelfAttention
 from ...layers.bicubic import cubic_matrix
 from ...layers.mixing import Affine
 from ..parts import classify, first_token, image_input
 from ..rivals.blocks import add, as_tokens
-from .blocks import SIDE, SPREADS, Tensor, linear_probe, mlp, norm, pooled_tokens, standard_input
+from .blocks import SIDE, SPREADS, linear_probe, mlp, norm, pooled_tokens, standard_input
 from .checkpoints import Tensors
 
 

@@ -6,9 +6,10 @@ import keras
 
 from mdmlp_keras import gelu
 
+from ...common import Tensor
 from ...layers.mixing import AxialShift
 from ..parts import image_input
-from .blocks import Channels, Tensor, add, dense, feed_forward, patch_for, patch_grid, pooled_model
+from .blocks import Channels, add, dense, feed_forward, patch_for, patch_grid, pooled_model
 
 
 def _norm(x: Tensor) -> Tensor:

@@ -6,9 +6,10 @@ import keras
 
 from mdmlp_keras import MDAttnTool
 
+from ...common import Tensor
 from ...layers.mixing import PaddedShortcut
 from ..parts import image_input, scaled_pixels
-from .blocks import Channels, Tensor, add, pooled_model
+from .blocks import Channels, add, pooled_model
 
 
 def _convolve(x: Tensor, width: int, strides: int = 1) -> Tensor:

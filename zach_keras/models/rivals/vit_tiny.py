@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import keras
 
+from ...common import Tensor
 from ...layers import ClassToken, PositionalEmbedding, SelfAttention
 from ..parts import classify, first_token, image_input
-from .blocks import Channels, Tensor, add, as_tokens, feed_forward, norm, patch_for, patch_grid
+from .blocks import Channels, add, as_tokens, feed_forward, norm, patch_for, patch_grid
 
 
 def transformer(tokens: Tensor, depth: int, heads: int, ratio: int) -> Tensor:

@@ -1,0 +1,187 @@
+"""Every pair of task, kind of input and learner: what is scored is what is saved and served."""
+
+import dataclasses
+import functools
+import itertools
+import json
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import restored, striped, write_folder
+from PIL import Image
+from scans import write_nifti
+from scipy.special import expit
+
+import zach_keras as zk
+from zach_keras.export.saved_model import signatures
+from zach_keras.learners import auto as selection
+from zach_keras.models import registry
+from zach_keras.models.pretrained import vit
+from zach_keras.workflows import train_output
+
+NAMES = ["low", "mid", "top"]
+TASKS = {"multiclass": {}, "ordinal": {"class_order": "low,mid,top"}, "multilabel": {}}
+KINDS = {"image": {}, "case": {"case_by": "visit"}, "volume": {}}
+TABLE = [
+    ("default", "multiclass", "image"),
+    ("default", "ordinal", "volume"),
+    ("default", "multilabel", "case"),
+    ("logreg", "multiclass", "volume"),
+    ("logreg", "ordinal", "case"),
+    ("logreg", "multilabel", "image"),
+    ("auto", "multiclass", "case"),
+    ("auto", "ordinal", "image"),
+    ("auto", "multilabel", "image"),
+    ("teacher", "multiclass", "case"),
+    ("teacher", "ordinal", "image"),
+    ("teacher", "multilabel", "volume"),
+    ("init", "multiclass", "image"),
+    ("init", "ordinal", "volume"),
+    ("init", "multilabel", "case"),
+]
+RECIPE = zk.RECIPES["tuned"].replace(
+    epochs=1, symmetry="none", mixup="off", shift=0.0, exposure=0.0, tint=0.0, optimizer="adam"
+)
+SMALL = {"stem_units": [4]}
+
+
+def test_the_table_has_every_pair_but_auto_on_volumes():
+    for first, second in itertools.combinations(zip(*TABLE, strict=True), 2):
+        lacking = set(itertools.product(first, second)) - set(zip(first, second, strict=True))
+        assert lacking <= {("auto", "volume")}
+
+
+def write_table(folder, task, kind):
+    """Deep files of unequally common classes, so that the window and the weights both matter."""
+    random, rows = np.random.RandomState(0), []
+    for number in range(24):
+        grade = (0, 1, 0, 2, 0, 1)[number % 6]
+        label = NAMES[grade]
+        if task == "multilabel":
+            label = ("No Finding", "low|mid", "low", "top", "low", "mid")[number % 6]
+        count = {"image": 1, "case": 1 + number % 2, "volume": 5}[kind]
+        images = random.randint(500, 1500, (count, 8, 8)) + 300 * grade
+        paths = [folder / f"v{number}_{index}.png" for index in range(count)]
+        if kind == "volume":
+            paths = [write_nifti(folder / f"v{number}.nii", images.astype("int16"))]
+        for path, image in zip(paths, () if kind == "volume" else images, strict=False):
+            Image.fromarray(image.astype("uint16")).save(path)
+        rows += [(p.name, label, f"v{number}", ("train", "test")[number >= 18]) for p in paths]
+    frame = pd.DataFrame(rows, columns=["path", "label", "visit", "split"])
+    frame.to_csv(folder / "labels.csv", index=False)
+    return folder / "labels.csv"
+
+
+@pytest.fixture
+def small_probe(monkeypatch):
+    """DINOv2's first block, on random weights, at 28 px. Nothing is compared in folds."""
+    monkeypatch.setattr("zach_keras.models.pretrained.blocks.SIDE", 28)
+    monkeypatch.setattr(vit, "SIDE", 28)
+    spec = dataclasses.replace(
+        registry.model_spec(selection.PROBE),
+        factory=functools.partial(vit.dinov2_layers, blocks=(1,)),
+        load_pretrained=lambda *_: "random",
+    )
+    monkeypatch.setitem(registry._MODELS, selection.PROBE, spec)
+    monkeypatch.setattr(selection.Auto, "_compare", lambda *_: (selection.BOTH, "No folds."))
+
+
+@pytest.mark.parametrize(("learner", "task", "kind"), TABLE)
+def test_the_same_probabilities_at_every_step(learner, task, kind, small_probe, tmp_path):
+    table, reading = write_table(tmp_path, task, kind), TASKS[task] | KINDS[kind]
+    flags = {"model": learner} if learner in ("logreg", "auto") else {}
+    if learner == "teacher":
+        flags["teacher"] = zk.fit(table, model="logreg", **reading).model
+    if learner == "init":
+        first = zk.fit(table, recipe=RECIPE, options=SMALL, **reading).model
+        flags["init"], reading = zk.calibrate(first, table, 0.7, positive_class="mid"), {}
+    options = {} if learner in ("logreg", "init") else SMALL
+    run = zk.train(table, tmp_path / "run", recipe=RECIPE, options=options, **flags, **reading)
+
+    written = pd.read_csv(run.out / "predictions.csv", keep_default_na=False)
+    scored, labels = written[NAMES].to_numpy(), written.label.tolist()
+    assert np.ptp(scored, axis=0).min() > 1e-4
+    assert (task == "multilabel") != np.allclose(scored.sum(axis=1), 1)
+
+    saved, tested = zk.load_model(run.out), pd.read_csv(table).query("split == 'test'")
+    predicted = zk.predict(saved, tested, image_root=tmp_path)
+    np.testing.assert_allclose(predicted.probabilities, scored, atol=1e-4)
+    assert predicted.labels == labels
+
+    evaluated = zk.evaluate(saved, table)
+    np.testing.assert_allclose(evaluated.probabilities, scored, atol=1e-4)
+    for name, score in json.loads((run.out / "run.json").read_text())["scores"].items():
+        if name in ("macro_f1", "balanced_accuracy", "brier"):
+            assert evaluated.scores[name].value == pytest.approx(score["value"], abs=1e-4)
+
+    zk.export_model(saved, tmp_path / "served")
+    with signatures(tmp_path / "served") as served:
+        answer = served["serve_details"](evaluated.split.images[:].astype("float32"))
+    np.testing.assert_allclose(answer["probabilities"], scored, atol=1e-4)
+    assert [label.decode() for label in answer["label"]] == labels
+    if learner in ("default", "auto"):
+        with pytest.warns(UserWarning, match="calibrate again"):
+            adapted = zk.predict(zk.adapt(saved, table), tested, image_root=tmp_path)
+        assert 0 < np.abs(adapted.probabilities - scored).max() < 0.5
+    if learner == "init":
+        before, after = map(zk.class_names_of, (flags["init"], saved))
+        assert (after.thresholds, after.threshold) == (before.thresholds, before.threshold)
+
+
+def other_weights(model):
+    return zk.package(zk.create_model("logreg", (8, 8, 3), 3), restored(model))
+
+
+def other_window(model):
+    details = zk.class_names_of(model).details["decoding"] | {"window": [0, 60_000]}
+    names = restored(model, decoding=details)
+    return zk.package(zk.network_of(model), names)
+
+
+def other_rule(model):
+    names = restored(model, positive_class="0", threshold=1e-9)
+    return zk.package(zk.network_of(model), names)
+
+
+@pytest.mark.parametrize("spoil", [other_weights, other_window, other_rule])
+def test_a_file_that_is_not_the_scored_model_is_an_error(spoil, tmp_path, monkeypatch):
+    images, labels = striped(6)
+    data = write_folder(tmp_path / "data", images[..., 0].astype("uint16") * 9, labels)
+    if spoil is other_weights:
+        data = images, labels
+    monkeypatch.setattr(train_output, "save_model", lambda model, path: spoil(model).save(path))
+    with pytest.raises(zk.InputError, match="saved model was not kept"):
+        zk.train(data, tmp_path / "run", model="logreg")
+    assert not (tmp_path / "run/model.keras").exists()
+    assert not (tmp_path / "run/run.json").exists()
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        lambda x: keras.layers.Activation("sigmoid")(x),
+        lambda x: keras.layers.Lambda(keras.ops.sigmoid)(x),
+        lambda x: keras.layers.Average()([keras.ops.sigmoid(x)] * 2),
+        lambda x: x,
+    ],
+)
+def test_a_network_of_findings_gets_exactly_one_sigmoid(ending):
+    images, dense = keras.Input((1, 1, 1)), keras.layers.Dense(2)
+    network = keras.Model(images, ending(dense(keras.layers.Flatten()(images))))
+    dense.set_weights([np.zeros((1, 2)), np.array([0.3, 0.6])])
+    model = zk.package(network, zk.ClassNames(["a", "b"], details={"task": "multilabel"}))
+    np.testing.assert_allclose(model(np.zeros((1, 1, 1, 1))), expit([[0.3, 0.6]]), atol=1e-6)
+
+
+class Halving(keras.layers.Layer):
+    def call(self, inputs):
+        return inputs / 2
+
+
+@pytest.mark.parametrize("layer", [Halving, lambda: keras.layers.Lambda(lambda x: x / 2)])
+def test_a_model_with_the_users_own_code_is_checked_too(layer, tmp_path):
+    steps = [keras.Input((8, 8, 3)), layer(), keras.layers.Flatten(), keras.layers.Dense(3)]
+    run = zk.train(striped(4), tmp_path, model=keras.Sequential(steps), recipe=RECIPE)
+    assert (run.out / "model.keras").exists()

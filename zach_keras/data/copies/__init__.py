@@ -1,0 +1,1 @@
+"""Finding images that are copies of one another."""

@@ -1,0 +1,134 @@
+"""Images that are copies of one another, and keeping them on one side of a split."""
+
+import dataclasses
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from ...errors import WARNING, counted, listed
+from ...inputs import parts_of
+from ...inputs.stores import Images
+from ...tasks import Task
+from ..dataset import Split
+from .digests import digests
+from .similar_images import similar_pairs
+from .similar_volumes import similar_volume_pairs
+
+Member = tuple[str, int]
+"""The name of a split, and a row of it."""
+
+
+def _aspects(split: Split, images: Images) -> np.ndarray:
+    """The width over the height of each flat image, as its file has it."""
+    files = () if split.files is None else (f for one in split.files for f in (one, *one.others))
+    aspects = [file.width / file.height for file in files for _ in range(file.frames)]
+    own = np.full(len(images), images.shape[2] / images.shape[1])
+    return np.array(aspects) if len(aspects) == len(images) else own
+
+
+def _components(count: int, *keys: np.ndarray, pairs: np.ndarray | None = None) -> np.ndarray:
+    """A number for each row. Rows share it if any key or pair links them, however indirectly."""
+    edges = [np.empty((0, 2), int) if pairs is None else pairs]
+    for key in keys:
+        _, first, inverse = np.unique(key, return_index=True, return_inverse=True)
+        edges.append(np.c_[np.arange(count), first[inverse]])
+    rows, columns = np.concatenate(edges).T
+    graph = coo_array((np.ones(len(rows)), (rows, columns)), (count, count))
+    return connected_components(graph, directed=False)[1]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Copies:
+    """Identical and near-identical images, among all the splits of a data set.
+
+    Attributes:
+        originals: By split, a number for each image, which its copies share.
+        identical: The same for identical pixels alone, in any mirror.
+    """
+
+    splits: Mapping[str, Split]
+    originals: Mapping[str, np.ndarray]
+    identical: Mapping[str, np.ndarray]
+
+    @classmethod
+    def find(cls, splits: Mapping[str, Split]) -> "Copies":
+        """Two cases count as copies if they share an image."""
+        parts = [parts_of(split.images) for split in splits.values()]
+        ends = np.cumsum([0, *map(len, splits.values())])
+        owners = np.concatenate([p.owners + start for p, start in zip(parts, ends, strict=False)])
+        exact = np.concatenate([digests(split.images) for split in splits.values()])
+        _, first, inverse = np.unique(exact, return_index=True, return_inverse=True)
+        same = np.c_[owners, owners[first[inverse]]][exact != 0]
+        images = [part.images for part in parts]
+        if next(iter(splits.values())).kind.axes == 3:
+            similar = owners[similar_volume_pairs(images)]
+        else:
+            aspects = np.concatenate(list(map(_aspects, splits.values(), images)))
+            similar = owners[similar_pairs(images, aspects)]
+        near, identical = (
+            dict(zip(splits, np.split(_components(ends[-1], pairs=pairs), ends[1:]), strict=False))
+            for pairs in (np.vstack([same, similar]), same)
+        )
+        return cls(splits, near, identical)
+
+    def groups(self) -> list[list[Member]]:
+        found: dict[int, list[Member]] = {}
+        for name, numbers in self.originals.items():
+            for row, number in enumerate(numbers.tolist()):
+                found.setdefault(number, []).append((name, row))
+        return [members for members in found.values() if len(members) > 1]
+
+    def joined(self, name: str, identical_only: bool = False) -> Split:
+        """A split whose groups also join copies; the split itself if it has none."""
+        split, keys = (
+            self.splits[name],
+            (self.identical if identical_only else self.originals)[name],
+        )
+        if len(np.unique(keys)) == len(split):
+            return split
+        patients = () if split.groups is None else (split.groups,)
+        return dataclasses.replace(split, groups=_components(len(split), keys, *patients))
+
+    def name_of(self, member: Member) -> str:
+        split, row = self.splits[member[0]], member[1]
+        return f"{member[0]} row {row}" if split.paths is None else split.paths[row]
+
+    def label_of(self, member: Member, task: Task) -> str:
+        return task.texts(self.splits[member[0]].labels[member[1]][None])[0]
+
+    def notes(self, task: Task) -> list[str]:
+        """Report copies across splits, those with different labels, and the rest."""
+        across, conflicting, others = [], [], []
+        for members in self.groups():
+            line = " = ".join(
+                f"{self.name_of(m)} ({m[0]}, {self.label_of(m, task)})" for m in members[:6]
+            )
+            if leaks := len({name for name, _ in members}) > 1:
+                across.append(line)
+            if differs := len({self.label_of(member, task) for member in members}) > 1:
+                conflicting.append(line)
+            if not leaks and not differs:
+                others.append(line)
+        leaked = "".join(
+            f" {count} of {len(numbers)} {name} images are copies of training images."
+            for name, numbers in self.originals.items()
+            if name != "train"
+            and (count := np.isin(numbers, self.originals.get("train", ())).sum())
+        )
+        kinds = (
+            (
+                f"{WARNING}Duplicates across splits, which can flatter the scores",
+                across,
+                leaked,
+                50,
+            ),
+            ("Duplicates with different labels", conflicting, "", 50),
+            ("Duplicates within one split and class", others, "", 5),
+        )
+        return [
+            listed(f"{kind}: {counted(len(lines), 'group')}.{more}", lines, limit)
+            for kind, lines, more, limit in kinds
+            if lines
+        ]

@@ -1,0 +1,133 @@
+"""Whether an image looks like those that a model was trained on.
+
+About sixty numbers describe an image's brightness, layout, texture and colour. A model keeps their
+mean and covariance over its training images, and an image is unfamiliar if it lies far from those
+in Mahalanobis distance. The network plays no part, so this works for any model and any export.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..common import Tensor
+from ..inputs import pictures_of
+from ..inputs.stores import Images, batches
+
+_SIDES = {56: 2, 28: 2, 14: 1, 7: 1}
+"""Edges are measured at these sizes, in so many regions a side."""
+
+_LAYOUT = 4
+_MOST_IMAGES = 2000
+LEAST_IMAGES = 10
+_FOLDS = 10
+_QUANTILE, _MARGIN = 0.9, 1.2
+"""The limit is this quantile of the training images' distances, out of fold, times the margin."""
+
+
+def _pooled(values: Tensor, side: int, xp: Any) -> Tensor:
+    """Means over at most `side` x `side` equal areas of (batch, height, width)."""
+
+    def weights(length: int) -> np.ndarray:
+        edges, pixels = np.linspace(0, length, min(side, length) + 1), np.arange(length)
+        overlap = np.minimum(edges[1:, None], pixels + 1) - np.maximum(edges[:-1, None], pixels)
+        return (overlap.clip(0) / edges[1]).astype("float32").T
+
+    for _ in range(2):
+        values = xp.swapaxes(xp.matmul(values, weights(values.shape[2])), 1, 2)
+    return values
+
+
+def measures(images: Tensor, xp: Any = np) -> list[tuple[str, Tensor]]:
+    """Named groups of numbers, each (batch, count). `xp` is NumPy, or `keras.ops` in a graph."""
+
+    def mean(values: Tensor) -> Tensor:
+        return xp.mean(values, axis=(-2, -1), keepdims=True)
+
+    planes = xp.stack([images[..., channel] for channel in range(images.shape[-1])], axis=1)
+    grey = xp.mean(planes, axis=1)
+    centred = grey - mean(grey)
+    spread = xp.sqrt(mean(centred * centred)) + 1
+    z = centred / spread
+    parts = [("contrast", xp.log(spread)), ("brightness", xp.log(mean(grey) + 8))]
+    parts += [("layout", _pooled(z, _LAYOUT, xp) / 2)]
+    parts += [("histogram", 2 * mean(xp.tanh(z))), ("histogram", 2 * mean(xp.abs(z)))]
+    for side, regions in _SIDES.items():
+        small, name = _pooled(z, side, xp), "fine edges" if side > 14 else "coarse edges"
+        for step in (small[:, 1:] - small[:, :-1], small[:, :, 1:] - small[:, :, :-1]):
+            if 0 not in tuple(step.shape[1:]):
+                parts.append((name, xp.log(_pooled(xp.abs(step), regions, xp) + 0.01)))
+                parts.append((name, xp.log(xp.sqrt(mean(step * step)) + 0.01)))
+    if images.shape[-1] > 1 and images.shape[1] > 1:
+        colour = planes - xp.expand_dims(grey, 1)
+        rest, steps = colour - mean(colour), colour[:, :, 1:] - colour[:, :, :-1]
+        parts += [("tint", mean(colour) / 32), ("colours", xp.log(xp.sqrt(mean(rest * rest)) + 1))]
+        parts.append(("tint of bright parts", mean(colour * xp.expand_dims(z, 1)) / 8))
+        parts.append(("colour edges", xp.log(mean(xp.abs(steps)) + 0.1)))
+    return [(name, xp.reshape(part, (-1, int(np.prod(part.shape[1:]))))) for name, part in parts]
+
+
+def describe(images: Tensor, xp: Any = np) -> Tensor:
+    """One row of all the `measures` for each float32 image."""
+    return xp.concatenate([part for _, part in measures(images, xp)], axis=1)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Familiar:
+    """The centre of the training images' descriptions, and a map that whitens them."""
+
+    centre: np.ndarray
+    whitening: np.ndarray
+    limit: float = 1.0
+
+    @classmethod
+    def _of(cls, rows: np.ndarray) -> "Familiar":
+        covariance = np.cov(rows.T)
+        covariance += np.diag(0.01 * np.diag(covariance) + 2e-4)
+        whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T
+        return cls(rows.mean(axis=0).astype("float32"), whitening.astype("float32"))
+
+    @classmethod
+    def fit(cls, images: Images, groups: np.ndarray | None = None) -> "Familiar | None":
+        """None if there are too few images. A patient's or a case's images stay in one fold."""
+        images, owners = pictures_of(images)
+        groups = owners if groups is None else groups[owners]
+        if len(images) < LEAST_IMAGES:
+            return None
+        chosen = np.sort(np.random.RandomState(0).permutation(len(images))[:_MOST_IMAGES])
+        parts = (images[chosen[start : start + 64]] for start in range(0, len(chosen), 64))
+        rows = np.vstack([describe(part.astype("float32")) for part in parts]).astype("float64")
+        units = np.arange(len(rows))
+        if len(set(groups[chosen])) >= 3:
+            units = np.unique(groups[chosen], return_inverse=True)[1]
+        folds = [units % _FOLDS == fold for fold in np.unique(units % _FOLDS)]
+        distances = np.concatenate([cls._of(rows[~held])._distance(rows[held]) for held in folds])
+        limit = _MARGIN * float(np.quantile(distances, _QUANTILE))
+        return dataclasses.replace(cls._of(rows), limit=limit)
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Familiar":
+        centre, whitening = (np.array(stored[key], "float32") for key in ("centre", "whitening"))
+        return cls(centre, whitening, stored["limit"])
+
+    def as_dict(self) -> dict[str, Any]:
+        arrays = {"centre": self.centre, "whitening": self.whitening}
+        return {k: v.astype(float).round(4).tolist() for k, v in arrays.items()} | {
+            "limit": self.limit
+        }
+
+    def _distance(self, rows: Tensor, xp: Any = np) -> Tensor:
+        white = xp.matmul(rows - self.centre, self.whitening)
+        return xp.sqrt(xp.sum(white * white, axis=1))
+
+    def flags(self, images: Tensor, xp: Any = np) -> Tensor:
+        """For each float32 image, whether it is unfamiliar. A blank frame always is."""
+        rows = describe(images, xp)
+        return xp.logical_or(self._distance(rows, xp) > self.limit, rows[:, 0] < 0.5)
+
+    def unfamiliar(self, images: Images) -> np.ndarray:
+        """For each row. A case is unfamiliar if most of its images are."""
+        pictures = pictures_of(images)
+        flags = [self.flags(part.astype("float32")) for part in batches(pictures.images, 64)]
+        return pictures.mostly(np.concatenate(flags))

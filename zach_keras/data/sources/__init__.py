@@ -1,1 +1,0 @@
-"""Where items and their labels are listed: folders, tables, arrays and catalogues."""

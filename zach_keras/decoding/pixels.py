@@ -1,0 +1,106 @@
+"""What every file reader returns, and the rules that they share."""
+
+import dataclasses
+import io
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ..errors import InputError
+
+PIXEL_LIMIT = 80_000_000
+MOST_IMAGES = 4096
+"""In a case."""
+MOST_VOXELS = 2**30
+"""In a volume, before it is resampled: 4,096 slices of 512 x 512."""
+ORIENTATION = 274
+"""The tag, in EXIF and in TIFF."""
+
+TRANSPARENT = "have transparent parts, which became black"
+EMPTY_ALPHA = "are wholly transparent, so their alpha channel was ignored"
+
+
+class BadImage(InputError):
+    """A file that cannot be used. The message completes the sentence "<path>: ..."."""
+
+
+@dataclasses.dataclass(slots=True)
+class Pixels:
+    """An upright image at its own size and depth. It is held once, and converted in parts.
+
+    Attributes:
+        values: As the file stores them: (height, width, samples), or a Pillow image.
+        format: Such as "PNG".
+        bits: For each sample.
+        tone: Turns any part of `values`, pixel by pixel, into grey or RGB. uint8 is ready to use;
+            other types still need a window.
+        remarks: Each completes the sentence "These images ...".
+        patient: The file's own word on whose image it is.
+    """
+
+    values: Any
+    format: str
+    bits: int = 8
+    tone: Callable[[Any], Any] | None = None
+    remarks: tuple[str, ...] = ()
+    patient: str = ""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        values = self.values
+        return values.shape[:2] if isinstance(values, np.ndarray) else values.size[::-1]
+
+    def part(self, top: int, bottom: int, left: int, right: int) -> np.ndarray:
+        """(height, width, 1 or 3), in uint8 or float32."""
+        if isinstance(self.values, np.ndarray):
+            return self._toned(self.values[top:bottom, left:right])
+        return self._toned(self.values.crop((left, top, right, bottom)))
+
+    def sample(self, step: int) -> np.ndarray:
+        """Every `step`th row and column of an image that is held as an array."""
+        return self._toned(self.values[::step, ::step])
+
+    def _toned(self, values: Any) -> np.ndarray:
+        values = np.atleast_3d(np.asarray(self.tone(values) if self.tone else values))
+        return values if values.dtype == np.uint8 else values.astype("float32")
+
+
+def thinned(values: np.ndarray) -> np.ndarray:
+    """An even sample of a large image, and the whole of a small one."""
+    step = max(1, math.isqrt(values.size // 2**18))
+    return values[::step, ::step]
+
+
+def check_size(height: int, width: int, pages: int = 1) -> tuple[int, int]:
+    if height * width > PIXEL_LIMIT:
+        raise BadImage(f"{width} x {height} is above the limit of {PIXEL_LIMIT:,} pixels")
+    if pages > 1:
+        raise BadImage(f"a multi-page file with {pages} pages; save each as a file of its own")
+    return height, width
+
+
+def over_black(values: np.ndarray, opaque: float) -> np.ndarray:
+    """Apply the last sample as alpha."""
+    shown = values[..., :-1].astype("float32") * (values[..., -1:].astype("float32") / opaque)
+    return np.rint(shown).astype("uint8") if values.dtype == np.uint8 else shown
+
+
+def upright(values: np.ndarray, orientation: int) -> np.ndarray:
+    """Apply an EXIF orientation, 1 to 8."""
+    values = values.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else values
+    values = values[:, ::-1] if orientation in (2, 3, 6, 7) else values
+    return values[::-1] if orientation in (3, 4, 7, 8) else values
+
+
+def as_pillow(image: np.ndarray) -> Image.Image:
+    """From uint8 (height, width, 1 or 3)."""
+    return Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image)
+
+
+def png_bytes(image: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    as_pillow(image).save(buffer, "PNG")
+    return buffer.getvalue()

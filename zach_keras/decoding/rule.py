@@ -1,0 +1,109 @@
+"""The sizes that can be asked for, and the rule that turns files into a model's input."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from .intensity import Window
+from .pixels import Pixels
+from .resize import shrink
+
+REVISION = 2
+"""1 shrinks in float32. 2 shrinks 8-bit images in bytes, and hides DICOM's padding."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Shape:
+    """A new model's size, and its channels if they are fixed. Files decide the rest.
+
+    `shape` is (height, width), or the whole shape of a row; see `inputs`.
+    """
+
+    shape: tuple[int, ...]
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        return self.shape[-3:-1] if self.shape[2:] else self.shape
+
+
+@dataclasses.dataclass(frozen=True)
+class Area:
+    """Files shrink to about `side` x `side` pixels in all, and keep their shape. Arrays stay."""
+
+    side: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Decoding:
+    """How files become a model's input. It is stored with the model, and never changes for it.
+
+    Attributes:
+        shape: Of a row; see `inputs`.
+        window: The values of images of over 8 bits that become 0 and 255. None gives each its own.
+        revision: See `REVISION`.
+        square: Keep the central square of an image, instead of stretching all of it.
+        high_bit_depth: Whether the training files had more than 8 bits; None if mixed or unknown.
+        spacing: Of a volume's voxels along each axis, in millimetres. None stretches it to fit.
+        case_by: What joined the training images into cases; see `Reading`.
+    """
+
+    shape: tuple[int, ...]
+    window: Window | None = None
+    revision: int = 1
+    square: bool = False
+    high_bit_depth: bool | None = None
+    spacing: tuple[float, ...] | None = None
+    case_by: str | None = None
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        """The height and the width of an image or a slice."""
+        return self.shape[-3:-1]
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Decoding":
+        if stored.get("revision", 1) > REVISION:
+            raise InputError("This model reads images by a newer rule. Upgrade zach-keras.")
+        fields: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in stored.items()}
+        high_bit_depth = fields.pop("deep", True if fields.get("window") else None)
+        return cls(**fields, high_bit_depth=high_bit_depth)
+
+    def as_dict(self) -> dict[str, Any]:
+        """As JSON. Exports and their clients know `high_bit_depth` as "deep"."""
+        fields = {k: list(v) if type(v) is tuple else v for k, v in vars(self).items()}
+        fields["deep"] = fields.pop("high_bit_depth")
+        return {k: v for k, v in fields.items() if v or k not in ("spacing", "case_by")}
+
+    def replace(self, **changes: Any) -> "Decoding":
+        return dataclasses.replace(self, **changes)
+
+    def same_pixels(self, other: "Decoding") -> bool:
+        """Whether both make the same image of any file."""
+        return dataclasses.replace(self, case_by=other.case_by) == other
+
+    def at(self, shape: Sequence[int]) -> "Decoding":
+        """The same rule at another shape. A volume keeps its field of view."""
+        steps = zip(self.spacing or (), self.shape, shape, strict=False)
+        spacing = tuple(step * old / new for step, old, new in steps) or None
+        return dataclasses.replace(self, shape=tuple(shape), spacing=spacing)
+
+    def shrink(self, pixels: Pixels) -> np.ndarray:
+        return shrink(pixels, self.sides, self.revision > 1, self.square)
+
+
+Size = int | Shape | Area | Decoding | None
+
+
+def as_size(given: Any) -> Size:
+    """From a side, (height, width), a volume's three sides, or text such as "64x192"."""
+    if given is None or isinstance(given, Shape | Area | Decoding):
+        return given
+    sides = list(given) if isinstance(given, tuple | list) else str(given).lower().split("x")
+    if len(sides) not in (1, 2, 3) or not all(str(s).strip().isdecimal() and int(s) for s in sides):
+        raise InputError(f"The image size must be at least 1, as N or HEIGHTxWIDTH, not {given}.")
+    if len(sides) == 3:
+        return Shape((*map(int, sides), 1))
+    return int(sides[0]) if len(sides) == 1 else Shape(tuple(map(int, sides)))

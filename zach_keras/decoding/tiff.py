@@ -1,0 +1,130 @@
+"""TIFF, with any depth, orientation, planes, palette, extra samples and previews."""
+
+import collections
+from collections.abc import Iterator
+from typing import IO, Any
+
+import numpy as np
+import tifffile
+from PIL import Image
+from tifffile import EXTRASAMPLE, PHOTOMETRIC
+
+from .pixels import (
+    MOST_IMAGES,
+    ORIENTATION,
+    TRANSPARENT,
+    BadImage,
+    Pixels,
+    check_size,
+    over_black,
+    thinned,
+    upright,
+)
+from .plain import from_pillow
+
+MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+_MOST_PREVIEWS = 32
+_COLOUR_SAMPLES = {
+    PHOTOMETRIC.MINISWHITE: 1,
+    PHOTOMETRIC.MINISBLACK: 1,
+    PHOTOMETRIC.PALETTE: 1,
+    PHOTOMETRIC.RGB: 3,
+}
+
+
+def _pages(tiff: tifffile.TiffFile) -> tuple[list[Any], int]:
+    """The pages that are no previews, and the number of images that they hold.
+
+    A preview is marked as one, or is a small likeness of the largest page.
+    """
+    pages: list[Any] = [page.aspage() for page in tiff.pages[: MOST_IMAGES + _MOST_PREVIEWS]]
+    pages += [inner for page in pages if page.is_reduced for inner in page.pages or ()]
+    main = max(pages, key=lambda page: page.imagelength * page.imagewidth)
+    widths = collections.Counter(page.imagewidth for page in pages)
+
+    def is_preview(page: Any) -> bool:
+        share = page.imagewidth / main.imagewidth
+        alike = share <= 0.51 and abs(page.imagelength - share * main.imagelength) <= 2
+        return (alike and widths[page.imagewidth] == 1) or page.is_reduced or page.is_mask
+
+    check_size(main.imagelength, main.imagewidth)
+    pages = [page for page in pages if page is main or not is_preview(page)]
+    stated = ((tiff.imagej_metadata or {}).get(name, 1) for name in ("frames", "slices"))
+    return pages, max(len(pages), main.imagedepth, *stated)
+
+
+def read_size(file: IO[bytes]) -> tuple[int, int, int]:
+    with tifffile.TiffFile(file) as tiff:
+        (page, *_), count = _pages(tiff)
+        size = page.imagelength, page.imagewidth
+        height, width = size[::-1] if page.tags.valueof(ORIENTATION, 1) in (5, 6, 7, 8) else size
+        return count, height, width
+
+
+def read_frames(file: IO[bytes]) -> Iterator[Pixels]:
+    with tifffile.TiffFile(file) as tiff:
+        pages, count = _pages(tiff)
+        if count > len(pages):  # As ImageJ writes a large stack.
+            raise BadImage(
+                f"a multi-page file with {count} images in one page; save it as OME-TIFF"
+            )
+        if count > 1 and (tiff.imagej_metadata or {}).get("channels", 1) > 1:
+            raise BadImage("a multi-page file whose pages are channels; save it as grey or RGB")
+        used = {page.index for page in pages}
+        others = (other.aspage() for other in tiff.pages if other.index not in used)
+        unmarked = any(not other.subfiletype for other in others)
+        for page in pages:
+            if page.photometric in _COLOUR_SAMPLES and page.dtype.kind != "c":
+                pixels = _samples(page)
+            elif page.bitspersample != 8:
+                raise BadImage("a deep TIFF that is neither grey nor RGB")
+            else:  # CMYK, YCbCr or Lab. Pillow turns it upright.
+                image = Image.open(file, formats=["TIFF"])
+                image.seek(page.index)
+                image.load()
+                pixels = from_pillow(image, "TIFF")
+            if unmarked:
+                pixels.remarks += ("hold smaller pages, which were taken for previews",)
+            yield pixels
+
+
+def _samples(page: Any) -> Pixels:
+    kind, count, bits = page.photometric, page.samplesperpixel, page.bitspersample
+    colours, remarks = _COLOUR_SAMPLES[kind], []
+    if kind == PHOTOMETRIC.MINISBLACK and count == 3:
+        colours = 3
+        remarks.append("hold three grey channels, which were read as red, green and blue")
+    if count > colours + 1 or (count == 2 and not any(page.extrasamples)):
+        raise BadImage(f"it has {count} channels; only grey and RGB are read")
+    values = page.asarray(maxworkers=1, buffersize=2**22, squeeze=False)[:, 0]
+    values = np.moveaxis(values[..., 0], 0, -1) if len(values) > 1 else values[0]
+    values = upright(values, page.tags.valueof(ORIENTATION, 1))
+    full = 1.0 if values.dtype.kind == "f" else 2**bits - 1
+    blend = False
+    if count > colours:
+        extra = thinned(values[..., -1])
+        # Writers label any fourth channel alpha. A true one is opaque or clear almost everywhere.
+        opaque, clear = np.mean(extra == full), np.mean(extra == 0)
+        if not (any(page.extrasamples) and opaque > 0.01 and opaque + clear > 0.5):
+            remarks.append("have an extra channel that is not transparency, which was left out")
+        elif opaque < 1:
+            blend = EXTRASAMPLE.UNASSALPHA in page.extrasamples
+            remarks.append(TRANSPARENT)
+    palette = _palette(page.colormap) if kind == PHOTOMETRIC.PALETTE else None
+
+    def tone(part: np.ndarray) -> np.ndarray:
+        part = part.view("uint8") if part.dtype == bool else part
+        if palette is not None:
+            return palette[part[..., 0]]
+        part = over_black(part, full) if blend else part[..., :colours]
+        part = part if part.dtype == np.uint8 else part.astype("float32")
+        part = full - part if kind == PHOTOMETRIC.MINISWHITE else part
+        return np.rint(part * (255 / full)).astype("uint8") if bits < 8 else part
+
+    return Pixels(values, "TIFF", bits, tone, tuple(remarks))
+
+
+def _palette(colours: np.ndarray) -> np.ndarray:
+    """The standard asks for 16-bit entries, and some writers give 8-bit ones."""
+    return (colours.T >> 8 if colours.max() > 255 else colours.T).astype("uint8")

@@ -1,0 +1,75 @@
+"""Images that are blank, or far brighter or duller than a model's training images."""
+
+import itertools
+from collections.abc import Sequence
+from typing import TypedDict
+
+import numpy as np
+
+from ..errors import WARNING, counted, listed
+from . import parts_of, pictures_of
+from .stores import Images, batches
+
+MANY = 0.2
+"""Above this share, odd images undermine a score. A few are flagged among any."""
+_FLAT = 2
+_FAR_SPREAD = 3
+_FAR_MEAN = 32
+
+
+class Levels(TypedDict):
+    """The lowest and the highest, over training images, of an image's mean and its deviation."""
+
+    mean: list[float]
+    spread: list[float]
+
+
+def _measured(images: Images) -> np.ndarray:
+    """The mean and the deviation of each image."""
+    rows = (batch.reshape(len(batch), -1).astype("float32") for batch in batches(images, 64))
+    return np.concatenate([np.c_[row.mean(axis=1), row.std(axis=1)] for row in rows])
+
+
+def levels_of(images: Images) -> Levels:
+    measured = _measured(pictures_of(images).images)
+    mean, spread = np.percentile(measured, [1, 99], axis=0).T.astype(float).round(1)
+    return {"mean": mean.tolist(), "spread": spread.tolist()}
+
+
+def is_flat(images: np.ndarray) -> np.ndarray:
+    """For each uint8 image, whether it is all one colour."""
+    rows = images.reshape(len(images), images.shape[1], -1)
+    flat = np.ptp(rows, axis=1).max(axis=1) <= _FLAT
+    flat[flat] = np.ptp(images[flat, 0], axis=1).max(axis=1) <= _FLAT
+    return flat
+
+
+def flat_rows(images: Images) -> np.ndarray:
+    parts = parts_of(images)
+    flat = (is_flat(b.reshape(len(b), -1, *b.shape[-2:])) for b in batches(parts.images))
+    return np.flatnonzero(parts.mostly(np.concatenate(list(flat))))
+
+
+def flat_note(names: Sequence[object]) -> list[str]:
+    heading = (
+        f"All one colour once decoded, so nothing can be seen: {counted(len(names), 'image')}."
+    )
+    return [listed(heading, names, 10)] if len(names) else []
+
+
+def range_note(images: Images, names: Sequence[object], trained: Levels | None) -> list[str]:
+    """Report images whose brightness or contrast is far from that of all the training images."""
+    if trained is None:
+        return []
+    pictures = pictures_of(images)
+    mean, spread = _measured(pictures.images).T
+    (darkest, brightest), (dullest, harshest) = trained["mean"], trained["spread"]
+    far = (mean < max(darkest - _FAR_MEAN, darkest / _FAR_SPREAD)) | (mean > brightest + _FAR_MEAN)
+    far |= (spread < dullest / _FAR_SPREAD) | (spread > harshest * _FAR_SPREAD + 1)
+    far = pictures.mostly(far)
+    heading = (
+        f"{WARNING if far.mean() > MANY else ''}Far from the range of brightness or contrast that "
+        f"the model was trained on are {far.sum()} of {counted(len(far), 'image')}: its answers "
+        "there are not to be trusted."
+    )
+    return [listed(heading, list(itertools.compress(names, far)), 10)] if far.any() else []

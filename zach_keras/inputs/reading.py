@@ -1,0 +1,221 @@
+"""Many files to one store of equal-sized 8-bit images. Each file is decoded once."""
+
+import collections
+import dataclasses
+import itertools
+import math
+import pickle
+import tempfile
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import IO
+
+import numpy as np
+
+from ..common import cpu_cores
+from ..decoding import intensity
+from ..decoding.files import FileFacts, Small, header_size
+from ..decoding.pixels import BadImage
+from ..decoding.resize import with_channels
+from ..decoding.rule import Decoding, Shape, Size
+from ..errors import WARNING, InputError, arg, counted, listed
+from ..files import PathLike
+from ..progress import progress
+from . import IMAGE, kind_of
+from .kind import InputKind
+from .levels import flat_note, is_flat
+from .stores import DiskImages, Store
+
+_SAMPLED_HEADERS = 200
+_CHUNK = 64
+_MOST_THREADS = 4
+_THREADED_PIXELS = 200**2
+"""Smaller images gain nothing from threads: most of their time is spent in Python."""
+
+_PIXELS_AT_ONCE = 36_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Decoded:
+    """The images of `paths[kept]`, the rule that made them, and what to tell the user."""
+
+    images: Store
+    kept: np.ndarray
+    files: list[FileFacts]
+    decoding: Decoding
+    notes: list[str]
+
+
+def _small(path: PathLike, decoding: Decoding) -> Small | str:
+    """The file's frames, or why it cannot be used."""
+    try:
+        return kind_of(decoding.shape).read(path, decoding)
+    except BadImage as error:
+        return str(error)
+
+
+def _chunks(
+    paths: Sequence[PathLike], decoding: Decoding, threads: int
+) -> Iterator[list[Small | str]]:
+    """Results in order. Very large images are left to this thread, one at a time."""
+
+    def unless_large(path: PathLike) -> Small | str | None:
+        large = math.prod(header_size(path) or ()) * threads > _PIXELS_AT_ONCE
+        return None if large else _small(path, decoding)
+
+    size = _CHUNK if kind_of(decoding.shape).is_flat else threads
+    with ThreadPoolExecutor(threads) as pool:
+        for start in range(0, len(paths), size):
+            chunk = paths[start : start + size]
+            done = list(pool.map(unless_large, chunk)) if threads > 1 else [None] * len(chunk)
+            yield [item or _small(path, decoding) for item, path in zip(done, chunk, strict=True)]
+
+
+def _is_colour(values: np.ndarray) -> bool:
+    return values.shape[-1] == 3 and bool((values[..., 1:] != values[..., :1]).any())
+
+
+def decode_files(
+    paths: Sequence[PathLike],
+    size: Size = None,
+    *,
+    kind: InputKind = IMAGE,
+    training: Sequence[bool] | None = None,
+    intensity_rule: str = "auto",
+    skip_bad: bool = False,
+    verbose: bool = False,
+) -> Decoded:
+    """Decode files into a temporary store on disk.
+
+    Args:
+        paths: The files.
+        size: A side, a `Shape`, an `Area`, a model's `Decoding`, or None to choose from the images.
+        kind: What each path is, unless `size` is a `Decoding`. A case is a file's frames.
+        training: Which files may decide the size, the channels and the window. Default: all.
+        intensity_rule: For images of over 8 bits; one of `intensity.RULES`.
+        skip_bad: Leave out files that cannot be used. Otherwise they are all listed in an error.
+        verbose: Show progress.
+    """
+    if intensity_rule not in intensity.RULES:
+        raise InputError(f"{arg('intensity')} must be one of {', '.join(intensity.RULES)}.")
+    decides = list(training) if training and any(training) else [True] * len(paths)
+    deciding = list(itertools.compress(paths, decides))
+    sample = [deciding[row] for row in np.random.RandomState(0).permutation(len(deciding))]
+    sample = sample[:_SAMPLED_HEADERS]
+    sizes = list(filter(None, map(header_size, sample))) or [(1, 1)]
+    decoding = size if isinstance(size, Decoding) else kind.new_decoding(size, sample)
+    threaded = np.prod(sizes, axis=1).mean() >= _THREADED_PIXELS
+    threads = min(cpu_cores(), _MOST_THREADS) if threaded else 1
+    files: dict[int, FileFacts] = {}
+    bad, colour, row = [], False, 0
+    with tempfile.TemporaryFile() as scratch, progress("Reading images", verbose) as report:
+        for chunk in _chunks(paths, decoding, threads):
+            waiting = []
+            for item in chunk:
+                if isinstance(item, str):
+                    bad.append(f"{paths[row]}: {item}")
+                else:
+                    values, files[row] = item
+                    colour = colour or (decides[row] and _is_colour(values))
+                    waiting.append((values.tobytes(), len(values), files[row].span))
+                row += 1
+            pickle.dump(waiting, scratch)
+            report(row, len(paths))
+        if bad and not (skip_bad and files):
+            fix = f" Repair them, or leave them out with {arg('skip_bad', True)}." if files else ""
+            heading = f"{len(bad)} of {len(paths)} images cannot be used.{fix}"
+            raise InputError(listed(heading, bad, None if files else 20))
+        if not isinstance(size, Decoding):
+            spans = [facts.span for row, facts in files.items() if decides[row]]
+            colour = size.shape[-1] == 3 if isinstance(size, Shape) and size.shape[2:] else colour
+            decoding = _settled(decoding, colour, spans, intensity_rule)
+        frames, flat = _finished(scratch, decoding)
+    kept = list(files.values())
+    images = kind_of(decoding.shape).stacked(frames, [facts.frames for facts in kept])
+    skipped = f"Skipped {counted(len(bad), 'image')} that cannot be used."
+    notes = [listed(skipped, bad)] if bad else []
+    notes += flat_note([facts.path for facts in itertools.compress(kept, flat)])
+    notes += _remarks(kept) + _depth_notes(kept, decoding)
+    return Decoded(images, np.array(list(files), "int64"), kept, decoding, notes)
+
+
+def _settled(
+    decoding: Decoding, colour: bool, spans: Sequence[intensity.Window | None], intensity_rule: str
+) -> Decoding:
+    """The rule, with the channels and the window that the deciding images call for."""
+    wide = [span for span in spans if span]
+    return dataclasses.replace(
+        decoding,
+        shape=(*decoding.shape[:-1], 3 if colour else 1),
+        window=intensity.shared_window(wide, len(wide) < len(spans), intensity_rule),
+        high_bit_depth=bool(wide) if len(wide) in (0, len(spans)) else None,
+    )
+
+
+def _finished(scratch: IO[bytes], decoding: Decoding) -> tuple[DiskImages, list[bool]]:
+    """Apply the window and the channels to what is waiting, and find the flat files."""
+
+    def finish(data: bytes, frames: int, span: intensity.Window | None) -> np.ndarray:
+        values = np.frombuffer(data, "float32" if span else "uint8")
+        values = values.reshape(frames, *decoding.sides, -1)
+        if span:
+            values = intensity.apply_window(values, decoding.window or intensity.own_window(*span))
+        return with_channels(values, decoding.shape[-1])
+
+    images, flat, end = DiskImages(decoding.shape[-3:]), [], scratch.tell()
+    scratch.seek(0)
+    while scratch.tell() < end:
+        if files := list(itertools.starmap(finish, pickle.load(scratch))):
+            images.extend(batch := np.concatenate(files))
+            starts = np.cumsum([0, *map(len, files[:-1])])
+            flat += np.logical_and.reduceat(is_flat(batch), starts).tolist()
+    return images, flat
+
+
+def _remarks(files: Sequence[FileFacts]) -> list[str]:
+    paths = collections.defaultdict(list)
+    for facts in files:
+        for remark in facts.remarks:
+            paths[remark].append(facts.path)
+    return [
+        listed(f"{len(some)} of {len(files)} images {remark}.", some, 10)
+        for remark, some in paths.items()
+    ]
+
+
+def _depth_notes(files: Sequence[FileFacts], decoding: Decoding) -> list[str]:
+    wide, notes = [facts for facts in files if facts.span], []
+    start = f"{len(wide)} of {len(files)} images have more than 8 bits."
+    if wide and decoding.window is None:
+        notes.append(f"{start} Each was scaled to 0-255 on its own.")
+    elif wide and (window := decoding.window):
+        notes.append(f"{start} Values from {window[0]:g} to {window[1]:g} became 0-255.")
+        if odd := [f.path for f in wide if f.span and intensity.fits_badly(f.span, window)]:
+            heading = (
+                f"{WARNING}{len(odd)} of {len(files)} images are nearly flat in the window for "
+                "more than 8 bits, or mostly outside it."
+            )
+            notes.append(listed(heading, odd, 10))
+    if others := [f.path for f in files if decoding.high_bit_depth not in (None, bool(f.span))]:
+        theirs, ours = ("8 bits", "more") if decoding.high_bit_depth else ("more than 8 bits", "8")
+        heading = (
+            f"{WARNING}{len(others)} of {len(files)} images have {theirs}, and the training images "
+            f"have {ours}. Their range of brightness may mean something else, and the model's "
+            "answers may be wrong. Use files of the training images' depth."
+        )
+        notes.append(listed(heading, others, 10))
+    return notes
+
+
+def original(facts: FileFacts, decoding: Decoding, longest: int) -> np.ndarray | None:
+    """A file for a person to look at: whole, at its own shape, and through the model's window."""
+    if not kind_of(decoding.shape).is_flat:
+        return None
+    share = min(1, longest / max(facts.height, facts.width))
+    shape = max(1, round(facts.height * share)), max(1, round(facts.width * share)), 3
+    try:
+        return decode_files(
+            [facts.path], dataclasses.replace(decoding, shape=shape, square=False)
+        ).images[0]
+    except InputError:  # It has been moved since.
+        return None

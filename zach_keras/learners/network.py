@@ -1,0 +1,169 @@
+"""One network, trained by a recipe."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from ..common import gpus
+from ..data.dataset import Split, content_checksum
+from ..decoding.rule import Area, Shape
+from ..inference import seen
+from ..inference.predictor import Predictor
+from ..inputs.stores import Images, for_random_access
+from ..models.copying import fingerprint, precision_policy
+from ..models.parts import frozen_parts, seeded
+from ..models.registry import (
+    ModelSpec,
+    create_model,
+    is_pretrained,
+    load_weights,
+    model_spec,
+    options_in,
+)
+from ..models.signature import Signature, is_packaged
+from ..models.trained import load_model
+from ..training.checkpoint import Checkpoint, Epoch
+from ..training.distillation import DistillationTargets, with_feature_outputs
+from ..training.labelled import Labelled, shape_for
+from ..training.loop import run_epochs
+from ..training.prepare import Compilation, Setup
+from ..training.result import UNTRACKED, FitResult, RuntimeUsed, Tracking
+from ..training.runtime import Runtime
+from ..training.statistics import channel_statistics
+from ..training.step import Stepper
+from .learner import Learner
+
+WATCHED_IMAGES = 300
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Network(Learner):
+    """One network.
+
+    Attributes:
+    model: Anything that `model_spec` takes. Default: the recipe's.
+    taught: What a teacher says of more images.
+    """
+
+    model: str | keras.Model | ModelSpec | None = None
+    taught: DistillationTargets | None = None
+
+    @functools.cached_property
+    def spec(self) -> ModelSpec:
+        return super().spec if self.model is None else model_spec(self.model)
+
+    def image_size(self) -> Shape | Area | None:
+        return shape_for(self.model) or super().image_size()
+
+    def ancestors(self) -> dict[str, keras.Model]:
+        from_file = str(self.weights).endswith(".keras") and Path(self.weights).is_file()
+        start = load_model(self.weights) if from_file else self.model
+        return (
+            {seen.EARLIER: start} if isinstance(start, keras.Model) and is_packaged(start) else {}
+        )
+
+    def _started(self, images: Images, width: int) -> tuple[keras.Model, dict[str, Any], str]:
+        """The network with its first weights, its options, and where those weights are from."""
+        spec, weights = self.spec, self.weights
+        options = options_in(weights, spec) | dict(self.options)
+        if self.recipe.standardise and spec.accepts("mean") and spec.accepts("std"):
+            options = {**channel_statistics(images), **options}
+        with precision_policy("float32"), seeded(self.seed):
+            network = create_model(spec, images.shape[1:], width, **options)
+        origin = weights(network) if callable(weights) else load_weights(spec, network, weights)
+        given = isinstance(self.model, keras.Model) and weights is None
+        return network, options, "those of the given model" if given else origin
+
+    def _is_pretrained(self) -> bool:
+        given = isinstance(self.model, keras.Model) and is_pretrained(self.model)
+        return given or bool(self.weights is not None and self.spec.load_pretrained)
+
+    def fit(self, split: Split, signature: Signature, tracking: Tracking = UNTRACKED) -> FitResult:
+        started, spec, runtime = time.perf_counter(), self.spec, self.runtime
+        devices, width = runtime.devices(), signature.task.width
+        signature.task.check_labels(split.labels)
+        split = dataclasses.replace(split, images=for_random_access(split.images))
+        network, options, origin = self._started(split.images, width)
+        signature = signature.replace(model=spec.name, options=spec.defaults() | options)
+        recipe = self.recipe.for_pretrained() if self._is_pretrained() else self.recipe
+        data = Labelled(split, signature, tuple(range(width)))
+        setup = Setup(network, data, recipe, self.seed, self.taught)
+        plan, batches, parts = setup.plan, setup.batches, frozen_parts(network)
+        trained, _ = with_feature_outputs(network, setup.compilation.objective.teacher_features)
+        head_only = parts is not None and plan.augmentation is None and not plan.mixup
+        shortcut = None
+        if parts and head_only:
+            trained = parts[1]
+            batches = dataclasses.replace(batches, images=self.features(parts[0], batches.images))
+        build = json.dumps([split.images.shape[1:], width, options])
+        make = _kept_stepper if spec.fixed else make_stepper
+        stepper = make(spec, build, setup.compilation, runtime, head_only)
+        stepper.restart(trained.get_weights())
+        state = Checkpoint(None, "")
+        if tracking.checkpoint:
+            run = fingerprint(network), content_checksum(split), plan, self.seed, runtime.policy()
+            owner = hashlib.sha256(
+                repr(run).encode() + batches.targets[:, :width].round(2).tobytes()
+            )
+            state = Checkpoint(tracking.checkpoint, owner.hexdigest())
+        seconds = time.perf_counter() - started
+        monitor = _monitor(stepper, tracking.watch) if tracking.watch and not head_only else None
+        history = run_epochs(stepper, batches, plan, devices, state, tracking.on_progress, monitor)
+        trained.set_weights(stepper.network.get_weights())
+        used: RuntimeUsed = {
+            "strategy": devices.name,
+            "replicas": devices.strategy.num_replicas_in_sync,
+            "precision": runtime.policy(),
+            "xla": stepper.xla,
+        }
+        if stepper.micro_batch:
+            used["micro_batch"] = stepper.micro_batch
+        seconds += sum(epoch["seconds"] for epoch in history)
+        model = setup.packaged(network, setup.signature)
+        if (
+            parts and len(model.layers) == 3
+        ):  # Nothing comes before the backbone, or after the head.
+            shortcut = self.features.through(*parts)
+        return FitResult(model, history, plan.summary(), used, origin, seconds, (), shortcut)
+
+
+def _monitor(stepper: Stepper, watch: Split) -> Callable[[], Epoch]:
+    sample, predict = watch.at_most(WATCHED_IMAGES).in_memory(), Predictor(stepper.network)
+
+    objective = stepper.objective
+
+    def monitor() -> Epoch:
+        pair = objective.task.targets(sample.labels), predict(sample.images)
+        return {
+            "val_loss": float(np.mean(objective.losses(*pair))),
+            f"val_{objective.task.training_metric}": float(np.mean(objective.metric_values(*pair))),
+        }
+
+    return monitor
+
+
+def make_stepper(
+    spec: ModelSpec, build: str, compilation: Compilation, runtime: Runtime, head_only: bool = False
+) -> Stepper:
+    """The copy of a network that is trained. `build` is its shape, classes and options in JSON."""
+    shape, classes, options = json.loads(build)
+    with runtime.devices().strategy.scope(), precision_policy(runtime.policy()):
+        network = create_model(spec, shape, classes, **options)
+    parts = frozen_parts(network) if head_only else None
+    return Stepper(
+        compilation.apply(parts[1] if parts else network),
+        runtime.compiles(spec.xla_on_cpu),
+        spec.micro_batch(shape) * (8 if gpus() else 1) if spec.micro_batch else None,
+    )
+
+
+_kept_stepper = functools.lru_cache(maxsize=1)(make_stepper)
+"""So that the next seed or fold need not compile."""

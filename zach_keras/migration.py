@@ -1,0 +1,66 @@
+"""All that opens what earlier format versions stored: each function gives today's schema."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .errors import InputError
+from .files import digest
+from .version import FORMAT_VERSION
+
+_FIRST_LOGIT_SCALE = 1.5
+
+
+def first_defaults(model: str) -> dict[str, Any]:
+    """A model's defaults in format version 1, whose files hold only the options that differ."""
+    return json.loads(Path(__file__).with_name("first_defaults.json").read_text()).get(model, {})
+
+
+def signature_fields(stored: Mapping[str, Any], has_views: bool = False) -> dict[str, Any]:
+    """The JSON of a `ClassNames` layer, in a model that may average over views."""
+    fields, version = dict(stored), stored.get("format_version", 1)
+    if version > FORMAT_VERSION:
+        raise InputError("This model was written by a newer release. Upgrade zach-keras.")
+    if model := fields.get("model"):
+        fields["options"] = first_defaults(model) | fields.get("options", {})
+    # Version 1 multiplied the tuned recipe's classifier by its logit scale, and did not say so.
+    tuned = model == "zach-vit-plus" or (has_views and model and ":" not in model)
+    if version == 1 and tuned and len(fields["names"]) > 2:
+        fields["classifier_scale"] = _FIRST_LOGIT_SCALE
+    # In version 2, `calibrate` went on to name its folder, which can identify a ward.
+    if version == 2 and (rule := fields.get("rule")):
+        images = re.sub(r"(?s)^(\d+ \w+) of .*", r"\1", rule.get("chosen_on", ""))
+        fields["rule"] = {**rule, "chosen_on": images}
+    return fields
+
+
+def layer_config(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Of a `Calibration` layer, or of a task's loss or metric in a compiled model."""
+    names = {"source": "activation", "hints": "teacher_features"}
+    config = {names.get(key, key): value for key, value in stored.items()}
+    if "independent" in config:
+        config["link"] = "sigmoid" if config.pop("independent") else "softmax"
+    if isinstance(task := config.get("task"), str):
+        config["task"] = {"task": task, "names": list(map(str, config["labels"]))}
+    return config
+
+
+def run_record(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A `run.json`. Version 1 had two schemas, and what one did not hold is left empty."""
+    if stored["format_version"] > 1:
+        return dict(stored)
+    settings = stored["settings"]
+    record: dict[str, Any] = {"positive_class": None, "threshold": None, "notes": []}
+    record["task"] = "multiclass"
+    record["options"] = first_defaults(settings["model"]) | settings["options"]
+    if "settings_id" in stored:
+        judged = stored["scores"].get(settings["splits"][-1], {})
+        scores = {name: {"value": v, "low": None, "high": None} for name, v in judged.items()}
+        record |= {"method": "", "images": 0, "class_scores": {}, "confusion_matrix": []}
+        return record | {**stored, "kind": "benchmark", "scores": scores | stored["scores"]}
+    record |= {**stored, "kind": "train", "dataset": "", "official": False}
+    record |= {"model": settings["model"], "seed": settings["seed"]}
+    record |= {"recipe": settings["recipe"]["name"], "full_recipe": settings["recipe"]}
+    return record | {"settings_id": digest(settings)}

@@ -1,0 +1,1 @@
+"""Where files and their labels are listed: folders, tables and downloads."""

@@ -1,0 +1,263 @@
+"""Which column of a table is the image, the label, the split or the patient."""
+
+import dataclasses
+import itertools
+import os
+import re
+from collections.abc import Callable, Sequence
+
+from ..errors import InputError, abbreviated, arg
+from ..text import spelling_key, words
+from .listing import Reading, is_none, split_named
+from .locate import Locator
+
+
+def _tiers(*tiers: str) -> list[list[str]]:
+    return [tier.split() for tier in tiers]
+
+
+# A name in an earlier tier wins. Two columns in one tier are an error.
+PATH = _tiers(
+    "path",
+    "filepath imagepath file filename image imagename img",
+    "imageid imgid imgpath imgname imagefile imagefilename imageindex fname paths files images",
+)
+LABEL = _tiers(
+    "label",
+    "labels class classname category diagnosis target",
+    "dx finding findings findinglabels classlabel groundtruth grade y",
+)
+_OUTCOMES = {"pathology", "histology", "outcome", "classification", "result", "truth", "condition"}
+"""Never taken unasked, but enough to make any usual name other than "label" doubtful."""
+_COVARIATES = {
+    *("sex", "gender", "age", "site", "hospital", "centre", "center", "clinic", "scanner"),
+    *("device", "view", "side", "eye", "laterality", "source", "fold", "note", "notes", "comment"),
+}
+_MOST_CLASSES = 20
+PATIENT = _tiers(
+    "patientid",
+    "patient patid ptid pid patientno patientnr patientnumber patientnum patientcode idpatient mrn",
+    "subjectid subject participantid participant personid patientname",
+    "caseid case lesionid",
+)
+_SPLIT = {"set", "subset", "partition", "dataset", "fold", "phase", "usage", "splits", "datasplit"}
+
+_MARKS = {
+    **dict.fromkeys(("1", "true", "yes", "y", "x"), True),
+    **dict.fromkeys(("0", "false", "no", "n", ""), False),
+}
+_SAMPLED_ROWS = 40
+
+
+def header_key(header: str) -> str:
+    return "".join(words(header)) or header
+
+
+def mark(cell: str) -> bool | None:
+    """A cell of a yes-or-no column, or None if it is neither."""
+    return _MARKS.get(cell if cell in _MARKS else spelling_key(cell))
+
+
+@dataclasses.dataclass
+class Columns:
+    """A table's cells by column, and the choices among them."""
+
+    source: str
+    header: list[str]
+    cells: list[list[str]]
+    reading: Reading
+
+    def _listing(self, columns: Sequence[int] | None = None) -> str:
+        names = self.header if columns is None else [self.header[i] for i in columns]
+        return ", ".join(filter(None, names[:40]))
+
+    def lookup(self, name: str) -> list[int]:
+        exact = [i for i, header in enumerate(self.header) if header == name]
+        return exact or [i for i, h in enumerate(self.header) if header_key(h) == header_key(name)]
+
+    def _only(self, found: Sequence[int], option: str) -> int | None:
+        if len({tuple(self.cells[i]) for i in found}) > 1:
+            role = option.removesuffix("_column").replace("group_by", "patient")
+            both = f" For a case of several, give them as A,B, and {arg('case_by')}."
+            raise InputError(
+                f"{self.source} has several columns that could be the {role}: "
+                f"{self._listing(found)}. Choose one with {arg(option)}."
+                f"{both if role == 'path' else ''}"
+            )
+        return found[0] if found else None
+
+    def given(self, name: str, option: str) -> int:
+        if (found := self._only(self.lookup(name), option)) is None:
+            raise InputError(
+                f"{self.source} has no column {name!r} for {arg(option)}. "
+                f"Its header row has: {self._listing()}."
+            )
+        return found
+
+    def usual(self, tiers: list[list[str]], option: str, taken: Sequence[int | None]) -> int | None:
+        keys = {i: header_key(h) for i, h in enumerate(self.header) if i not in taken}
+        found = ([i for i, key in keys.items() if key in tier] for tier in tiers)
+        return self._only(next(filter(None, found), []), option)
+
+    def path(self, locator: Locator) -> int:
+        if self.reading.path_column:
+            return self.given(self.reading.path_column, "path_column")
+        if (usual := self.usual(PATH, "path_column", ())) is not None:
+            return usual
+
+        def names(exists: Callable[[str], bool], cells: list[str]) -> bool:
+            sample = cells[:: max(1, len(cells) // _SAMPLED_ROWS)]
+            paths = {cell: locator.find(cell.replace("\\", "/")) for cell in sample if cell}
+            return sum(any(map(exists, some)) for some in paths.values()) > 0.8 * len(sample)
+
+        named = [i for i, header in enumerate(self.header) if header]
+        found = [i for i in named if names(os.path.isfile, self.cells[i])]
+        if not found:  # Labels and patients often name folders too, so files come first.
+            labels = [*self._usual_labels(), *self.lookup(self.reading.label_column or "")]
+            found = [i for i in named if i not in labels and names(os.path.isdir, self.cells[i])]
+        if (column := self._only(found, "path_column")) is None:
+            raise InputError(
+                f"{self.source} needs a header row with a column of paths or image ids, and none "
+                f"of these names files below {locator.root}: {self._listing()}. Name it with "
+                f"{arg('path_column')}, and the images' folder with {arg('image_root')}."
+            )
+        return column
+
+    def split(self, taken: Sequence[int | None]) -> tuple[int, Callable[[str], str | None]] | None:
+        """The column, and how to read a cell of it."""
+        stored = self.reading.stored.get("split_column")
+        name = self.reading.split_column or (stored if stored and self.lookup(stored) else None)
+        if is_none(name):
+            return None
+        column: int | None
+        if name or self.lookup("split"):
+            column = self.given(name or "split", "split_column")
+        else:
+            found = [i for i in range(len(self.header)) if i not in taken and self._holds_splits(i)]
+            column = self._only(found, "split_column")
+        if column is None:
+            return None
+        if (side := self._flagged_side(column)) is None:
+            return column, split_named
+        sides: dict[bool | None, str] = {True: side, False: "test" if side == "train" else "train"}
+        return column, lambda cell: sides.get(mark(cell)) if cell else None
+
+    def _flagged_side(self, column: int) -> str | None:
+        """The split that a yes-or-no column such as `is_valid` marks."""
+        flags = all(mark(cell) is not None for cell in set(self.cells[column]))
+        return split_named(self.header[column]) if flags else None
+
+    def _holds_splits(self, column: int) -> bool:
+        cells, parts = self.cells[column], words(self.header[column])
+        if side := self._flagged_side(column):
+            # A column called "test" may be a laboratory's, and "is_valid" a check of quality.
+            rare = sum(map(bool, map(mark, cells))) < len(cells) / 2
+            return len(set(cells)) > 1 and (side == "train" or (parts[0] == "is" and rare))
+        distinct = set(filter(None, cells))
+        named = {cell: split_named(cell) for cell in distinct} if len(distinct) <= 12 else {}
+        most = sum(bool(named.get(cell)) for cell in cells) > len(cells) / 2
+        both = "train" in named.values() and len(set(named.values()) - {None}) > 1
+        return both or (most and "".join(parts) in _SPLIT)
+
+    def patient(self, taken: Sequence[int | None]) -> int | None:
+        name = self.reading.group_by or self.reading.stored.get("group_by")
+        if name and self.lookup(name) and not is_none(name):
+            return self.given(name, "group_by")
+        if self.reading.group_by or is_none(name):
+            return None
+        return self.usual(PATIENT, "group_by", taken)
+
+    def named_labels(self) -> list[int]:
+        """The label column or the one-hot columns, if the user or a usual name says which."""
+        one, several = self.reading.label_column, self.reading.label_columns
+        if one and several:
+            raise InputError(f"Give {arg('label_column')} or {arg('label_columns')}, not both.")
+        if several:
+            names = several.split(",") if isinstance(several, str) else map(str, several)
+            columns = list(dict.fromkeys(self.given(n.strip(), "label_columns") for n in names))
+            if len(columns) < 2:
+                raise InputError(
+                    f"{arg('label_columns')} takes a column for each class or finding. "
+                    f"For one column, use {arg('label_column')}."
+                )
+            return columns
+        if one:
+            return [self.given(one, "label_column")]
+        return self._trained_labels() or self._likely_label()
+
+    def _trained_labels(self) -> list[int]:
+        """The columns that a model's training named. Only a plain "label" may stand in for them."""
+        names = self.reading.stored.get("label_columns", [])
+        present = [self.given(name, "label_columns") for name in names if self.lookup(name)]
+        if len(present) >= min(len(names), 2):
+            return present
+        if self.lookup("label") and not self.reading.stored.get("label_passed_over"):
+            return []
+        raise InputError(
+            f"The model was trained on the labels under {abbreviated(names)}, which {self.source} "
+            f"lacks. Name its own with {arg('label_columns' if names[1:] else 'label_column')}. "
+            f"Its header row has: {self._listing()}."
+        )
+
+    def _usual_labels(self) -> list[int]:
+        stored = header_key(self.reading.stored.get("inferred_label", ""))
+        keys = {*itertools.chain(*LABEL), stored} - {""}
+        return [i for i, header in enumerate(self.header) if header_key(header) in keys]
+
+    def _could_be_label(self, column: int) -> bool:
+        values = set(self.cells[column]) - {""}
+        numbers = all(re.fullmatch(r"[-+\d.,e]+", value) for value in values)
+        few = max(2, len(self.cells[column]) / 2)
+        return 1 < len(values) <= (min(few, _MOST_CLASSES) if numbers else few)
+
+    def _likely_label(self) -> list[int]:
+        """The column with a usual name, unless another could be the label and says otherwise."""
+        usual, best = self._usual_labels(), self.usual(LABEL, "label_column", ())
+        if (best := next(iter(usual), None) if best is None else best) is None:
+            return []
+        labels, plain = self.cells[best], header_key(self.header[best]) == "label"
+
+        def is_rival(column: int) -> bool:
+            cells, header = self.cells[column], self.header[column]
+            shares_values = bool(set(cells) & set(labels) - {""})
+            # Such as class names beside their numbers.
+            synonym = (
+                len(set(zip(cells, labels, strict=True))) == len(set(cells)) == len(set(labels))
+            )
+            if cells == labels or (synonym and not shares_values):
+                return False
+            second_reading = shares_values and {"label", "diagnosis", "class"} & set(words(header))
+            named = column in usual or (not plain and header_key(header) in _OUTCOMES)
+            return bool(second_reading) or (named and self._could_be_label(column))
+
+        self._only([best, *filter(is_rival, range(len(self.header)))], "label_column")
+        return [best]
+
+    def remaining_labels(self, taken: Sequence[int | None]) -> list[int]:
+        """The only column that is left, or the yes-or-no columns if they can be nothing else."""
+        free = [i for i, name in enumerate(self.header) if name and i not in taken]
+        distinct = {i: set(self.cells[i]) for i in free}
+        few_values = len(distinct[free[0]]) <= max(2, len(self.cells[0]) / 2) if free else False
+        if len(free) == 1 and (few_values or self.reading.several_labels):
+            return free
+        flags = [i for i in free if all(mark(cell) is not None for cell in distinct[i])]
+        flags = [i for i in flags if any(distinct[i])]
+        marks = [sum(map(bool, map(mark, row))) for row in zip(*(self.cells[i] for i in flags))]  # noqa: B905
+        one_hot = len(flags) > 1 and max(marks) == 1 and marks.count(1) >= 0.9 * len(marks)
+        others = (i for i in free if i not in flags and self._could_be_label(i))
+        if one_hot and all(_COVARIATES & set(words(self.header[i])) for i in others):
+            return flags
+        if len(flags) > 1 and (flags == free or self.reading.several_labels):
+            return flags
+        few = [i for i in free if 1 < len(distinct[i] - {""}) <= _MOST_CLASSES]
+        several = (
+            " Its yes-or-no columns are not one-hot: if they are multi-label findings, give "
+            f"{arg('task', 'multilabel')}."
+            if flags[1:] and not one_hot
+            else ""
+        )
+        raise InputError(
+            f"{self.source} does not say which column is the label.{several} Name it with "
+            f"{arg('label_column')}, or several with {arg('label_columns')}. "
+            f"It could be: {self._listing(few or free) or 'none, as there is no other column'}."
+        )

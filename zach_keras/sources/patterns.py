@@ -1,0 +1,51 @@
+"""Ids from a regular expression on the path, however that path was typed."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ..errors import InputError, arg
+from .listing import Item, Listing, Reading
+
+
+def _tail(item: Item, depth: int) -> str:
+    """The last parts of an item's path."""
+    parts = (item.relative or item.name).split("/")
+    whole = parts if depth <= len(parts) else Path(os.path.abspath(item.path)).parts
+    return "/".join(whole[-depth:])
+
+
+def _texts(item: Item, depth: int | None) -> Iterator[str]:
+    """Where to search: as much of the path as in training, the relative path, and then more."""
+    own = (item.relative or item.name).count("/") + 1
+    longer = range(own + 1, own + 4) if item.relative else ()
+    return (_tail(item, parts) for parts in (depth or own, own, *longer))
+
+
+def matched(option: str, text: str, listing: Listing, reading: Reading, stored: bool) -> list[str]:
+    """A pattern's first group, or its whole match, for each item; blank without a match.
+
+    Args:
+        option: "group_by" or "case_by".
+        text: The pattern.
+        listing: Its settings are told how much of each path the pattern needs.
+        reading: For how much it needed in training.
+        stored: Whether this is the pattern of that training.
+    """
+    try:
+        pattern = re.compile(text)
+    except re.error as error:
+        raise InputError(f"{arg(option, text)} is not a valid pattern: {error}.") from error
+
+    def search(texts: Sequence[str] | Iterator[str]) -> str:
+        match = next(filter(None, map(pattern.search, texts)), None)
+        return (match and match[min(1, pattern.groups)]) or ""
+
+    items, trained = listing.items, reading.stored.get("depths", {}).get(option) if stored else None
+    ids = [search(_texts(item, trained)) for item in items]
+    for depth in range(1, 2 + max(item.name.count("/") for item in items)):
+        if all(search([_tail(item, depth)]) == id for item, id in zip(items, ids, strict=True)):
+            listing.settings.setdefault("depths", {})[option] = depth
+            break
+    return ids

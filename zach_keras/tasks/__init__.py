@@ -1,0 +1,38 @@
+"""What is predicted: a file a task. None of it needs Keras until a loss is computed."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from .classification import UNKNOWN, marks
+from .multiclass import Multiclass
+from .multilabel import Multilabel
+from .ordinal import Ordinal
+from .task import Task
+
+__all__ = ["DEFAULT_TASK", "TASKS", "UNKNOWN", "Task", "marks", "stored_task", "task_type"]
+
+TASKS: dict[str, type[Task]] = {task.name: task for task in (Multiclass, Ordinal, Multilabel)}
+DEFAULT_TASK = Multiclass.name
+
+
+def task_type(labels: np.ndarray, stated: str | None = None) -> type[Task]:
+    """The only task that labels of this form can have, or else the stated one."""
+    implied = (task for task in TASKS.values() if task.is_implied_by(labels))
+    return next(implied, TASKS[stated or DEFAULT_TASK])
+
+
+def stored_task(stored: Mapping[str, Any]) -> Task:
+    """The inverse of `Task.as_dict`. Keys that are none of its fields are passed over."""
+    if (name := stored.get("task", DEFAULT_TASK)) not in TASKS:
+        raise InputError(f"This release has no task {name!r}. Upgrade zach-keras.")
+    given = {field.name: stored.get(field.name) for field in dataclasses.fields(TASKS[name])}
+    fields: dict[str, Any] = {
+        key: tuple(value) if isinstance(value, list) else value
+        for key, value in given.items()
+        if value is not None
+    }
+    return TASKS[name](**fields)

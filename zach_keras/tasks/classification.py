@@ -1,0 +1,344 @@
+"""What the tasks with classes share."""
+
+import abc
+import collections
+import dataclasses
+import itertools
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self, cast
+
+import numpy as np
+
+from ..common import Tensor, tf
+from ..common import lazy_keras as keras
+from ..errors import WARNING, InputError, abbreviated, arg
+from .cues import Cues, Sample, cues_between_classes
+from .risks import furthest_from_zero, slope_and_intercept
+from .scores import CalibrationError, Score, against_the_rest, graded_gain, mean, share
+from .task import Classes, Column, Scores, Task
+
+UNKNOWN = -1
+"""In a row of findings, one that was not judged."""
+SEPARATOR = "|"
+"""Between the findings of one label."""
+MILD_MIXUP = 0.4
+"""Beta's alpha for more than two classes, where an even mix of two can look like a third."""
+_IMBALANCE = 3
+
+
+def marks(labels: np.ndarray, width: int) -> np.ndarray:
+    """For each image and class: 1, 0 or `UNKNOWN`."""
+    return labels if labels.ndim == 2 else (labels[:, None] == np.arange(width)).astype("int8")
+
+
+class Confusion(NamedTuple):
+    """Counts with a row for each class. `columns` is None if they are the classes too."""
+
+    counts: np.ndarray
+    columns: tuple[str, ...] | None = None
+
+
+class Suggestion(NamedTuple):
+    """For each image, the likeliest other label, and the probabilities of both labels."""
+
+    labels: np.ndarray
+    given_probability: np.ndarray
+    probability: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class Classification(Task):
+    """Outputs are probabilities.
+
+    A binary target is what can be asked with a yes or a no, such as "grade 2 or worse". Its class
+    mask says which classes count as yes.
+
+    Attributes:
+        positive_class: The class that `threshold` applies to.
+        threshold: The least probability at which the positive class is chosen.
+        class_weights: Where no threshold decides, the factors of the classes' probabilities.
+        mix: The share of each class among the training images.
+        positive_since: Why a class was taken for the positive one, if the user named none.
+    """
+
+    positive_class: str | None = None
+    threshold: float | None = None
+    class_weights: tuple[float, ...] | None = None
+    mix: tuple[float, ...] | None = None
+    positive_since: Mapping[str, str] = dataclasses.field(default_factory=dict, hash=False)
+
+    noun = "classes"
+    has_classes = True
+    output_name = "probabilities"
+    truth_column = "true_label"
+    training_metric = "accuracy"
+    report = "classification"
+    purpose: ClassVar[str]
+    """What a model does, in words, with a place for the classes."""
+
+    def __post_init__(self) -> None:
+        names, positive, threshold = self.names, self.positive_class, self.threshold
+        if len(set(names)) < len(names):
+            raise InputError(f"Class names must differ: {', '.join(names)}.")
+        if threshold is not None and positive is None and len(names) != 2:
+            raise InputError(
+                f"A threshold applies to one class. Name it with {arg('positive_class')}."
+            )
+        if positive is not None and positive not in names:
+            shown = ", ".join(map(repr, names))
+            raise InputError(f"The positive class {positive!r} is not one of {shown}.")
+        if threshold is not None and not 0 < threshold < 1:
+            raise InputError(f"The threshold must lie between 0 and 1, not {threshold}.")
+        if self.class_weights is not None and len(self.class_weights) != len(names):
+            raise InputError(f"{len(self.class_weights)} weights for {len(names)} classes.")
+
+    @staticmethod
+    def checked_array(labels: np.ndarray) -> np.ndarray:
+        kind, least = labels.dtype.kind, UNKNOWN if labels.ndim == 2 else 0
+        is_whole = kind in "biu" or (kind == "f" and not (labels % 1).any())
+        if labels.ndim not in (1, 2) or not is_whole or (labels < least).any():
+            raise InputError(
+                "A Split's labels are class indices: whole numbers from 0. "
+                "For other labels, give (images, labels) in its place."
+            )
+        return labels if kind == "i" else labels.astype("int64")
+
+    def counts(self, labels: np.ndarray) -> np.ndarray:
+        """The number of images of each class, or with each finding."""
+        return (marks(labels, self.width) == 1).sum(axis=0)
+
+    def new_classes(self, labels: np.ndarray, names: Sequence[str]) -> list[str]:
+        """Those that some of these labels have, and this task lacks. Not all may be."""
+        present = list(itertools.compress(names, (marks(labels, len(names)) == 1).any(axis=0)))
+        new = [name for name in present if name not in self.names]
+        if present and len(new) == len(present):
+            raise InputError(
+                f"No class of the data ({abbreviated(present)}) is one of the model's "
+                f"({abbreviated(self.names)}). Classes are matched by name: use "
+                f"{arg('rename_label')}."
+            )
+        return new
+
+    def as_classes(self, labels: np.ndarray) -> Classes:
+        return Classes(labels, self.names)
+
+    def training_notes(self, labels: np.ndarray, noun: str) -> list[str]:
+        counts = self.counts(labels)
+        note = (
+            f"The classes are imbalanced: from {counts.min()} to {counts.max()} {noun}s. "
+            "Judge by macro-F1 or balanced accuracy, not by accuracy."
+        )
+        return [note] if counts.max() >= _IMBALANCE * counts.min() else []
+
+    def testing_notes(self, tested: Classes) -> list[str]:
+        notes = []
+        if new := tested.names[self.width :]:
+            notes.append(
+                f"{WARNING}Unknown to the model, so always counted as errors, are some classes: "
+                f"{abbreviated(new)}."
+            )
+        if absent := list(itertools.compress(self.names, self.counts(tested.labels) == 0)):
+            notes.append(
+                f"{WARNING}the data lacks {len(absent)} of the model's {self.noun}. "
+                f"It has no images of: {abbreviated(absent, 20)}."
+            )
+        return notes
+
+    def widened(self, names: Sequence[str]) -> Self:
+        added = (1.0,) * (len(names) - self.width)
+        weights = self.class_weights and self.class_weights + added
+        return self.replace(names=tuple(names), class_weights=weights)
+
+    def cues(self, samples: Iterable[Sample]) -> Cues:
+        return cues_between_classes(samples)
+
+    def mixup_alpha(self, labels: np.ndarray) -> float:
+        return 1.0 if len(np.unique(self.strata(labels))) == 2 else MILD_MIXUP
+
+    def tensor_targets(self, column: Tensor, numbers: Sequence[int]) -> Tensor:
+        """A label that is no class becomes NaN, and so shows."""
+        ops = keras.ops
+        rows = ops.concatenate([ops.cast(column == n, "float32") for n in numbers], axis=1)
+        return rows / ops.sum(rows, axis=1, keepdims=True)
+
+    @property
+    def positive_index(self) -> int:
+        return 1 if self.positive_class is None else self.names.index(self.positive_class)
+
+    @property
+    def positive(self) -> str | None:
+        """The binary target that a sensitivity or a prevalence is about, if there is one."""
+        return self.positive_class
+
+    def binary_targets(self) -> dict[str, np.ndarray]:
+        """By name, the class mask of each."""
+        return dict(zip(self.names, np.eye(self.width, dtype=bool), strict=True))
+
+    def curve_targets(self) -> list[str]:
+        """The binary targets that a report draws."""
+        return [self.positive] if self.positive else list(self.binary_targets())
+
+    def threshold_targets(self) -> dict[str, np.ndarray]:
+        """The binary targets that a threshold can be chosen for."""
+        return {name: mask for name, mask in self.binary_targets().items() if name == self.positive}
+
+    def outcomes(self, labels: np.ndarray, class_mask: np.ndarray) -> np.ndarray:
+        """A binary target's truth for each image: 1, 0 or `UNKNOWN`."""
+        return marks(labels, self.width)[:, class_mask].max(axis=1)
+
+    @staticmethod
+    def risks(probabilities: np.ndarray, class_mask: np.ndarray) -> np.ndarray:
+        return probabilities[:, class_mask].sum(axis=1)
+
+    def stored_thresholds(self) -> dict[str, float]:
+        return {} if self.threshold is None else {str(self.positive): self.threshold}
+
+    def with_thresholds(self, thresholds: Mapping[str, float]) -> Self:
+        return self.replace(threshold=thresholds.get(str(self.positive)))
+
+    def without_thresholds(self) -> Self:
+        return self.with_thresholds({})
+
+    @property
+    def log_weights(self) -> np.ndarray:
+        return np.log(self.class_weights or np.ones(self.width))
+
+    def with_log_weights(self, tasks: Sequence[Task]) -> Self:
+        logarithms = np.mean([task.log_weights for task in tasks], axis=0)
+        members = cast(Sequence[Classification], tasks)
+        weighted = any(member.class_weights for member in members)
+        weights = tuple(np.exp(logarithms).tolist()) if weighted else None
+        return self.replace(class_weights=weights, mix=members[0].mix)
+
+    def served_decisions(self, outputs: Tensor, as_text: bool) -> dict[str, Tensor]:
+        decisions = tf.cast(self.choose(outputs, tf), "int32")
+        if not as_text:
+            return {"class_index": decisions}
+        names = tf.constant([name.encode(errors="replace") for name in self.names])
+        # A row for each image: TF Serving's row format needs that of every output.
+        rows = tf.tile(names[None], [tf.shape(decisions)[0], 1])
+        present = decisions if self.several_labels else tf.one_hot(decisions, self.width)
+        called = tf.ragged.boolean_mask(rows, present > 0)
+        label = tf.strings.reduce_join(called, axis=1, separator=SEPARATOR)
+        return {"label": label, "class_names": rows}
+
+    def columns(
+        self, outputs: np.ndarray, decisions: np.ndarray, taken: Sequence[str]
+    ) -> list[Column]:
+        """A class whose name another column has, such as `label`, becomes `p(label)`."""
+        columns: list[Column] = [("label", self.texts(decisions))]
+        for name, probabilities in zip(self.names, outputs.T, strict=True):
+            header = name
+            while header in ("label", *taken) or (header != name and header in self.names):
+                header = f"p({header})"
+            columns.append((header, probabilities))
+        return columns
+
+    def statement(self) -> dict[str, Any]:
+        return {
+            "class_names": list(self.names),
+            "positive_class": self.positive_class or (self.names[1] if self.threshold else None),
+            "threshold": self.threshold,
+            "class_weights": list(self.class_weights or [1.0] * self.width),
+        }
+
+    def tally(self, decisions: np.ndarray) -> str:
+        counts = collections.Counter(self.texts(decisions)).most_common(20)
+        return ", ".join(f"{count} {text or 'no finding'}" for text, count in counts)
+
+    def class_scores(
+        self, labels: np.ndarray, outputs: np.ndarray, decisions: np.ndarray
+    ) -> dict[str, dict[str, Score]]:
+        scores = {}
+        for name, mask in self.binary_targets().items():
+            truth, called = self.outcomes(labels, mask), self.outcomes(decisions, mask)
+            risks = self.risks(outputs, mask)
+            scores[name] = against_the_rest(truth == 1, called == 1, risks, truth != UNKNOWN)
+        return scores
+
+    def reported_scores(
+        self, labels: np.ndarray, outputs: np.ndarray, decisions: np.ndarray, at_mix: np.ndarray
+    ) -> Scores:
+        """Calibration's slope and intercept sum up those of the `curve_targets`."""
+        masks = map(self.binary_targets().__getitem__, self.curve_targets())
+        fits = (slope_and_intercept(self.outcomes(labels, m), self.risks(at_mix, m)) for m in masks)
+        slopes, intercepts = zip(*fits, strict=True)
+        allowance = max(slope.allowance for slope in slopes)
+        scores = self.scores(labels, outputs, decisions)
+        del scores["ece"]
+        return scores | {
+            "calibration_slope": dataclasses.replace(mean(slopes), allowance=allowance),
+            "calibration_intercept": furthest_from_zero(intercepts),
+            "brier": self._brier(labels, at_mix),
+            "ece": self.calibration_error(labels, at_mix),
+        }
+
+    def _brier(self, labels: np.ndarray, probabilities: np.ndarray) -> Score:
+        """As in scikit-learn: the mean over findings or two classes, and the sum over more."""
+        truth = marks(labels, self.width)
+        known = truth != UNKNOWN
+        errors = (np.square(probabilities.astype("float64") - truth) * known).sum(axis=1)
+        summed = not self.several_labels and self.width > 2
+        score = share(errors, np.ones(len(errors)) if summed else known.sum(axis=1))
+        return dataclasses.replace(score, gain=graded_gain(len(errors)), span=(0, 1 + summed))
+
+    def recorded(self, labels: np.ndarray, decisions: np.ndarray) -> dict[str, Any]:
+        return {"confusion_matrix": self.confusion(labels, decisions).counts.tolist()}
+
+    def wrong(self, labels: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+        truth = marks(labels, self.width)
+        return ((truth != marks(decisions, self.width)) & (truth != UNKNOWN)).any(axis=1)
+
+    def doubt(self, labels: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        suggestion = self.suggestion(labels, outputs)
+        return suggestion.probability - suggestion.given_probability
+
+    def review_columns(self, labels: np.ndarray, outputs: np.ndarray) -> list[Column]:
+        suggestion = self.suggestion(labels, outputs)
+        return [
+            ("label", self.texts(labels)),
+            ("suggested", self.texts(suggestion.labels)),
+            ("label_probability", suggestion.given_probability),
+            ("suggested_probability", suggestion.probability),
+        ]
+
+    def explained(self, outputs: np.ndarray) -> np.ndarray:
+        return (marks(self.decide(outputs), self.width) + outputs).argmax(axis=1)
+
+    def relevance(self, contributions: np.ndarray) -> np.ndarray:
+        """Only what speaks for the class."""
+        return np.maximum(contributions, 0)
+
+    @abc.abstractmethod
+    def calibration_error(self, labels: np.ndarray, outputs: np.ndarray) -> CalibrationError: ...
+
+    @abc.abstractmethod
+    def confusion(self, labels: np.ndarray, decisions: np.ndarray) -> Confusion: ...
+
+    @abc.abstractmethod
+    def suggestion(self, labels: np.ndarray, probabilities: np.ndarray) -> Suggestion: ...
+
+    @abc.abstractmethod
+    def rule(self) -> str:
+        """How a label is picked, in words."""
+
+
+def unknown_class(name: str, known: Sequence[str]) -> InputError:
+    return InputError(
+        f"The model has no class {name!r}. Leave it out with {arg('ignore_label')}, or make it "
+        f"one of {abbreviated(known)} with {arg('rename_label')}."
+    )
+
+
+def logistic_weights(
+    features: np.ndarray, labels: np.ndarray, c: float, balanced: bool
+) -> np.ndarray:
+    """A column for each class, or one for two classes, with the bias in the last row."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    solver = LogisticRegression(C=c, max_iter=2000, class_weight="balanced" if balanced else None)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        solver.fit(features, labels)
+    return np.vstack([solver.coef_.T, solver.intercept_])

@@ -1,0 +1,105 @@
+"""A task's loss and metric as Keras objects, which a checkpoint of a compiled model can hold."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+from keras import ops
+
+from .. import migration
+from ..common import Tensor
+from ..tasks import Task, stored_task
+
+
+@dataclasses.dataclass(frozen=True)
+class Objective:
+    """How to compare a network's outputs with the truth.
+
+    Attributes:
+        activation: What the network ends in; one of `tasks.links.ACTIVATIONS`.
+        labels: The user's number for each class, so that `validation_data` can hold plain labels.
+        teacher_features: So many last outputs guess a teacher's features. Where the targets end in
+            those, the loss includes the mean squared error.
+    """
+
+    task: Task
+    activation: str
+    labels: tuple[int, ...]
+    teacher_features: int = 0
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> "Objective":
+        fields = migration.layer_config(config)
+        return cls(stored_task(fields.pop("task")), labels=tuple(fields.pop("labels")), **fields)
+
+    def get_config(self) -> dict[str, Any]:
+        return vars(self) | {"task": self.task.as_dict()}
+
+    def targets(self, truth: Tensor) -> Tensor:
+        """From the user's own labels. Rows of targets pass through."""
+        truth = ops.cast(truth, "float32")
+        if len(truth.shape) == 2 and truth.shape[1] != 1:
+            return truth
+        return self.task.tensor_targets(ops.reshape(truth, (-1, 1)), self.labels)
+
+    def losses(self, targets: Tensor, outputs: Tensor) -> Tensor:
+        losses = self.task.losses(*self._for_task(targets, outputs), self.activation)
+        if (count := self.teacher_features) and targets.shape[1] > self.task.width:
+            return losses + ops.mean(ops.square(targets[:, -count:] - outputs[:, -count:]), axis=1)
+        return losses
+
+    def metric_values(self, targets: Tensor, outputs: Tensor) -> Tensor:
+        return self.task.metric_values(*self._for_task(targets, outputs), self.activation)
+
+    def _for_task(self, targets: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        if self.teacher_features:
+            targets, outputs = targets[:, : self.task.width], outputs[:, : -self.teacher_features]
+        return targets, ops.cast(outputs, "float32")
+
+
+@keras.saving.register_keras_serializable("zach_keras")
+class TaskLoss(keras.losses.Loss):
+    """Takes an `Objective`'s config."""
+
+    def __init__(self, **config: Any) -> None:
+        super().__init__(name="loss", dtype="float32")
+        self.objective = Objective.from_config(config)
+
+    def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> Tensor:
+        return super().__call__(self.objective.targets(y_true), y_pred, sample_weight)
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        return self.objective.losses(y_true, y_pred)
+
+    def get_config(self) -> dict[str, Any]:
+        return self.objective.get_config()
+
+
+class _TaskMetric(keras.metrics.MeanMetricWrapper):
+    """Takes an `Objective`'s config. A second base class tells callbacks which way is better."""
+
+    def __init__(self, **config: Any) -> None:
+        objective = Objective.from_config(config)
+        super().__init__(name=objective.task.training_metric, dtype="float32")
+        self.objective = objective
+
+    def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> None:
+        values = self.objective.metric_values(self.objective.targets(y_true), y_pred)
+        keras.metrics.Mean.update_state(self, values, sample_weight)
+
+    def get_config(self) -> dict[str, Any]:
+        return self.objective.get_config()
+
+
+@keras.saving.register_keras_serializable("zach_keras")
+class TaskAccuracy(_TaskMetric, keras.metrics.Accuracy):
+    pass
+
+
+@keras.saving.register_keras_serializable("zach_keras")
+class TaskError(_TaskMetric, keras.metrics.MeanAbsoluteError):
+    pass
+
+
+TRAINING_METRICS = {"accuracy": TaskAccuracy, "mae": TaskError}

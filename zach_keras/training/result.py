@@ -1,0 +1,106 @@
+"""What fitting gives, and how a caller follows it."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NotRequired, TypedDict
+
+import keras
+import numpy as np
+
+from ..data.dataset import Split
+from ..inference.calibration import adjusted
+from ..inference.predictor import Predictor
+from ..inputs.stores import Images
+from ..models.signature import Signature, signature_of
+from ..progress import OnProgress
+from ..tasks.calibrator import Adjustment
+from .checkpoint import History
+from .plan import PlanSummary
+
+
+class RuntimeUsed(TypedDict):
+    strategy: str
+    replicas: int
+    precision: str
+    xla: bool
+    micro_batch: NotRequired[int]
+
+
+@dataclasses.dataclass(frozen=True)
+class FitResult:
+    """A trained model and the record of its training.
+
+    Attributes:
+        model: In float32 whatever precision it was trained in, with its views and signature.
+        history: One entry an epoch.
+        plan: What the recipe's rules chose.
+        runtime: The strategy, precision and XLA setting that were in effect.
+        weights: What the weights started from.
+        seconds: Time spent on training, over all attempts.
+        notes: What was inferred about the data, or left out of it.
+        shortcut: Gives the model's outputs with less work than the model takes.
+        features: Gives a linear probe's frozen features, which a student can learn to match.
+    """
+
+    model: keras.Model
+    history: History
+    plan: PlanSummary
+    runtime: RuntimeUsed
+    weights: str
+    seconds: float
+    notes: tuple[str, ...] = ()
+    shortcut: Callable[[Images], np.ndarray] | None = None
+    features: Callable[[Images], np.ndarray] | None = None
+
+    @functools.cached_property
+    def signature(self) -> Signature:
+        return signature_of(self.model)
+
+    def predictor(self) -> Callable[[Images], np.ndarray]:
+        return self.shortcut or self.compiled()
+
+    def outputs_for(self, split: Split) -> np.ndarray:
+        return self.predictor()(split.images)
+
+    def adjusted(self, adjustment: Adjustment, chosen_on: Images | None = None) -> "FitResult":
+        """With another calibration and decision rule; see `inference.calibration.adjusted`."""
+        predict = self.predictor()
+        return dataclasses.replace(
+            self,
+            model=adjusted(self.model, adjustment, chosen_on),
+            notes=(*self.notes, *adjustment.notes),
+            shortcut=lambda images: adjustment(predict(images)),
+        )
+
+    def compiled(self) -> Predictor:
+        return Predictor(self.model, self.runtime["xla"], self.runtime.get("micro_batch"))
+
+
+@dataclasses.dataclass(frozen=True)
+class Tracking:
+    """How a fit is followed. None of it changes the result.
+
+    Attributes:
+        checkpoint: A file to write after each epoch, and to resume this very fit from.
+        on_progress: Told of each step.
+        watch: Images to score now and then, for the learning curves.
+    """
+
+    checkpoint: Path | None = None
+    on_progress: OnProgress | None = None
+    watch: Split | None = None
+
+    def part(self, start: float, end: float, name: str = "", **changes: Any) -> "Tracking":
+        """For one of several fits, which does this span of the work. `name` ends its file's."""
+        path, tell = self.checkpoint, self.on_progress
+        fields: dict[str, Any] = {
+            "checkpoint": path and path.with_name(f"{path.stem}-{name}.npz") if name else path,
+            "on_progress": tell
+            and (lambda done, total: tell(start + (end - start) * done / total, 1)),
+        }
+        return dataclasses.replace(self, **fields | changes)
+
+
+UNTRACKED = Tracking()
