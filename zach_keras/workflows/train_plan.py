@@ -18,8 +18,8 @@ from ..inference import seen
 from ..learners import make_learner
 from ..learners.finetuned import EarlierModel, FineTuned, slowed
 from ..learners.learner import Learner
-from ..models.registry import options_in
-from ..models.signature import Signature
+from ..models.registry import list_models, options_in
+from ..models.signature import Signature, is_packaged, signature_of
 from ..models.trained import load_model
 from ..progress import console
 from ..runs import fingerprints
@@ -123,6 +123,10 @@ def _learner(config: TrainConfig, earlier: EarlierModel | None, runtime: Runtime
     recipe, model, options = get_recipe(config.recipe), config.model, config.options or {}
     if earlier:
         recipe, (model, options) = slowed(recipe), earlier.rebuilt(model, options)
+    elif model is None and config.teacher is None and str(config.weights).endswith(".keras"):
+        stored = load_model(str(config.weights))  # It may be of an earlier release's default.
+        model = signature_of(stored).model if is_packaged(stored) else None
+        model = model if model in list_models() else None
     learner = make_learner(
         model,
         config.teacher,
