@@ -12,7 +12,7 @@ from ..inputs import kind_in
 from ..inputs.case import as_cases
 from ..inputs.pixel_arrays import as_array, as_images
 from ..sources.cells import as_text
-from ..tasks import DEFAULT_TASK, UNKNOWN
+from ..tasks import DEFAULT_TASK, UNKNOWN, task_type
 from ..text import spelling_key
 from .dataset import SPLITS, Dataset, Split, check_labels, content_checksum, headers_of
 
@@ -23,7 +23,7 @@ def read_labels(
     """Turn the label arrays of all splits into class indices, and name the classes.
 
     Args:
-        arrays: Whole numbers, text, or one-hot rows. If any row has no mark or several, all stay
+        arrays: Numbers, text, or one-hot rows. If any row has no mark or several, all stay
             as rows of findings, in which NaN and -1 are unknown.
         names: For numbers: one for each from 0, or one for each that occurs, in order. By default
             a class is named by its number.
@@ -38,6 +38,9 @@ def read_labels(
             )
     if len({(labels.shape[1:], labels.dtype.kind in "US") for labels in flat.values()}) > 1:
         raise InputError(f"{', '.join(flat)} are not all in one form. Store class indices in each.")
+    floats = (labels for labels in flat.values() if labels.dtype.kind == "f" and labels.ndim == 1)
+    if any((labels % 1 > 0).any() for labels in floats):  # Decimals are read as a table's are.
+        flat = {name: np.array(list(map(as_text, labels)), str) for name, labels in flat.items()}
     first = next(iter(flat.values()))
     if first.dtype.kind in "US" and first.ndim == 1:
         texts = {name: np.array(list(map(as_text, labels)), str) for name, labels in flat.items()}
@@ -55,7 +58,7 @@ def read_labels(
             first.dtype.kind not in "US" and np.isfinite(labels).all() and not (labels % 1).any()
         )
         if not whole or (first.ndim == 2 and not np.isin(labels, (0, 1, UNKNOWN)).all()):
-            raise InputError(f"{name} must hold whole numbers, one-hot rows or text, and no NaN.")
+            raise InputError(f"{name} must hold numbers, one-hot rows or text, and no NaN.")
     numbers = {name: labels.astype("int64") for name, labels in flat.items()}
     if first.ndim == 1:
         values = np.unique(np.concatenate(list(numbers.values())))
@@ -106,7 +109,9 @@ def _label_array(labels: Any) -> np.ndarray:
 def _from_split(split: Split, known: Sequence[str]) -> Dataset:
     """Its class names count, unless a model's are wholly others: then its labels index those."""
     names = split.class_names
-    if known and not set(map(spelling_key, names)) & set(map(spelling_key, known)):
+    if not task_type(split.labels, split.task).has_classes:
+        names = task_type(split.labels, split.task).converted((), (), None).names
+    elif known and not set(map(spelling_key, names)) & set(map(spelling_key, known)):
         check_labels(split.labels, names := tuple(known))
     elif not names:
         numbered = load_arrays((split.images, split.labels))

@@ -23,7 +23,7 @@ from ..sources import cells, findings
 from ..sources.gathering import asked_kind
 from ..sources.labels import classes_for, requests_of
 from ..sources.listing import TABLE_OPTIONS, Reading, StoredReading, is_none
-from ..tasks import DEFAULT_TASK, TASKS, marks
+from ..tasks import DEFAULT_TASK, TASKS, inferred_task, marks
 from . import medmnist, natural
 from .arrays import load_arrays
 from .dataset import Dataset, Split, content_checksum
@@ -146,9 +146,9 @@ def _with_task(dataset: Dataset, reading: Reading, known: Sequence[str]) -> Data
             what = "multi-label" if current.several_labels else f"for {current.name}"
             raise InputError(f"{dataset.name} is {what}, so the task cannot be {task.name}.")
         return dataset
-    for other in TASKS.values() if reading.task is None and dataset.task == DEFAULT_TASK else ():
-        if note := other.inferred_from(dataset.class_names):
-            task, notes = other, (*notes, note)
+    is_open = reading.task is None and dataset.task == DEFAULT_TASK
+    if is_open and (inference := inferred_task(dataset.class_names)):
+        task, notes = inference[0], (*notes, inference[1])
     known = known or (dataset.class_names if dataset.task == task.name else ())
     names, labels, inferred = task.converted(dataset.class_names, known, reading.class_order)
     checksum = dataset.checksum

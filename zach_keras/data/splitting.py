@@ -33,8 +33,8 @@ def check_classes(split: Split, names: Sequence[str], least: int = 2) -> None:
         if len(short) > max(10, len(names) / 2) and all(map(_NUMBER.fullmatch, names)):
             raise InputError(
                 f"The labels look like measurements: {len(names):,} different numbers, such as "
-                f"{', '.join(names[:3])}. Name a column of classes with {arg('label_column')}, or "
-                "group the numbers into a few grades."
+                f"{', '.join(names[:3])}. Give {arg('task', 'regression')}, or name a column of "
+                f"classes with {arg('label_column')}."
             )
         found = abbreviated([f"{n!r} has {counted(count, unit)}" for n, count in short.items()], 5)
         ungroup = ""

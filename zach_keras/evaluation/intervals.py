@@ -74,7 +74,7 @@ def estimate(score: Score | CalibrationError, groups: np.ndarray | None = None) 
     units = np.arange(len(score.influence)) if groups is None else _numbered(groups)
     if any(np.ptp(np.asarray(units)[side]) == 0 for side in score.sides):
         return Estimate(score.value, np.nan, np.nan)
-    if score.span == UNBOUNDED:
+    if np.isinf(score.span).any():
         return _wald(score, _numbered(groups))
     if score.span != (0, 1):
         least, width = score.span[0], score.span[1] - score.span[0]
@@ -96,25 +96,36 @@ def estimate(score: Score | CalibrationError, groups: np.ndarray | None = None) 
 
 
 def _wald(score: Score, groups: np.ndarray | None) -> Estimate:
-    """For a regression's coefficient, with Bonferroni's allowance if it was picked from several."""
-    sample = EffectiveSample(score, groups)
+    """With Bonferroni's allowance if the score was picked from several.
+
+    For a score with one bound, it is made for the logarithm of the distance from that.
+    """
+    sample, value = EffectiveSample(score, groups), score.value
+    if np.isnan(value) or sample.units < 1.5:
+        return Estimate(value, np.nan, np.nan)
     variance = score.allowance * sample.variance * sample.inflation(sample.units / 8)
     quantile = stdtrit(max(sample.units - 2, 1), 1 - _TAIL / score.candidates)
-    reach = float(quantile * np.sqrt(variance))
-    return Estimate(score.value, score.value - reach, score.value + reach)
+    reach = quantile * np.sqrt(variance) * np.array([-1, 1])
+    if bounds := [end for end in score.span if np.isfinite(end) and end != value]:
+        reach = (value - bounds[0]) * np.expm1(reach / (value - bounds[0]))
+    return Estimate(value, *(value + reach).tolist())
 
 
 def difference(first: Score, second: Score, groups: np.ndarray | None = None) -> Estimate:
     """Of two scores on the same images. As in Agresti and Min's, a disagreement is added."""
     value, exposure = first.value - second.value, (first.exposure + second.exposure) / 2
+    if np.isinf(first.span).any():
+        paired = Score(value, first.influence - second.influence, exposure, span=UNBOUNDED)
+        return _wald(paired, _numbered(groups))
     sample = EffectiveSample(
         Score(value, first.influence - second.influence, exposure), _numbered(groups)
     )
     if np.isnan(value) or sample.units < 1.5:
         return Estimate(value, np.nan, np.nan)
+    most = float(first.span[1] - first.span[0])
     variance = sample.variance + 1.5 / sample.images**2
     reach = _Z * np.sqrt(variance * sample.inflation(sample.variance * sample.images**2 / 2))
-    return Estimate(value, max(float(value - reach), -1.0), min(float(value + reach), 1.0))
+    return Estimate(value, max(float(value - reach), -most), min(float(value + reach), most))
 
 
 def _calibration(error: CalibrationError, groups: np.ndarray | None) -> Estimate:

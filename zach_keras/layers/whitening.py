@@ -141,7 +141,9 @@ class PatchWhitening(keras.layers.Layer):
     def _standardised(self, x: Tensor) -> Tensor:
         x = x - self.per_image * ops.mean(x, axis=(1, 2), keepdims=True)
         variance = ops.mean(ops.square(x), axis=(1, 2), keepdims=True) + _LEAST_VARIANCE
-        return x * ops.rsqrt(self.per_image * variance + (1 - self.per_image))
+        # It is clipped to 1 when off. LiteRT's converter gives a product with 0 the wrong shape.
+        variance = ops.minimum(ops.maximum(variance, 1 - self.per_image), 1 + 1e9 * self.per_image)
+        return x * ops.rsqrt(variance)
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         batch, *sides, channels = input_shape

@@ -62,14 +62,10 @@ def scaled_pixels(
 
 
 def classify(features: Tensor, num_classes: int, activation: str | None = "softmax") -> Tensor:
-    """The classifier, in float32 under any precision policy."""
+    """The classifier, in float32 under any precision policy. One output gets no softmax."""
     if num_classes < 1:
         raise ValueError(f"num_classes must be at least 1, not {num_classes}.")
-    if num_classes == 1 and activation == "softmax":
-        raise ValueError(
-            "A softmax over one output is always 1. "
-            'Use num_classes=2, or classifier_activation="sigmoid".'
-        )
+    activation = None if num_classes == 1 and activation == "softmax" else activation
     dense = keras.layers.Dense(int(num_classes), activation, dtype="float32", name="classifier")
     return dense(features)
 

@@ -217,6 +217,8 @@ def create_model(
     spec.changed_options(options)
     options = options_in(weights, spec) | options
     spec.check_kind(kind := kind_of(input_shape))
+    if num_classes == 1 and (spec.defaults() | options).get("classifier_activation") == "softmax":
+        options = options | {"classifier_activation": None}
     wrapped = kind.name not in spec.kinds
     try:
         shape = tuple(input_shape[1:] if wrapped else input_shape)

@@ -66,6 +66,11 @@ def zach_vit(
     """
     if pooling not in POOLINGS:
         raise ValueError(f"pooling must be one of {', '.join(POOLINGS)}, not {pooling!r}.")
+    if num_classes == 1 and classifier_activation == "softmax":
+        raise ValueError(
+            "A softmax over one output is always 1. "
+            'Use num_classes=2, or classifier_activation="sigmoid" or None.'
+        )
     encoder = ZeroTokenEncoder(
         transformer_units,
         num_heads,

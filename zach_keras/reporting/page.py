@@ -16,7 +16,7 @@ from .tables import Table
 
 
 def _split_interval(cell: str) -> tuple[str, str]:
-    match = re.fullmatch(r"(-?\d\.\d+) (\((\S+ to \S+|too little data.*)\))", cell)
+    match = re.fullmatch(r"(-?\d+\.\d+) (\((\S+ to \S+|too little data.*)\))", cell)
     return (match[1], match[2]) if match else (cell, "")
 
 

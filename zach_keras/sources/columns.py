@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from ..errors import InputError, abbreviated, arg
+from ..tasks import inferred_task
 from ..text import spelling_key, words
 from .listing import Reading, is_none, split_named
 from .locate import Locator
@@ -238,7 +239,9 @@ class Columns:
         free = [i for i, name in enumerate(self.header) if name and i not in taken]
         distinct = {i: set(self.cells[i]) for i in free}
         few_values = len(distinct[free[0]]) <= max(2, len(self.cells[0]) / 2) if free else False
-        if len(free) == 1 and (few_values or self.reading.several_labels):
+        if len(free) == 1 and (
+            few_values or self.reading.task or inferred_task([*distinct[free[0]]])
+        ):
             return free
         flags = [i for i in free if all(mark(cell) is not None for cell in distinct[i])]
         flags = [i for i in flags if any(distinct[i])]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InputError, arg, counted, listed
-from ..tasks import UNKNOWN
+from ..tasks import DEFAULT_TASK, TASKS, UNKNOWN, inferred_task
 from ..text import clean, spelling_key
 from .columns import mark
 from .labels import classes_for, requests_of
@@ -42,7 +42,12 @@ def are_several(cells: Iterable[str], reading: Reading, known: Sequence[str], so
     """Whether these labels are findings. Lists that may be names are an error."""
     if reading.several_labels:
         return True
-    if not (counts := collections.Counter(filter(None, cells))):
+    counts = collections.Counter(filter(None, cells))
+    if (
+        not counts
+        or not TASKS[reading.task or DEFAULT_TASK].has_classes
+        or inferred_task([*counts])
+    ):
         return False
     names = sorted(set(filter(None, classes_for(counts, reading, known)[0].values())))
     keys = set(map(spelling_key, names))

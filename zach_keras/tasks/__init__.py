@@ -1,7 +1,7 @@
 """What is predicted: a file a task. None of it needs Keras until a loss is computed."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,12 @@ def task_type(labels: np.ndarray, stated: str | None = None) -> type[Task]:
     """The only task that labels of this form can have, or else the stated one."""
     implied = (task for task in TASKS.values() if task.is_implied_by(labels))
     return next(implied, TASKS[stated or DEFAULT_TASK])
+
+
+def inferred_task(classes: Sequence[str]) -> tuple[type[Task], str] | None:
+    """The task that a source's classes show by themselves, if any, and a note that says so."""
+    notes = ((task, task.inferred_from(classes)) for task in TASKS.values())
+    return next(((task, note) for task, note in notes if note), None)
 
 
 def stored_task(stored: Mapping[str, Any]) -> Task:

@@ -23,6 +23,7 @@ class Cues(NamedTuple):
     size: bool = False
     position: bool = False
     angle: bool = False
+    sharpness: bool = False
 
 
 def _level_and_colour(channels: np.ndarray) -> np.ndarray:

@@ -132,6 +132,8 @@ def site_change(recipe: Recipe, side: int, cues: Cues, symmetry: str) -> SiteCha
         return None
     blur = SiteChange.blur * min(1.0, math.sqrt(side / FULL_BLUR_SIDE))
     change = SiteChange(recipe.site_changes, blur=blur)
+    if cues.sharpness:
+        change = dataclasses.replace(change, blur=0.0, grain=0.0)
     if not (recipe.exposure or recipe.tint) or cues.stain:
         change = dataclasses.replace(change, stain=0.0)
     if symmetry == "none" or not recipe.zoom or cues.size:

@@ -66,13 +66,15 @@ def predict(
     inputs = inputs_for(signature, images, verbose=verbose, **load_options)
     outputs = outputs_of_model(model, inputs.images, verbose)
     unlike = novelty(signature, inputs.images, inputs.names, inputs.patients)
+    is_incomplete = signature.task.calibrator().is_required and not signature.calibration
+    notes = [*inputs.notes, *unlike.notes, *(signature.rule_in_words() if is_incomplete else ())]
     return Predictions(
         inputs.names,
         signature.task,
         outputs,
         signature.task.decide(outputs),
         Predictor(embedding_model(model))(inputs.images) if embeddings else None,
-        (*inputs.notes, *unlike.notes),
+        tuple(notes),
         unlike.flags,
         inputs.columns,
         unlike.reasons,
