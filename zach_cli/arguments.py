@@ -59,8 +59,8 @@ _FINDING_LABELS: dict[str, dict[str, Any]] = {
     "label_column": {"metavar": "NAME", "help": "a table's column of labels"},
     "label_columns": {"metavar": "A,B,C", "help": "its columns, one a class or finding"},
     "task": {
-        "choices": ["multiclass", "ordinal", "multilabel"],
-        "help": "one class, one grade, or several findings",
+        "choices": ["multiclass", "ordinal", "multilabel", "regression"],
+        "help": "one class, one grade, several findings, or a number",
     },
     "class_order": {"metavar": "A,B,C", "help": "grades from the mildest, unless they are numbers"},
     "split_column": {"metavar": "NAME", "help": "its column of train, val and test, or 'none'"},

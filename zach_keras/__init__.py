@@ -20,7 +20,7 @@ from .training.runtime import Runtime
 from .version import __version__
 from .workflows.adapt import adapt
 from .workflows.calibrate import calibrate
-from .workflows.estimator import ImageClassifier
+from .workflows.estimator import ImageClassifier, ImageRegressor
 from .workflows.evaluate import evaluate
 from .workflows.explain import explain
 from .workflows.export import export as export_model
@@ -37,6 +37,7 @@ __all__ = [
     "ClassNames",
     "Dataset",
     "ImageClassifier",
+    "ImageRegressor",
     "InputError",
     "Recipe",
     "Runtime",

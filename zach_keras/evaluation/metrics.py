@@ -16,6 +16,12 @@ TITLES = METRICS | {
     "quadratic_kappa": "Quadratic kappa",
     "mean_error": "Mean error in grades",
     "within_one": "Within one grade",
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "r2": "R²",
+    "bias": "Bias",
+    "coverage": "Within the 90% interval",
+    "mae_of_mean": "MAE of always answering the mean",
 }
 """Of the scores of every task."""
 

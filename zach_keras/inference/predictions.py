@@ -49,6 +49,18 @@ class Predictions:
     def probabilities(self) -> np.ndarray:
         return self._named("probabilities")
 
+    @property
+    def values(self) -> np.ndarray:
+        return self._named("value")
+
+    @property
+    def low(self) -> np.ndarray:
+        return self._named("low")
+
+    @property
+    def high(self) -> np.ndarray:
+        return self._named("high")
+
     def _named(self, name: str) -> np.ndarray:
         if name not in (named := self.task.named_outputs(self.outputs)):
             raise AttributeError(f"A {self.task.name} model gives {', '.join(named)}: no {name}.")

@@ -6,10 +6,14 @@ from ..evaluation.assessment import Assessment
 from ..evaluation.corruptions import CORRUPTIONS
 from ..evaluation.metrics import RISK_TITLES, TITLES
 from .class_sections import ClassSections
+from .regression_sections import RegressionSections
 from .sections import Sections
 from .tables import Table
 
-SECTIONS: dict[str, type[Sections]] = {"classification": ClassSections}
+SECTIONS: dict[str, type[Sections]] = {
+    "classification": ClassSections,
+    "regression": RegressionSections,
+}
 """By `Task.report`."""
 
 

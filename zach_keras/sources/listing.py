@@ -59,8 +59,8 @@ class Reading:
         encoding: Of a CSV file, and of folder names that are not UTF-8.
         ignore_label: One or several labels whose images are left out.
         rename_label: A mapping from old to new labels, or texts of the form "OLD=NEW".
-        task: "multiclass", "ordinal" or "multilabel". Default: a model's, a MedMNIST set's, or
-            "multilabel" if some images have several labels.
+        task: "multiclass", "ordinal", "multilabel" or "regression". Default: a model's, a
+            MedMNIST set's, or what the labels show.
         class_order: The grades from the mildest, unless they are numbers. It implies "ordinal".
         case_by: What joins images into a case: a column, a level of `layout`, "folder", or a
             regular expression as for `group_by`.

@@ -11,11 +11,14 @@ from .classification import UNKNOWN, marks
 from .multiclass import Multiclass
 from .multilabel import Multilabel
 from .ordinal import Ordinal
+from .regression import Regression
 from .task import Task
 
 __all__ = ["DEFAULT_TASK", "TASKS", "UNKNOWN", "Task", "marks", "stored_task", "task_type"]
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Multiclass, Ordinal, Multilabel)}
+TASKS: dict[str, type[Task]] = {
+    task.name: task for task in (Multiclass, Ordinal, Multilabel, Regression)
+}
 DEFAULT_TASK = Multiclass.name
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import keras
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
@@ -79,3 +79,21 @@ class ImageClassifier(ClassifierMixin, _ImageEstimator):
         outputs = self._outputs(X)
         decisions = signature_of(self.model_).task.decide(outputs)
         return decisions if decisions.ndim > 1 else self.classes_[decisions]
+
+
+class ImageRegressor(RegressorMixin, _ImageEstimator):
+    """As `ImageClassifier`, for a `y` of numbers. `calibrate` gives its `model_` an interval.
+
+    Example:
+        >>> brightness = images[..., 0].mean(axis=(1, 2))
+        >>> zk.ImageRegressor("logreg").fit(images, brightness).score(images, brightness) > 0.9
+        True
+    """
+
+    def fit(self, X: Any, y: Any) -> "ImageRegressor":
+        data = load_dataset((X, column_or_1d(y, dtype="float64")), task="regression")
+        self._fit(data.split("train"), data.class_names)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._outputs(X)[:, 0]

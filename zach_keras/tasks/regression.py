@@ -1,0 +1,366 @@
+"""One number an image, with a conformal prediction interval."""
+
+import dataclasses
+import itertools
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ..common import Tensor, ceil_div
+from ..common import lazy_keras as keras
+from ..errors import WARNING, InputError, abbreviated, arg, counted
+from .calibrator import (
+    Adjustment,
+    CalibrationRecord,
+    Calibrator,
+    Goal,
+    HeldOut,
+    least_count,
+    order_statistic,
+)
+from .cues import Cues, Sample
+from .links import IDENTITY
+from .scores import Score, share
+from .task import Classes, Column, Converted, Scores, Task
+
+COVERAGE = 0.9
+HUBER_DELTA = 0.2
+"""In deviations of the labels. Beyond it, the loss is the absolute error."""
+RANGES = 5
+"""Splits, samples and summaries go by up to so many ranges of values, of equal counts."""
+_MANY_NUMBERS = 10
+_NUMBER = re.compile(r"([-+]?[\d.,' ]*\d\.?(?:e[-+]?\d+)?) ?([^\d\s]*)")
+_GROUPED = r"[-+]?[1-9]\d{{0,2}}([{}]\d{{3}})+"
+_LEAST_SKILL = 0.1
+_TELLING_CHANGE = 0.2
+"""A change of the images tells if it moves the label by this share of its deviation."""
+_CUE_SIDE = 64
+
+
+def _parsed(text: str) -> re.Match[str] | None:
+    return _NUMBER.fullmatch(unicodedata.normalize("NFKC", text).replace("\u2212", "-").lower())
+
+
+def read_numbers(texts: Sequence[str]) -> np.ndarray:
+    """With one unit or none, and with the separators that the column as a whole shows."""
+    matches = list(map(_parsed, texts))
+    if strangers := [text for text, match in zip(texts, matches, strict=True) if not match]:
+        raise InputError(
+            f"Some labels are not numbers: {abbreviated(list(map(repr, strangers)))}. Correct "
+            f"them, or leave their images out with {arg('ignore_label', strangers[0])}."
+        )
+    if len(units := sorted({match[2] for match in matches if match and match[2]})) > 1:
+        raise InputError(f"The labels are in several units: {abbreviated(units)}. Convert them.")
+    digits = [re.sub(r"[' ](?=\d{3}\b)", "", match[1]) for match in matches if match]
+    commas = [text for text in digits if "," in text]
+    grouping = all(re.fullmatch(_GROUPED.format(",") + r"(\.\d*)?", text) for text in commas)
+    if grouping:
+        shown = any("." in text or text.count(",") > 1 for text in digits)
+        doubtful, digits = [] if shown else commas, [text.replace(",", "") for text in digits]
+    else:
+        doubtful = [text for text in digits if re.fullmatch(_GROUPED.format("."), text)]
+        digits = [t.replace(".", "").replace(",", ".") if "," in t else t for t in digits]
+    numbers = pd.to_numeric(pd.Series(digits, dtype=object), errors="coerce").to_numpy("float64")
+    if doubtful := doubtful or list(itertools.compress(texts, np.isnan(numbers))):
+        raise InputError(
+            f"It is not clear what number {doubtful[0]!r} is. Save the labels with a decimal point "
+            "and without separators of thousands."
+        )
+    return numbers
+
+
+def _described(images: np.ndarray) -> np.ndarray:
+    """Coarse maps and quantiles of brightness and of edges, and each channel's level."""
+    grey, count = images.mean(axis=3), len(images)
+    edges = np.log1p(np.hypot(*np.gradient(grey, axis=(1, 2))))
+    maps = [x.reshape(count, 8, _CUE_SIDE // 8, 8, -1).mean(axis=(2, 4)) for x in (grey, edges)]
+    quantiles = [np.quantile(x, np.linspace(0.05, 0.95, 7), axis=(1, 2)).T for x in (grey, edges)]
+    levels = images.mean(axis=(1, 2)), images.std(axis=(1, 2))
+    return np.hstack([part.reshape(count, -1) for part in (*maps, *quantiles, *levels)])
+
+
+def _changes(images: np.ndarray, sign: int) -> dict[str, list[np.ndarray]]:
+    """By cue, the images changed to one side about as far as the tuned recipe changes them."""
+    from scipy import ndimage
+
+    def moved(matrix: np.ndarray, shift: Any = 0) -> np.ndarray:
+        centre, whole = np.full(2, (_CUE_SIDE - 1) / 2), np.eye(4)
+        whole[1:3, 1:3], offset = matrix, np.r_[0, centre - matrix @ centre + shift, 0]
+        return ndimage.affine_transform(images, whole, offset, order=0, mode="reflect")
+
+    level, (cos, sin) = images.mean(axis=(1, 2, 3), keepdims=True), (0.966, sign * 0.259)
+    tints = np.eye(images.shape[3]) - 1 / images.shape[3]
+    return {
+        "brightness": [images + sign * 0.25 * level],
+        "contrast": [level + (images - level) * 1.25**sign],
+        "colour": [images * (1 + sign * 0.1 * tint) for tint in tints],
+        "size": [moved(np.eye(2) * 1.15**sign)],
+        "position": [moved(np.eye(2), sign * 0.1 * _CUE_SIDE * axis) for axis in np.eye(2)],
+        "angle": [moved(np.array([[cos, -sin], [sin, cos]]))],
+        "sharpness": [images + sign * (images - ndimage.gaussian_filter(images, (0, 1, 1, 0))) / 2],
+    }
+
+
+def _ridge(features: np.ndarray, targets: np.ndarray) -> Any:
+    """With the penalty that predicts best when each row is left out."""
+    from sklearn.linear_model import RidgeCV
+
+    return RidgeCV(features.var(axis=0).sum() * np.logspace(-3, 3, 13) + 1e-9).fit(
+        features, targets
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Regression(Task):
+    """A label is a number. A decision is a row of the value, and its interval's low and high ends.
+
+    Attributes:
+        mean, spread: Of the training labels. A network learns in these standard units.
+        margin: Half the width of the interval; None until the model is calibrated.
+    """
+
+    mean: float = 0.0
+    spread: float | None = None
+    margin: float | None = None
+
+    name = "regression"
+    link = IDENTITY
+    headline = "r2"
+    noun = "ranges of values"
+    has_classes = False
+    output_name = "value"
+    truth_column = "true_value"
+    training_metric = "mae"
+    report = "regression"
+
+    @staticmethod
+    def is_implied_by(labels: np.ndarray) -> bool:
+        return labels.ndim == 1 and labels.dtype.kind == "f" and bool((labels % 1 > 0).any())
+
+    @staticmethod
+    def inferred_from(classes: Sequence[str]) -> str | None:
+        numbers = [match[1] for match in map(_parsed, classes) if match]
+        decimals = sum(bool(re.search(r"[.,]\d*[1-9]", number)) for number in numbers)
+        if decimals <= max(_MANY_NUMBERS, len(classes) / 3) or len(numbers) < 0.8 * len(classes):
+            return None
+        return (
+            f"The labels are {len(numbers):,} different numbers with decimals, so the task is "
+            f"regression. If they are classes, give {arg('task', 'multiclass')}."
+        )
+
+    @classmethod
+    def converted(cls, classes: Sequence[str], known: Sequence[str], order: Any) -> Converted:
+        return Converted(("value",), read_numbers(classes))
+
+    @staticmethod
+    def checked_array(labels: np.ndarray) -> np.ndarray:
+        if labels.ndim != 1 or labels.dtype.kind not in "buif" or not np.isfinite(labels).all():
+            raise InputError("For regression, each image needs one number, and none may be NaN.")
+        return labels.astype("float64")
+
+    def as_classes(self, labels: np.ndarray) -> Classes:
+        """A range that ties would leave with under half its share joins a neighbour."""
+        count = int(np.clip(len(labels) // 10, 2, RANGES))
+        ends = np.quantile(labels, np.arange(1, count) / count, method="lower")
+        ranges, least = np.zeros(len(labels), "int64"), max(1, len(labels) // (2 * count))
+        for end in np.unique(ends):
+            if least <= (above := labels > end).sum() <= (ranges == ranges.max()).sum() - least:
+                ranges += above
+        if not ranges.any():  # Nearly all are equal.
+            ranges += labels != np.median(labels)
+        groups = pd.Series(labels).groupby(ranges)
+        return Classes(ranges, tuple(f"{v.min():.10g} to {v.max():.10g}" for _, v in groups))
+
+    def strata(self, labels: np.ndarray) -> np.ndarray:
+        return self.as_classes(labels).labels
+
+    def texts(self, labels: np.ndarray) -> list[str]:
+        values = labels if labels.ndim == 1 else labels[:, 0]
+        return [np.format_float_positional(value, trim="-") for value in values]
+
+    def check_labels(self, labels: np.ndarray) -> None:
+        if self.width != 1 or not np.ptp(labels):
+            raise InputError("Regression takes one number an image, and not all may be equal.")
+
+    def check_outputs(self, width: int, activation: str) -> None:
+        if (width, activation) != (1, "logits"):
+            raise InputError(
+                "For regression, the model must end in one output with no activation. "
+                f"It has {width}, from {activation}."
+            )
+
+    def fitted(self, labels: np.ndarray) -> Self:
+        if self.spread:  # A fine-tuned network keeps its units.
+            return self.replace(margin=None)
+        return self.replace(mean=float(labels.mean()), spread=float(labels.std()))
+
+    def cues(self, samples: Iterable[Sample]) -> Cues:
+        """A ridge regression learns the label, and shows which changes of the images move it.
+
+        If it learns nothing, size and tone are spared all the same.
+        """
+        from scipy.ndimage import zoom
+
+        def small(images: np.ndarray) -> np.ndarray:
+            return zoom(images, (1, *(_CUE_SIDE / n for n in images.shape[1:3]), 1), order=1)
+
+        pairs = [(small(images), labels) for images, labels in samples]
+        images, labels = map(np.concatenate, zip(*pairs, strict=True))
+        scale = (features := _described(images)).std(axis=0) + 1e-3
+        ridge = _ridge(features / scale, (labels - labels.mean()) / (labels.std() or 1))
+        if (skill := 1 + ridge.best_score_) < _LEAST_SKILL:
+            return Cues(True, True, True, True, True)
+
+        def effect(more: np.ndarray, less: np.ndarray) -> float:
+            """The ridge's answers move only as far as it has skill."""
+            change = (_described(more) - _described(less)).mean(axis=0) / (2 * scale)
+            return abs(float(change @ ridge.coef_)) / skill
+
+        some = images[:: ceil_div(len(images), 64)]
+        more, less = _changes(some, 1), _changes(some, -1)
+        tells = {cue: max(map(effect, more[cue], less[cue])) > _TELLING_CHANGE for cue in more}
+        return Cues(**tells, stain=tells["brightness"] or tells["contrast"] or tells["colour"])
+
+    def balanced_by(self, labels: np.ndarray) -> np.ndarray:
+        return np.zeros(len(labels), int)
+
+    def targets(self, labels: np.ndarray) -> np.ndarray:
+        return labels[:, None].astype("float32")
+
+    def tensor_targets(self, column: Tensor, numbers: Sequence[int]) -> Tensor:
+        return column
+
+    def _errors(self, targets: Tensor, outputs: Tensor) -> Tensor:
+        """Absolute, and in standard units."""
+        return keras.ops.abs(outputs[:, 0] - (targets[:, 0] - self.mean) / self.output_unit)
+
+    def losses(self, targets: Tensor, outputs: Tensor, activation: str) -> Tensor:
+        near = keras.ops.minimum(errors := self._errors(targets, outputs), HUBER_DELTA)
+        return near * near / (2 * HUBER_DELTA) + errors - near
+
+    def metric_values(self, targets: Tensor, outputs: Tensor, activation: str) -> Tensor:
+        return self._errors(targets, outputs) * self.output_unit
+
+    def fit_linear(
+        self, features: np.ndarray, labels: np.ndarray, c: float, balanced: bool
+    ) -> np.ndarray:
+        ridge = _ridge(features, (labels - self.mean) / self.output_unit)
+        return np.r_[ridge.coef_, ridge.intercept_][:, None]
+
+    def logit_scaling(self, sharpening: float = 1.0) -> tuple[float, tuple[float]]:
+        return self.output_unit, (self.mean,)
+
+    def calibrator(self) -> Calibrator:
+        return ConformalCalibrator(self)
+
+    def choose(self, outputs: Tensor, xp: Any) -> Tensor:
+        margin = np.nan if self.margin is None else self.margin
+        return outputs + np.array([0, -margin, margin], "float32")
+
+    def most_probable(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs[:, 0].astype("float64")
+
+    def named_outputs(self, outputs: Tensor) -> dict[str, Tensor]:
+        ends = self.choose(outputs, None)
+        return {name: ends[:, index] for index, name in enumerate(("value", "low", "high"))}
+
+    def columns(
+        self, outputs: np.ndarray, decisions: np.ndarray, taken: Sequence[str]
+    ) -> list[Column]:
+        cells = ([None if np.isnan(cell) else cell for cell in column] for column in decisions.T)
+        return list(zip(("value", "low", "high"), cells, strict=True))
+
+    def statement(self) -> dict[str, Any]:
+        return {"margin": self.margin, "coverage": COVERAGE}
+
+    def tally(self, decisions: np.ndarray) -> str:
+        values = decisions[:, 0]
+        return f"{counted(len(values), 'value')}, from {values.min():.4g} to {values.max():.4g}"
+
+    @property
+    def output_unit(self) -> float:
+        return self.spread or 1.0
+
+    def scores(self, labels: np.ndarray, outputs: np.ndarray, decisions: np.ndarray) -> Scores:
+        errors, every = outputs[:, 0] - labels, np.ones(len(labels))
+
+        def average(values: np.ndarray, least: float = 0.0) -> Score:
+            """Few images seldom show the largest errors, so the variance is taken to be more."""
+            score, allowance = share(values, every), 1 + 10 / len(values)
+            return dataclasses.replace(score, span=(least, np.inf), allowance=allowance)
+
+        square = average(errors**2)
+        root, unexplained = square.value**0.5, share(errors**2, (labels - labels.mean()) ** 2)
+        inside = (decisions[:, 1] <= labels) & (labels <= decisions[:, 2])
+        change = dataclasses.replace
+        return {
+            "mae": average(np.abs(errors)),
+            "rmse": change(square, value=root, influence=square.influence / (2 * root or 1)),
+            "r2": change(
+                square,
+                value=1 - unexplained.value,
+                influence=-unexplained.influence,
+                span=(-np.inf, 1),
+            ),
+            "bias": average(errors, -np.inf),
+            "coverage": share(inside, ~np.isnan(decisions[:, 1])),
+            "mae_of_mean": average(np.abs(self.mean - labels)),
+        }
+
+    def wrong(self, labels: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+        return decisions[:, 0] != labels
+
+    def doubt(self, labels: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        return np.abs(outputs[:, 0] - labels)
+
+    def review_columns(self, labels: np.ndarray, outputs: np.ndarray) -> list[Column]:
+        return [("label", labels), ("suggested", outputs[:, 0])]
+
+    def evidence(self, outputs: Tensor, column: int, xp: Any = np) -> Tensor:
+        return outputs[:, 0]
+
+    def relevance(self, contributions: np.ndarray) -> np.ndarray:
+        """What moves the value either way."""
+        return np.abs(contributions)
+
+
+class ConformalCalibrator(Calibrator[Regression]):
+    """Split conformal prediction: the margin is a quantile of the held-out absolute errors."""
+
+    is_required = True
+
+    def requested(self, goal: Goal, positive_class: str | None, threshold: float | None) -> Task:
+        asked = {"positive_class": positive_class, "threshold": threshold}
+        if names := [*goal.given, *(name for name, value in asked.items() if value is not None)]:
+            raise InputError(f"{arg(names[0])} is for classes, and the task is regression.")
+        return self.task
+
+    def inheriting(self, earlier: Task) -> Task:
+        return earlier if isinstance(earlier, Regression) else self.task
+
+    def shortage(self, goal: Goal, labels: np.ndarray, where: str) -> str | None:
+        shortage = (
+            f"A {COVERAGE:.0%} prediction interval needs at least {least_count(COVERAGE)} images, "
+            f"and there are {len(labels)} in {where}."
+        )
+        return shortage if len(labels) < least_count(COVERAGE) else None
+
+    def fit(self, goal: Goal, held: HeldOut, earlier: CalibrationRecord | None) -> Adjustment:
+        errors = self.task.doubt(held.labels, held.outputs)
+        row, enough = order_statistic(-errors, COVERAGE, held.groups)
+        note = f"{WARNING}the prediction interval rests on few patients, so it may be too narrow."
+        task = self.task.replace(margin=float(errors[row] + 1e-5 * self.task.output_unit))
+        record = CalibrationRecord(calibrate=True, chosen_on=held.where)
+        return Adjustment(task, record=record, notes=() if enough else (note,))
+
+    def in_words(self, record: CalibrationRecord | None, balanced: bool | None) -> list[str]:
+        if record is None or self.task.margin is None:
+            return ["The model has no prediction interval yet. Run calibrate on unseen images."]
+        return [
+            f"The {COVERAGE:.0%} prediction interval is the value ± {self.task.margin:.4g}. "
+            f"It was set on {record.chosen_on}."
+        ]
