@@ -44,10 +44,10 @@ def _show(report: Report) -> None:
 
 def inspect(args: Namespace) -> None:
     options = _pick(args, "image_size", "overwrite") | arguments.reading_from(args)
-    found = zk.inspect(args.data, args.out, verbose=True, **options)
-    print(found)
-    if len(found.splits) > 1:
-        dataclasses.replace(classes_table(found), title="Classes by split").show()
+    inspection = zk.inspect(args.data, args.out, verbose=True, **options)
+    print(inspection)
+    if len(inspection.splits) > 1:
+        dataclasses.replace(classes_table(inspection), title="Classes by split").show()
     if args.out:
         print(f"\nPage: {Path(args.out) / 'inspection.html'}")
 
@@ -84,22 +84,22 @@ def predict(args: Namespace) -> None:
     if args.embeddings:
         embeddings_suffix(args.embeddings)
         check_replaceable(args.embeddings, args.overwrite)
-    found = zk.predict(
+    predictions = zk.predict(
         args.model,
         args.images,
         embeddings=bool(args.embeddings),
         verbose=True,
         **arguments.reading_from(args),
     )
-    _tell(found.notes)
-    found.write_csv(args.out, details=args.details, overwrite=args.overwrite)
-    print(f"Wrote {args.out}: {found.task.tally(found.decisions)}.")
-    if found.unfamiliar is not None:
-        print(f"Unfamiliar images: {found.unfamiliar.sum()} of {len(found.paths)}.")
+    _tell(predictions.notes)
+    predictions.write_csv(args.out, details=args.details, overwrite=args.overwrite)
+    print(f"Wrote {args.out}: {predictions.task.tally(predictions.decisions)}.")
+    if predictions.unfamiliar is not None:
+        print(f"Unfamiliar images: {predictions.unfamiliar.sum()} of {len(predictions.paths)}.")
     elif args.details:
         print("This model holds no statistics of its training images, so unfamiliar is blank.")
     if args.embeddings:
-        found.write_embeddings(args.embeddings, overwrite=args.overwrite)
+        predictions.write_embeddings(args.embeddings, overwrite=args.overwrite)
         print(f"Wrote {args.embeddings}.")
 
 
@@ -178,7 +178,7 @@ def probe(args: Namespace) -> None:
     out = ensure_writable(args.out) if runtime.devices().is_chief else None
     for name in ("probe.png", "probe.json") if out else ():
         check_replaceable(Path(args.out, name), args.overwrite)
-    found = zk.probe(
+    layout = zk.probe(
         args.data,
         args.seed,
         epochs=args.epochs,
@@ -190,18 +190,18 @@ def probe(args: Namespace) -> None:
     if out is None:
         return
     with replacing(out / "probe.png", args.overwrite) as picture:
-        style.save(probe_figure(found), picture)
-    record = {f.name: getattr(found, f.name) for f in dataclasses.fields(found)}
+        style.save(probe_figure(layout), picture)
+    record = {f.name: getattr(layout, f.name) for f in dataclasses.fields(layout)}
     del record["examples"]
     with replacing(out / "probe.json", args.overwrite) as file:
         write_json(file, without_nan(record))
     print(
-        f"Balanced accuracy on {found.images} images, out of fold, with 95% intervals",
-        f"  intact      {found.intact}",
-        f"  shuffled    {found.shuffled}",
-        f"  difference  {found.difference}",
-        found.conclusion,
-        f"Recommended: zach-keras train DATA --out run {found.flags}",
+        f"Balanced accuracy on {layout.images} images, out of fold, with 95% intervals",
+        f"  intact      {layout.intact}",
+        f"  shuffled    {layout.shuffled}",
+        f"  difference  {layout.difference}",
+        layout.conclusion,
+        f"Recommended: zach-keras train DATA --out run {layout.flags}",
         f"Picture: {out / 'probe.png'}",
         sep="\n",
     )

@@ -164,8 +164,8 @@ COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
         # Run as a file, since importing the package would load Keras.
-        found = runpy.run_path(str(Path(__file__).parents[1] / "zach_keras/version.py"))
-        print(f"zach-keras {found['__version__']}")
+        module = runpy.run_path(str(Path(__file__).parents[1] / "zach_keras/version.py"))
+        print(f"zach-keras {module['__version__']}")
         parser.exit()
 
 

@@ -60,20 +60,22 @@ def _limits(*files: str) -> list[list[int]]:
     """The numbers in those files of this process's control groups, and of the groups above."""
     lines = _OWN_CGROUP.read_text().splitlines() if _OWN_CGROUP.exists() else []
     groups = (line.split(":", 2)[1:] for line in lines)
-    found = []
+    limits = []
     for controller, name in groups:
-        for folder in (own := Path(name.lstrip("/")), *own.parents):
+        for folder in (group := Path(name.lstrip("/")), *group.parents):
             with contextlib.suppress(OSError, ValueError):  # Absent, or "max".
                 texts = ((_CGROUP / controller / folder / file).read_text() for file in files)
-                found.append(list(map(int, " ".join(texts).split())))
-    return [numbers for numbers in found if numbers[0] > 0]
+                limits.append(list(map(int, " ".join(texts).split())))
+    return [numbers for numbers in limits if numbers[0] > 0]
 
 
 def cpu_cores() -> int:
     """The cores that this process may use, within a container's or Slurm's limit."""
-    own = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    allowed = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
     quotas = _limits("cpu.max") + _limits("cpu.cfs_quota_us", "cpu.cfs_period_us")
-    return min([own, *(ceil_div(quota, period) for quota, period in quotas)])
+    return min([allowed, *(ceil_div(quota, period) for quota, period in quotas)])
 
 
 def memory_bytes() -> int:

@@ -27,7 +27,7 @@ def mask(width, side=32):
 
 def grouping(model, source, **reading):
     """The files of each case, as sets of their last folder and name."""
-    cases = inputs_for(model, source, **reading).items
+    cases = inputs_for(signature_of(model), source, **reading).items
     return {frozenset("/".join(Path(i.path).absolute().parts[-2:]) for i in c) for c in cases}
 
 

@@ -22,7 +22,12 @@ from zach_keras.models.pretrained import vit
 from zach_keras.workflows import train_output
 
 NAMES = ["low", "mid", "top"]
-TASKS = {"multiclass": {}, "ordinal": {"class_order": "low,mid,top"}, "multilabel": {}}
+TASKS = {
+    "multiclass": {},
+    "ordinal": {"class_order": "low,mid,top"},
+    "multilabel": {},
+    "regression": {},
+}
 KINDS = {"image": {}, "case": {"case_by": "visit"}, "volume": {}}
 TABLE = [
     ("default", "multiclass", "image"),
@@ -40,6 +45,11 @@ TABLE = [
     ("init", "multiclass", "image"),
     ("init", "ordinal", "volume"),
     ("init", "multilabel", "case"),
+    ("default", "regression", "volume"),
+    ("logreg", "regression", "case"),
+    ("auto", "regression", "image"),
+    ("teacher", "regression", "image"),
+    ("init", "regression", "case"),
 ]
 RECIPE = zk.RECIPES["tuned"].replace(
     epochs=1, symmetry="none", mixup="off", shift=0.0, exposure=0.0, tint=0.0, optimizer="adam"
@@ -61,6 +71,8 @@ def write_table(folder, task, kind):
         label = NAMES[grade]
         if task == "multilabel":
             label = ("No Finding", "low|mid", "low", "top", "low", "mid")[number % 6]
+        if task == "regression":
+            label = 10.37 * grade + number / 7
         count = {"image": 1, "case": 1 + number % 2, "volume": 5}[kind]
         images = random.randint(500, 1500, (count, 8, 8)) + 300 * grade
         paths = [folder / f"v{number}_{index}.png" for index in range(count)]
@@ -68,7 +80,10 @@ def write_table(folder, task, kind):
             paths = [write_nifti(folder / f"v{number}.nii", images.astype("int16"))]
         for path, image in zip(paths, () if kind == "volume" else images, strict=False):
             Image.fromarray(image.astype("uint16")).save(path)
-        rows += [(p.name, label, f"v{number}", ("train", "test")[number >= 18]) for p in paths]
+        split = (
+            "test" if number >= 18 else "val" if number >= 9 and task == "regression" else "train"
+        )
+        rows += [(p.name, label, f"v{number}", split) for p in paths]
     frame = pd.DataFrame(rows, columns=["path", "label", "visit", "split"])
     frame.to_csv(folder / "labels.csv", index=False)
     return folder / "labels.csv"
@@ -89,42 +104,51 @@ def small_probe(monkeypatch):
 
 
 @pytest.mark.parametrize(("learner", "task", "kind"), TABLE)
-def test_the_same_probabilities_at_every_step(learner, task, kind, small_probe, tmp_path):
+def test_the_same_outputs_at_every_step(learner, task, kind, small_probe, tmp_path):
     table, reading = write_table(tmp_path, task, kind), TASKS[task] | KINDS[kind]
     flags = {"model": learner} if learner in ("logreg", "auto") else {}
     if learner == "teacher":
         flags["teacher"] = zk.fit(table, model="logreg", **reading).model
     if learner == "init":
+        goal = {} if task == "regression" else {"sensitivity": 0.7, "positive_class": "mid"}
         first = zk.fit(table, recipe=RECIPE, options=SMALL, **reading).model
-        flags["init"], reading = zk.calibrate(first, table, 0.7, positive_class="mid"), {}
+        flags["init"], reading = zk.calibrate(first, table, **goal), {}
     options = {} if learner in ("logreg", "init") else SMALL
     run = zk.train(table, tmp_path / "run", recipe=RECIPE, options=options, **flags, **reading)
 
     written = pd.read_csv(run.out / "predictions.csv", keep_default_na=False)
-    scored, labels = written[NAMES].to_numpy(), written.label.tolist()
+    names, first = (["value"], "low") if task == "regression" else (NAMES, "label")
+    scored, close = (
+        written[names].to_numpy(),
+        functools.partial(np.testing.assert_allclose, atol=1e-4),
+    )
     assert np.ptp(scored, axis=0).min() > 1e-4
-    assert (task == "multilabel") != np.allclose(scored.sum(axis=1), 1)
+    assert (task in ("multiclass", "ordinal")) == np.allclose(scored.sum(axis=1), 1)
 
     saved, tested = zk.load_model(run.out), pd.read_csv(table).query("split == 'test'")
     predicted = zk.predict(saved, tested, image_root=tmp_path)
-    np.testing.assert_allclose(predicted.probabilities, scored, atol=1e-4)
-    assert predicted.labels == labels
+    close(predicted.outputs, scored)
 
     evaluated = zk.evaluate(saved, table)
-    np.testing.assert_allclose(evaluated.probabilities, scored, atol=1e-4)
+    close(evaluated.outputs, scored)
     for name, score in json.loads((run.out / "run.json").read_text())["scores"].items():
-        if name in ("macro_f1", "balanced_accuracy", "brier"):
+        if name in ("macro_f1", "balanced_accuracy", "brier", "mae", "coverage"):
             assert evaluated.scores[name].value == pytest.approx(score["value"], abs=1e-4)
 
     zk.export_model(saved, tmp_path / "served")
     with signatures(tmp_path / "served") as served:
         answer = served["serve_details"](evaluated.split.images[:].astype("float32"))
-    np.testing.assert_allclose(answer["probabilities"], scored, atol=1e-4)
-    assert [label.decode() for label in answer["label"]] == labels
+    close(answer[predicted.task.output_name].reshape(scored.shape), scored)
+    if task == "regression":
+        close([predicted.low, answer["low"]], [written[first]] * 2)
+    else:
+        assert (
+            predicted.labels == [label.decode() for label in answer["label"]] == [*written[first]]
+        )
     if learner in ("default", "auto"):
         with pytest.warns(UserWarning, match="calibrate again"):
             adapted = zk.predict(zk.adapt(saved, table), tested, image_root=tmp_path)
-        assert 0 < np.abs(adapted.probabilities - scored).max() < 0.5
+        assert 0 < np.abs(adapted.outputs - scored).max() < 0.5 * predicted.task.output_unit
     if learner == "init":
         before, after = map(zk.class_names_of, (flags["init"], saved))
         assert (after.thresholds, after.threshold) == (before.thresholds, before.threshold)

@@ -44,10 +44,10 @@ def read_labels(
     first = next(iter(flat.values()))
     if first.dtype.kind in "US" and first.ndim == 1:
         texts = {name: np.array(list(map(as_text, labels)), str) for name, labels in flat.items()}
-        found = np.unique(np.concatenate(list(texts.values())))
-        if "" in found:
+        distinct = np.unique(np.concatenate(list(texts.values())))
+        if "" in distinct:
             raise InputError(f"{', '.join(flat)}: some labels are blank. Label every image.")
-        return {n: np.searchsorted(found, t) for n, t in texts.items()}, tuple(found.tolist())
+        return {n: np.searchsorted(distinct, t) for n, t in texts.items()}, tuple(distinct.tolist())
     if first.ndim == 2 and first.dtype.kind not in "US":
         every = np.concatenate(list(flat.values()))
         if (every == UNKNOWN).any() and not (every == 0).any():
@@ -107,7 +107,7 @@ def _label_array(labels: Any) -> np.ndarray:
 
 
 def _from_split(split: Split, known: Sequence[str]) -> Dataset:
-    """Its class names count, unless a model's are wholly others: then its labels index those."""
+    """Its class names count, unless a model's are wholly others: its labels then index those."""
     names = split.class_names
     if not task_type(split.labels, split.task).has_classes:
         names = task_type(split.labels, split.task).converted((), (), None).names
@@ -131,12 +131,15 @@ def _by_header(pairs: dict[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
         return pairs, ()
     ordered = {}
     for name, (images, labels) in pairs.items():
-        if (own := headers[name]) and sorted(own) != sorted(set(first)):
+        if (columns := headers[name]) and sorted(columns) != sorted(set(first)):
             raise InputError(
-                f"The {name} labels have the columns {abbreviated(own)}. Each split needs each of "
+                f"The {name} labels have the columns {abbreviated(columns)}. Each split needs each of "
                 f"these once: {abbreviated(sorted(set(first)))}."
             )
-        ordered[name] = images, labels.iloc[:, list(map(own.index, first))] if own else labels
+        ordered[name] = (
+            images,
+            labels.iloc[:, list(map(columns.index, first))] if columns else labels,
+        )
     return ordered, first
 
 

@@ -21,11 +21,11 @@ class Cases(NamedTuple):
 
     @classmethod
     def of(cls, items: Sequence[Item]) -> "Cases":
-        found = collections.defaultdict(list)
+        by_case = collections.defaultdict(list)
         for row, item in enumerate(items):
-            found[item.case].append(row)
-        rows = [sorted(own, key=lambda row: items[row].name) for own in found.values()]
-        return cls(list(found), rows)
+            by_case[item.case].append(row)
+        rows = [sorted(members, key=lambda row: items[row].name) for members in by_case.values()]
+        return cls(list(by_case), rows)
 
     @property
     def firsts(self) -> list[int]:
@@ -34,8 +34,8 @@ class Cases(NamedTuple):
     def images(self, by_file: Images) -> Stacks:
         files = cast(Stacks, by_file)
         members = [np.concatenate([files.members[row] for row in rows]) for rows in self.rows]
-        for name, own in zip(self.names, members, strict=True):
-            check_case_length(len(own), f"The case {name}")
+        for name, frames in zip(self.names, members, strict=True):
+            check_case_length(len(frames), f"The case {name}")
         return Stacks(files.images, members)
 
     def files(self, facts: Sequence[FileFacts]) -> list[FileFacts]:

@@ -95,12 +95,12 @@ class Familiar:
         groups = owners if groups is None else groups[owners]
         if len(images) < LEAST_IMAGES:
             return None
-        chosen = np.sort(np.random.RandomState(0).permutation(len(images))[:_MOST_IMAGES])
-        parts = (images[chosen[start : start + 64]] for start in range(0, len(chosen), 64))
+        sample = np.sort(np.random.RandomState(0).permutation(len(images))[:_MOST_IMAGES])
+        parts = (images[sample[start : start + 64]] for start in range(0, len(sample), 64))
         rows = np.vstack([describe(part.astype("float32")) for part in parts]).astype("float64")
         units = np.arange(len(rows))
-        if len(set(groups[chosen])) >= 3:
-            units = np.unique(groups[chosen], return_inverse=True)[1]
+        if len(set(groups[sample])) >= 3:
+            units = np.unique(groups[sample], return_inverse=True)[1]
         folds = [units % _FOLDS == fold for fold in np.unique(units % _FOLDS)]
         distances = np.concatenate([cls._of(rows[~held])._distance(rows[held]) for held in folds])
         limit = _MARGIN * float(np.quantile(distances, _QUANTILE))

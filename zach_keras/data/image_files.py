@@ -78,15 +78,15 @@ def _labels(
     listing: Listing, reading: Reading, known: Sequence[str], table: str
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """Each item's label, and the classes. Items whose class is ignored are taken out."""
-    cells, found = [item.label for item in listing.items], None
+    cells, several = [item.label for item in listing.items], None
     if listing.findings:
         marks = [item.marks for item in listing.items]
-        found = findings.from_columns(marks, listing.findings, reading, known)
+        several = findings.from_columns(marks, listing.findings, reading, known)
     elif findings.are_several(cells if table else (), reading, known, table):
-        found = findings.from_cells(cells, reading, known)
-    if found:
-        listing.notes += found.notes if reading.task else [findings.INFERRED, *found.notes]
-        return found.rows, found.names
+        several = findings.from_cells(cells, reading, known)
+    if several:
+        listing.notes += several.notes if reading.task else [findings.INFERRED, *several.notes]
+        return several.rows, several.names
     classes, notes = classes_for(collections.Counter(cells), reading, known)
     names = tuple(sorted(set(filter(None, classes.values()))))
     numbers = {name: number for number, name in enumerate(names)}

@@ -179,20 +179,20 @@ def _as_findings(
 ) -> Dataset:
     names = dataset.class_names
     if labels.ndim > 1 or not re.search("[|;]", "".join(names)):
-        found = findings.renamed(marks(labels, len(names)), names, reading, known)
+        table = findings.renamed(marks(labels, len(names)), names, reading, known)
     else:
-        found = findings.from_cells([names[label] for label in labels], reading, known)
+        table = findings.from_cells([names[label] for label in labels], reading, known)
     inferred = () if reading.task or dataset.official else (findings.INFERRED,)
-    notes = tuple(dict.fromkeys((*dataset.notes, *inferred, *found.notes)))
+    notes = tuple(dict.fromkeys((*dataset.notes, *inferred, *table.notes)))
     dataset = dataclasses.replace(dataset, notes=notes)
-    if labels.ndim > 1 and found.names == names:
+    if labels.ndim > 1 and table.names == names:
         return dataset
-    parts = iter(np.split(found.rows, np.cumsum([len(split) for _, split in dataset.splits()])))
+    parts = iter(np.split(table.rows, np.cumsum([len(split) for _, split in dataset.splits()])))
     return _relabelled(
         dataset,
         lambda split: dataclasses.replace(split, labels=next(parts)),
-        found.names,
-        repr([found.names, found.notes]),
+        table.names,
+        repr([table.names, table.notes]),
     )
 
 
@@ -269,12 +269,14 @@ def _unless_official(dataset: Dataset) -> Dataset:
     return dataclasses.replace(dataset, name=f"{dataset.name}-unofficial", notes=notes)
 
 
-def resized(dataset: Dataset, rule: Decoding) -> Dataset:
+def resized(dataset: Dataset, decoding: Decoding) -> Dataset:
     """The data as a rule reads it. An official set of another shape stops being official."""
     has_files = any(split.files is not None for _, split in dataset.splits())
-    if dataset.image_shape == rule.shape and (not has_files or dataset.read_by.same_pixels(rule)):
+    if dataset.image_shape == decoding.shape and (
+        not has_files or dataset.read_by.same_pixels(decoding)
+    ):
         return dataset
-    read = {name: split.decoded_again(rule) for name, split in dataset.splits()}
+    read = {name: split.decoded_again(decoding) for name, split in dataset.splits()}
     splits: dict[str, Any] = {
         name: dataclasses.replace(split, images=read[name][0]) for name, split in dataset.splits()
     }
@@ -284,7 +286,7 @@ def resized(dataset: Dataset, rule: Decoding) -> Dataset:
         **splits,
         name=f"{dataset.name}-resized" if dataset.official else dataset.name,
         official=False,
-        decoding=rule if has_files else dataset.decoding,
+        decoding=decoding if has_files else dataset.decoding,
         notes=tuple(dict.fromkeys([*notes, *(note for _, some in read.values() for note in some)])),
     )
 

@@ -58,8 +58,8 @@ def _cifar(paths: Sequence[Path], label_bytes: int, names_file: str) -> Read:
     files = {posixpath.basename(name): content for name, content in _members(paths[0])}
     splits = {}
     for split, prefixes in (("train", ("data_batch", "train")), ("test", ("test",))):
-        chosen = [files.pop(n) for n in sorted(files) if n.startswith(prefixes) and ".bin" in n]
-        records = np.frombuffer(b"".join(chosen), "uint8").reshape(-1, label_bytes + 3072)
+        contents = [files.pop(n) for n in sorted(files) if n.startswith(prefixes) and ".bin" in n]
+        records = np.frombuffer(b"".join(contents), "uint8").reshape(-1, label_bytes + 3072)
         images = records[:, label_bytes:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
         splits[split] = Split(images.copy(), records[:, label_bytes - 1].astype("int64"))
     return files[names_file].decode().split(), splits

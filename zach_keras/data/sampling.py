@@ -42,5 +42,5 @@ def memberships(labels: np.ndarray, classes: int | None = None) -> np.ndarray:
 def rows_by_class(labels: np.ndarray, each: int, random: np.random.RandomState) -> np.ndarray:
     """Up to `each` random rows of every class, in order."""
     order = random.permutation(len(labels))
-    chosen = [order[column][:each] for column in memberships(labels[order]).T]
-    return np.unique(np.concatenate(chosen))
+    by_class = [order[column][:each] for column in memberships(labels[order]).T]
+    return np.unique(np.concatenate(by_class))

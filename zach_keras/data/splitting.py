@@ -36,12 +36,14 @@ def check_classes(split: Split, names: Sequence[str], least: int = 2) -> None:
                 f"{', '.join(names[:3])}. Give {arg('task', 'regression')}, or name a column of "
                 f"classes with {arg('label_column')}."
             )
-        found = abbreviated([f"{n!r} has {counted(count, unit)}" for n, count in short.items()], 5)
+        shortfall = abbreviated(
+            [f"{n!r} has {counted(count, unit)}" for n, count in short.items()], 5
+        )
         ungroup = ""
         if split.groups is not None:
             ungroup = f" Groups are patients; {arg('group_by', 'none')} splits by image instead."
         raise InputError(
-            f"Too few to both train and test: class {found}. Each class needs at least {least} "
+            f"Too few to both train and test: class {shortfall}. Each class needs at least {least} "
             f"{unit}s. Add some, or leave the class out with {arg('ignore_label')}.{ungroup}"
         )
 
@@ -69,14 +71,14 @@ def _held_of_each_class(split: Split, names: Sequence[str], share: float, seed: 
     units, counts = _counts_by_unit(split, names)
     totals = counts.sum(axis=0)
     wanted = np.clip(np.rint(totals * share), 1, totals - 1)
-    held, chosen = np.zeros(len(totals)), np.zeros(len(counts), bool)
+    held, is_held = np.zeros(len(totals)), np.zeros(len(counts), bool)
     # A unit is taken if it brings the test side closer to its target, or brings it a new class.
     for unit in np.random.RandomState(seed).permutation(len(counts)):
         after = held + counts[unit]
         closer = (np.abs(after - wanted) - np.abs(held - wanted)) @ (1 / totals) < 0
         if (closer or (counts[unit][held == 0] > 0).any()) and (after < totals).all():
-            held, chosen[unit] = after, True
-    return chosen[units]
+            held, is_held[unit] = after, True
+    return is_held[units]
 
 
 def _counts_by_unit(split: Split, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:

@@ -69,8 +69,8 @@ class Inspection:
     @property
     def copies(self) -> list[list[str]]:
         """Groups of paths."""
-        found = self.found_copies
-        return [list(map(found.name_of, members)) for members in found.groups()]
+        search = self.found_copies
+        return [list(map(search.name_of, members)) for members in search.groups()]
 
     @functools.cached_property
     def _files(self) -> list[FileFacts]:
@@ -93,9 +93,9 @@ class Inspection:
 
     @functools.cached_property
     def notes(self) -> tuple[str, ...]:
-        found = (self._flat(), self._shared_patients(), self._absent(), self._shortcuts())
-        own = (note for notes in found for note in notes)
-        return (*self.dataset.notes, *own, *self.found_copies.notes(self.dataset.target))
+        by_check = (self._flat(), self._shared_patients(), self._absent(), self._shortcuts())
+        warnings = (note for notes in by_check for note in notes)
+        return (*self.dataset.notes, *warnings, *self.found_copies.notes(self.dataset.target))
 
     def _flat(self) -> list[str]:
         """Among arrays. Flat files are reported as they are decoded."""

@@ -47,7 +47,9 @@ class Inputs:
     columns: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
 
 
-def load_inputs(source: Any, rule: Decoding, reading: Reading, known: Sequence[str] = ()) -> Inputs:
+def load_inputs(
+    source: Any, decoding: Decoding, reading: Reading, known: Sequence[str] = ()
+) -> Inputs:
     """Read files, folders and tables, or else an array of images or a single image.
 
     `known` are a model's classes, by which their folders are told from others.
@@ -56,17 +58,17 @@ def load_inputs(source: Any, rule: Decoding, reading: Reading, known: Sequence[s
     if isinstance(source, np.ndarray) and source.dtype.kind in "UO" and source.ndim == 1:
         several = list(source)
     if not all(isinstance(item, str | os.PathLike | pd.DataFrame) for item in several):
-        return _from_array(source, rule)
+        return _from_array(source, decoding)
     if reading.group_by:  # New images need not name their patients as the labelled ones did.
         stored: StoredReading = {**reading.stored, "group_by": reading.group_by}
         reading = dataclasses.replace(reading, group_by=None, stored=stored)
-    return read_inputs(list_unlabelled(list(several), reading, known), rule, reading)
+    return read_inputs(list_unlabelled(list(several), reading, known), decoding, reading)
 
 
-def read_inputs(listing: Listing, rule: Decoding, reading: Reading) -> Inputs:
+def read_inputs(listing: Listing, decoding: Decoding, reading: Reading) -> Inputs:
     """The listed files, as a model with this rule takes them."""
-    kind, _ = gather(listing, reading, rule)
-    files = read_listed(listing, rule, kind, reading)
+    kind, _ = gather(listing, reading, decoding)
+    files = read_listed(listing, decoding, kind, reading)
     items, unnoted = listing.items, dataclasses.replace(listing, notes=[])
     groups = patients_of(unnoted, [facts.patient for facts in files.facts], reading)
     patients = [""] * len(items) if groups is None else ["" if p[:1] == "(" else p for p in groups]
@@ -90,9 +92,9 @@ def read_inputs(listing: Listing, rule: Decoding, reading: Reading) -> Inputs:
     )
 
 
-def _from_array(source: Any, rule: Decoding) -> Inputs:
+def _from_array(source: Any, decoding: Decoding) -> Inputs:
     if isinstance(source, Split):
-        images, notes = source.decoded_again(rule)
+        images, notes = source.decoded_again(decoding)
         files = None if source.files is None else list(source.files)
         flat = flat_note([source.names()[row] for row in flat_rows(images)])
         patients = [] if source.groups is None else list(map(str, source.groups))
@@ -100,10 +102,10 @@ def _from_array(source: Any, rule: Decoding) -> Inputs:
     if isinstance(source, tuple) and len(source) == 2 and np.ndim(source[1]) < _axes(source[0]):
         source = source[0]  # Of (images, labels).
     if not isinstance(source, Store):
-        source = windowed(source if case_lengths(source) else _as_batch(source, rule), rule)
+        source = windowed(source if case_lengths(source) else _as_batch(source, decoding), decoding)
     converted, notes = as_images({"The image array": source})
-    images = conform(converted["The image array"], rule)
-    if rule.spacing and not isinstance(source, Store):
+    images = conform(converted["The image array"], decoding)
+    if decoding.spacing and not isinstance(source, Store):
         notes.append("An array has no spacing, so it is taken to span the model's field of view.")
     names = [f"row {row}" for row in range(len(images))]
     return Inputs(images, names, notes + flat_note([names[row] for row in flat_rows(images)]))

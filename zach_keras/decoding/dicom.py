@@ -28,25 +28,25 @@ def has_signature(start: bytes) -> bool:
 
 def read_dataset(file: IO[bytes], header_only: bool) -> Any:
     pydicom = require("pydicom", "dicom")
-    found = pydicom.dcmread(file, force=True, stop_before_pixels=header_only)
-    if "Rows" not in found:
+    dataset = pydicom.dcmread(file, force=True, stop_before_pixels=header_only)
+    if "Rows" not in dataset:
         raise BadImage("not a DICOM file, or one without an image")
-    check_size(found.Rows, found.Columns)
-    if "TransferSyntaxUID" not in found.file_meta:
-        implicit, little_endian = found.original_encoding
+    check_size(dataset.Rows, dataset.Columns)
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        implicit, little_endian = dataset.original_encoding
         explicit = "ExplicitVRLittleEndian" if little_endian else "ExplicitVRBigEndian"
         syntax = "ImplicitVRLittleEndian" if implicit else explicit
-        found.file_meta.TransferSyntaxUID = getattr(pydicom.uid, syntax)
+        dataset.file_meta.TransferSyntaxUID = getattr(pydicom.uid, syntax)
     # Enhanced files keep the same elements in groups. A frame's own replace the shared ones.
-    for group in (item for name in _FUNCTIONAL_GROUPS for item in (found.get(name) or ())[:1]):
+    for group in (item for name in _FUNCTIONAL_GROUPS for item in (dataset.get(name) or ())[:1]):
         for name in ("PixelValueTransformationSequence", "FrameVOILUTSequence"):
             for elements in (group.get(name) or ())[:1]:
-                found.update(elements)
-    return found
+                dataset.update(elements)
+    return dataset
 
 
-def _frames(found: Any) -> int:
-    return int(found.get("NumberOfFrames") or 1)
+def _frames(dataset: Any) -> int:
+    return int(dataset.get("NumberOfFrames") or 1)
 
 
 def read_size(file: IO[bytes]) -> tuple[int, int, int]:
@@ -56,54 +56,54 @@ def read_size(file: IO[bytes]) -> tuple[int, int, int]:
 
 def read_frames(file: IO[bytes], hide_padding: bool = True) -> Iterator[Pixels]:
     """One at a time. Those of one file share their window, which a few of them decide."""
-    found = read_dataset(file, header_only=False)
-    decode, count = require("pydicom.pixels", "dicom").pixel_array, _frames(found)
+    dataset = read_dataset(file, header_only=False)
+    decode, count = require("pydicom.pixels", "dicom").pixel_array, _frames(dataset)
     if count == 1:
-        stored = np.atleast_3d(found.pixel_array)
-        yield _toned(found, stored, thinned(stored), hide_padding)
+        stored = np.atleast_3d(dataset.pixel_array)
+        yield _toned(dataset, stored, thinned(stored), hide_padding)
         return
     spread = np.unique(np.linspace(0, count - 1, 8).astype(int)).tolist()
-    sample = np.vstack([thinned(np.atleast_3d(decode(found, index=n))) for n in spread])
-    like = _toned(found, sample, sample, hide_padding)
-    own = found.get("PerFrameFunctionalGroupsSequence") or ()
-    scales = [group.get("PixelValueTransformationSequence") or () for group in own]
-    for index, frame in enumerate(require("pydicom.pixels", "dicom").iter_pixels(found)):
+    sample = np.vstack([thinned(np.atleast_3d(decode(dataset, index=n))) for n in spread])
+    like = _toned(dataset, sample, sample, hide_padding)
+    per_frame = dataset.get("PerFrameFunctionalGroupsSequence") or ()
+    scales = [group.get("PixelValueTransformationSequence") or () for group in per_frame]
+    for index, frame in enumerate(require("pydicom.pixels", "dicom").iter_pixels(dataset)):
         for elements in scales[index][:1] if index < len(scales) else ():
-            found.update(elements)
+            dataset.update(elements)
         yield dataclasses.replace(like, values=np.atleast_3d(frame))
 
 
-def _toned(found: Any, stored: np.ndarray, sample: np.ndarray, hide_padding: bool) -> Pixels:
-    bits = int(found.get("BitsStored") or found.BitsAllocated)
-    pixels = Pixels(stored, "DICOM", bits, patient=str(found.get("PatientID") or "").strip())
-    if found.get("PhotometricInterpretation") == "PALETTE COLOR":
+def _toned(dataset: Any, stored: np.ndarray, sample: np.ndarray, hide_padding: bool) -> Pixels:
+    bits = int(dataset.get("BitsStored") or dataset.BitsAllocated)
+    pixels = Pixels(stored, "DICOM", bits, patient=str(dataset.get("PatientID") or "").strip())
+    if dataset.get("PhotometricInterpretation") == "PALETTE COLOR":
         colour = require("pydicom.pixels", "dicom").apply_color_lut
-        full = 255 if colour(sample[..., 0], found).max() <= 255 else 65535
-        pixels.tone = lambda part: _to_bytes(colour(part[..., 0], found)[..., :3] / full)
+        full = 255 if colour(sample[..., 0], dataset).max() <= 255 else 65535
+        pixels.tone = lambda part: _to_bytes(colour(part[..., 0], dataset)[..., :3] / full)
     elif stored.shape[-1] == 1:
-        pixels.tone, pixels.remarks = _grey(found, sample, bits, hide_padding)
+        pixels.tone, pixels.remarks = _grey(dataset, sample, bits, hide_padding)
     return pixels
 
 
-def padding(found: Any, stored: np.ndarray) -> np.ndarray:
+def padding(dataset: Any, stored: np.ndarray) -> np.ndarray:
     """Which stored values lie outside the scanned field."""
-    if not isinstance(value := found.get("PixelPaddingValue"), int):
+    if not isinstance(value := dataset.get("PixelPaddingValue"), int):
         return np.zeros(stored.shape, bool)
-    ends = [value, found.get("PixelPaddingRangeLimit", value)]
+    ends = [value, dataset.get("PixelPaddingRangeLimit", value)]
     low, high = np.sort(np.array(ends).astype(stored.dtype))  # Often stored with the wrong sign.
     return (stored >= low) & (stored <= high)
 
 
 def _grey(
-    found: Any, sample: np.ndarray, bits: int, hide_padding: bool
+    dataset: Any, sample: np.ndarray, bits: int, hide_padding: bool
 ) -> tuple[Curve, tuple[str, ...]]:
     def rescaled(stored: np.ndarray) -> np.ndarray:
-        return require("pydicom.pixels", "dicom").apply_modality_lut(stored, found)
+        return require("pydicom.pixels", "dicom").apply_modality_lut(stored, dataset)
 
-    is_padding = functools.partial(padding, found if hide_padding else {})
+    is_padding = functools.partial(padding, dataset if hide_padding else {})
     inside = sample[~is_padding(sample)]
     values = rescaled(inside if inside.size else sample.ravel())
-    window, remarks = _window(found, values), []
+    window, remarks = _window(dataset, values), []
     if window and np.ptp(values):
         shown = window(values)
         if not np.ptp(_to_bytes(shown)):
@@ -111,8 +111,8 @@ def _grey(
             remarks.append("have a DICOM window that misses all their pixels, so it was ignored")
         elif np.mean((shown > 0) & (shown < 1)) < _LEAST_IN_WINDOW and len(np.unique(values)) > 2:
             remarks.append("have a DICOM window that leaves nearly every pixel black or white")
-    inverted = found.get("PhotometricInterpretation") == "MONOCHROME1" or (
-        found.get("PresentationLUTShape") == "INVERSE"
+    inverted = dataset.get("PhotometricInterpretation") == "MONOCHROME1" or (
+        dataset.get("PresentationLUTShape") == "INVERSE"
     )
     ends = np.array([values.min(), values.max()], "float64")
     if sample.dtype.kind != "f":
@@ -129,21 +129,23 @@ def _grey(
     return lambda part: np.where(is_padding(part), darkest, shade(rescaled(part))), tuple(remarks)
 
 
-def _window(found: Any, values: np.ndarray) -> Curve | None:
+def _window(dataset: Any, values: np.ndarray) -> Curve | None:
     """From rescaled values to 0-1, by the file's first window or lookup table.
 
     pydicom's `apply_windowing` refuses widths below 1, which files of small values have.
     """
-    if found.get("WindowCenter") not in (None, "") and found.get("WindowWidth"):
-        centre, width = (float(np.ravel(found.get(n))[0]) for n in ("WindowCenter", "WindowWidth"))
-        function = found.get("VOILUTFunction") or "LINEAR"
+    if dataset.get("WindowCenter") not in (None, "") and dataset.get("WindowWidth"):
+        centre, width = (
+            float(np.ravel(dataset.get(n))[0]) for n in ("WindowCenter", "WindowWidth")
+        )
+        function = dataset.get("VOILUTFunction") or "LINEAR"
         if function == "SIGMOID":
             return lambda part: 0.5 + 0.5 * np.tanh(2 * (part - centre) / width)
         # The default function is defined on whole numbers, and takes one from the width.
         if function == "LINEAR" and (width >= _NARROW or not (values % 1).any()):
             centre, width = centre - 0.5, width - 1
         return lambda part: np.clip((part - centre) / max(width, 1e-12) + 0.5, 0, 1)
-    return _table(found.VOILUTSequence[0], values) if found.get("VOILUTSequence") else None
+    return _table(dataset.VOILUTSequence[0], values) if dataset.get("VOILUTSequence") else None
 
 
 def _table(item: Any, values: np.ndarray) -> Curve:

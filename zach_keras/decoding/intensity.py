@@ -53,7 +53,7 @@ def apply_window(values: np.ndarray, window: Window) -> np.ndarray:
     return to_bytes((values - low) * (255 / (high - low)))
 
 
-def fits_badly(own: Window, window: Window) -> bool:
+def fits_badly(span: Window, window: Window) -> bool:
     """Whether a shared window leaves an image nearly flat, or cuts off most of its range."""
-    shown = min(own[1], window[1]) - max(own[0], window[0])
-    return own[1] > own[0] and shown < max((own[1] - own[0]) / 2, (window[1] - window[0]) / 32)
+    shown = min(span[1], window[1]) - max(span[0], window[0])
+    return span[1] > span[0] and shown < max((span[1] - span[0]) / 2, (window[1] - window[0]) / 32)

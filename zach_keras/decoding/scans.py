@@ -97,12 +97,12 @@ def is_series(paths: Sequence[str]) -> bool:
     """Whether some files, spread over these, are slices of one series at different places."""
     if len(paths) < 3:
         return False
-    found = [_header(paths[n]) for n in np.unique(np.linspace(0, len(paths) - 1, 5).astype(int))]
-    placed = [one for one in found if one is not None and one.get("ImagePositionPatient")]
+    headers = [_header(paths[n]) for n in np.unique(np.linspace(0, len(paths) - 1, 5).astype(int))]
+    placed = [one for one in headers if one is not None and one.get("ImagePositionPatient")]
     places = collections.defaultdict(set)
     for header in placed:
         places[header.get("SeriesInstanceUID")].add(tuple(header.ImagePositionPatient))
-    return max(map(len, places.values()), default=0) > len(found) / 2
+    return max(map(len, places.values()), default=0) > len(headers) / 2
 
 
 def _shown(paths: Sequence[str]) -> str:
@@ -114,10 +114,12 @@ def _agree(headers: dict[str, Any], fact: Callable[[Any], Any], fault: str) -> N
     facts = {path: fact(header) for path, header in headers.items()}
     usual = collections.Counter(facts.values()).most_common(1)[0][0]
 
-    def differs(own: Any) -> bool:
-        return own != usual and not (isinstance(own, tuple) and np.allclose(own, usual, 0, _TILT))
+    def differs(value: Any) -> bool:
+        return value != usual and not (
+            isinstance(value, tuple) and np.allclose(value, usual, 0, _TILT)
+        )
 
-    if odd := [path for path, own in facts.items() if differs(own)]:
+    if odd := [path for path, value in facts.items() if differs(value)]:
         raise BadImage(f"{fault}; unlike the rest are {_shown(odd)}")
 
 
@@ -131,7 +133,7 @@ def _series(folder: PathLike) -> Scan:
         elif not path.lower().endswith(formats.SUFFIXES):
             raise BadImage(f"{_shown([path])} is broken, or is not a DICOM image")
     needed = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
-    if lost := [path for path, found in headers.items() if not all(map(found.get, needed))]:
+    if lost := [path for path, tags in headers.items() if not all(map(tags.get, needed))]:
         raise BadImage(f"no position, orientation or spacing is stated in {_shown(lost)}")
     if len(headers) < 2:
         raise BadImage("the folder holds no DICOM series")
@@ -173,10 +175,10 @@ def _check_gaps(order: Sequence[str], gaps: np.ndarray) -> None:
 def _slice(path: str) -> np.ndarray:
     """Its display window is ignored: it may differ from slice to slice, and NIfTI has none."""
     with open(path, "rb") as file:
-        found = dicom.read_dataset(file, header_only=False)
-    stored = found.pixel_array
-    values = require("pydicom.pixels", "dicom").apply_modality_lut(stored, found)
-    if found.get("PhotometricInterpretation") == "MONOCHROME1":
+        dataset = dicom.read_dataset(file, header_only=False)
+    stored = dataset.pixel_array
+    values = require("pydicom.pixels", "dicom").apply_modality_lut(stored, dataset)
+    if dataset.get("PhotometricInterpretation") == "MONOCHROME1":
         values = 255 - values if values.dtype == np.uint8 else -values.astype("float32")
-    outside = dicom.padding(found, stored)
+    outside = dicom.padding(dataset, stored)
     return values if outside.all() else np.where(outside, values[~outside].min(), values)

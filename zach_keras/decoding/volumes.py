@@ -50,8 +50,8 @@ def shared_grid(grids: Sequence[Grid], asked: int | Sequence[int] | None) -> Gri
         shape = np.array(asked)
     else:
         cube = math.prod(field) ** (1 / 3) / (asked or SIDE)
-        own = 0 if asked else np.median([grid.spacing for grid in grids], axis=0)
-        shape = np.maximum(2, np.rint(field / np.maximum(cube, own))).astype(int)
+        thickness = 0 if asked else np.median([grid.spacing for grid in grids], axis=0)
+        shape = np.maximum(2, np.rint(field / np.maximum(cube, thickness))).astype(int)
     return Grid(tuple(shape.tolist()), tuple((field / shape).round(6).tolist()))
 
 
@@ -86,8 +86,8 @@ def resampled(scan: Scan, shape: Sequence[int], spacing: Sequence[float] | None)
 
     Without a `spacing`, the volume is stretched to the shape.
     """
-    axes, own = _axes(scan), own_grid(scan)
-    reach = np.multiply(*own) / np.multiply(shape, spacing) if spacing else np.ones(3)
+    axes, stored = _axes(scan), own_grid(scan)
+    reach = np.multiply(*stored) / np.multiply(shape, spacing) if spacing else np.ones(3)
     matrices = []
     for step, axis, length in zip(scan.steps, axes, scan.shape, strict=True):
         weights = _weights(length, shape[axis], length / shape[axis] / reach[axis])

@@ -50,7 +50,7 @@ def plain(scores: dict[str, Estimate]) -> Plain:
 
 def subgroups_of(split: Split, wanted: str | Iterable[str] | None) -> dict[str, np.ndarray]:
     """By column, each image's subgroup. Numbers with many values, such as ages, go in quarters."""
-    found, headers = {}, {spelling_key(header): header for header in split.columns}
+    subgroups, headers = {}, {spelling_key(header): header for header in split.columns}
     for name in [wanted] if isinstance(wanted, str) else wanted or ():
         if (header := name if name in split.columns else headers.get(spelling_key(name))) is None:
             raise InputError(
@@ -69,8 +69,8 @@ def subgroups_of(split: Split, wanted: str | Iterable[str] | None) -> dict[str, 
                 f"The column {header!r} has {cells.nunique()} values, and {arg('subgroup')} takes "
                 f"at most {MOST_SUBGROUPS}. Join some in the table."
             )
-        found[header] = cells.replace("", "(blank)").to_numpy(object)
-    return found
+        subgroups[header] = cells.replace("", "(blank)").to_numpy(object)
+    return subgroups
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -110,6 +110,14 @@ class Assessment:
     @property
     def probabilities(self) -> np.ndarray:
         return self.outputs
+
+    @property
+    def positive_class(self) -> str | None:
+        return self.task.as_dict().get("positive_class")
+
+    @property
+    def threshold(self) -> float | None:
+        return self.task.as_dict().get("threshold")
 
     @property
     def noun(self) -> str:

@@ -23,8 +23,8 @@ def has_attention_tool(model: keras.Model) -> bool:
 
 def attention_map(model: keras.Model, image: np.ndarray) -> np.ndarray:
     """The absolute value of `MDAttnTool`'s map, as in the MDMLP paper, stretched to 0-1."""
-    found = np.abs(mdmlp_keras.attention_maps(network_of(model), image[None])[0])
-    return (found - found.min()) / max(float(np.ptp(found)), 1e-12)
+    weights = np.abs(mdmlp_keras.attention_maps(network_of(model), image[None])[0])
+    return (weights - weights.min()) / max(float(np.ptp(weights)), 1e-12)
 
 
 def occlusion_map(

@@ -64,9 +64,9 @@ def patient_notes(tested: Split) -> list[str]:
             f"the scores too high if one was also trained on. Name them with {arg('group_by')}."
         ]
     count = len(set(tested.groups))
-    found = f"The scores come from {counted(count, 'patient')}."
+    note = f"The scores come from {counted(count, 'patient')}."
     if count >= FEW_PATIENTS:
-        return [found]
+        return [note]
     return [
         f"Warning: only {counted(count, 'patient')} {'was' if count == 1 else 'were'} tested, "
         "so the scores say little about others. Check that the patients were read rightly, "
@@ -92,8 +92,10 @@ def _draw_apart(
 ) -> tuple[list[splitting.Rows], list[str]]:
     """Folds, or one hold-out, that keep each patient on one side, and copies too if they can."""
     given = whole.columns.get("fold", np.array([]))
-    if len(own := np.unique(given)) == folds:
-        pairs = [(np.flatnonzero(given != fold), np.flatnonzero(given == fold)) for fold in own]
+    if len(given_folds := np.unique(given)) == folds:
+        pairs = [
+            (np.flatnonzero(given != fold), np.flatnonzero(given == fold)) for fold in given_folds
+        ]
         units, notes = copies.joined("train").groups, ["The data's own folds were used."]
         if units is not None and any(set(units[train]) & set(units[test]) for train, test in pairs):
             notes.append(
@@ -101,8 +103,8 @@ def _draw_apart(
             )
         return pairs, notes
     notes = (
-        [f"The data's own folds were not used; {arg('folds', len(own))} would."]
-        if own[1:].size
+        [f"The data's own folds were not used; {arg('folds', len(given_folds))} would."]
+        if given_folds[1:].size
         else []
     )
 

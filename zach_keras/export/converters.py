@@ -28,13 +28,13 @@ def _serving(model: keras.Model, preprocessing: bool) -> tuple[Any, list[tf.Tens
     if not preprocessing:
         signature = [tf.TensorSpec((None, *model.input_shape[1:]), "float32", name="images")]
         return predicting(model), signature
-    rule, answers = exported_signature(model).decoding, answering(model, as_text=False)
+    decoding, answers = exported_signature(model).decoding, answering(model, as_text=False)
 
     def serve(image: Tensor) -> dict[str, Tensor]:
-        small = to_input(image, rule, bool(rule.high_bit_depth))
-        if rule.high_bit_depth is None:
-            small = tf.where(tf.reduce_max(image) > 255, to_input(image, rule, True), small)
-        return answers(tf.reshape(small, (1, *rule.shape)))
+        small = to_input(image, decoding, bool(decoding.high_bit_depth))
+        if decoding.high_bit_depth is None:
+            small = tf.where(tf.reduce_max(image) > 255, to_input(image, decoding, True), small)
+        return answers(tf.reshape(small, (1, *decoding.shape)))
 
     return serve, [tf.TensorSpec((None, None, 3), "float32", name="image")]
 

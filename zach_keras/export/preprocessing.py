@@ -19,17 +19,17 @@ def _weights(source: Tensor, target: int) -> Tensor:
     return weights / tf.reduce_sum(weights, axis=1, keepdims=True)
 
 
-def _stretched(image: Tensor, rule: Decoding, high_bit_depth: bool) -> Tensor:
+def _stretched(image: Tensor, decoding: Decoding, high_bit_depth: bool) -> Tensor:
     """Only matrix products, which every export format has, at any input size."""
-    (height, width), channels = rule.shape[:2], image.shape[-1]
+    (height, width), channels = decoding.shape[:2], image.shape[-1]
     rows, columns = tf.shape(image)[0], tf.shape(image)[1]
-    if rule.square:
+    if decoding.square:
         side = tf.minimum(rows, columns)
         image = tf.slice(image, [(rows - side) // 2, (columns - side) // 2, 0], [side, side, -1])
         rows = columns = side
     across = tf.reshape(tf.transpose(image, (1, 0, 2)), (columns, -1))
     narrow = tf.matmul(_weights(columns, width), across)
-    if rule.revision > 1 and not high_bit_depth:
+    if decoding.revision > 1 and not high_bit_depth:
         narrow = tf.floor(narrow + 0.5)
     down = tf.reshape(
         tf.transpose(tf.reshape(narrow, (width, rows, channels)), (1, 0, 2)), (rows, -1)
@@ -64,16 +64,16 @@ def _own_window(image: Tensor) -> tuple[Tensor, Tensor]:
     return tf.where(fills, 0.0, low), tf.where(fills, full, tf.where(high > low, high, low + 1))
 
 
-def to_input(image: Tensor, rule: Decoding, high_bit_depth: bool) -> Tensor:
+def to_input(image: Tensor, decoding: Decoding, high_bit_depth: bool) -> Tensor:
     """One upright float32 image (height, width, 1 or 3), of any size, as the model's input."""
-    small = _stretched(image, rule, high_bit_depth)
+    small = _stretched(image, decoding, high_bit_depth)
     if high_bit_depth:
-        low, high = rule.window or _own_window(image)
+        low, high = decoding.window or _own_window(image)
         small = (small - low) * (255 / (high - low))
     small = tf.floor(tf.clip_by_value(small, 0.0, 255.0) + 0.5)
-    if small.shape[-1] > rule.shape[2]:
+    if small.shape[-1] > decoding.shape[2]:
         small = tf.floor(tf.reduce_sum(small * LUMA, axis=-1, keepdims=True) + 0.5)
-    return tf.concat([small] * (rule.shape[2] // small.shape[-1]), axis=-1)
+    return tf.concat([small] * (decoding.shape[2] // small.shape[-1]), axis=-1)
 
 
 def _after(data: Tensor, *patterns: bytes) -> Tensor:
@@ -81,8 +81,8 @@ def _after(data: Tensor, *patterns: bytes) -> Tensor:
     ends = []
     for pattern in patterns:
         starts = tf.where(data[: -len(pattern)] == pattern[0])
-        found = tf.gather(data, starts + tf.range(len(pattern), dtype="int64"))
-        ends.append(starts[tf.reduce_all(found == list(pattern), axis=1)][:, 0] + len(pattern))
+        candidates = tf.gather(data, starts + tf.range(len(pattern), dtype="int64"))
+        ends.append(starts[tf.reduce_all(candidates == list(pattern), axis=1)][:, 0] + len(pattern))
     every = tf.cast(tf.concat(ends, axis=0), "int32")
     return tf.where(tf.size(every) > 0, tf.reduce_min(every), 0)
 
@@ -117,7 +117,7 @@ def _upright(image: Tensor, orientation: Tensor) -> Tensor:
     return tf.cond(among(3, 4, 7, 8), lambda: mirrored[::-1], lambda: mirrored)
 
 
-def decode(content: Tensor, rule: Decoding) -> Tensor:
+def decode(content: Tensor, decoding: Decoding) -> Tensor:
     """What `predict` makes of a PNG or JPEG file. Any other file is an InvalidArgument error."""
     data = tf.io.decode_raw(content, "uint8")
     is_jpeg, bits = tf.io.is_jpeg(content), _at(data, _PNG_BIT_DEPTH)
@@ -128,7 +128,7 @@ def decode(content: Tensor, rule: Decoding) -> Tensor:
 
     def finish(image: Tensor, high_bit_depth: bool) -> Tensor:
         upright = tf.ensure_shape(_upright(image, _orientation(data)), (None, None, 3))
-        return to_input(upright, rule, high_bit_depth)
+        return to_input(upright, decoding, high_bit_depth)
 
     def png(high_bit_depth: bool) -> Tensor:
         rgba = tf.cast(
@@ -163,4 +163,4 @@ def decode(content: Tensor, rule: Decoding) -> Tensor:
         image = tf.cond(
             is_jpeg, jpeg, lambda: tf.cond(bits == 16, lambda: png(True), lambda: png(False))
         )
-    return tf.ensure_shape(image, rule.shape)
+    return tf.ensure_shape(image, decoding.shape)

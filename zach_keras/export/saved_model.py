@@ -36,8 +36,8 @@ def write(model: keras.Model, path: Path) -> None:
     if named:
         archive.add_endpoint("serve_details", serve_details, [pixels])
     if named and shape[2:] in ((1,), (3,)):
-        rule = signature_of(model).decoding
-        decoded = traced_once(lambda file: decode(file, rule), tf.TensorSpec((), "string"))
+        decoding = signature_of(model).decoding
+        decoded = traced_once(lambda file: decode(file, decoding), tf.TensorSpec((), "string"))
         encoded = tf.TensorSpec((None,), "string", name="image_bytes")
         archive.add_endpoint(BYTES_SIGNATURE, serve_bytes, [encoded])
     archive.write_out(str(path), verbose=False)
@@ -70,11 +70,13 @@ def signatures(path: Path) -> Iterator[dict[str, Callable[[Any], dict[str, np.nd
     config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
     with contextlib.closing(tf.compat.v1.Session(graph=tf.Graph(), config=config)) as session:
         with session.graph.as_default():
-            found = tf.compat.v1.saved_model.load(session, ["serve"], str(path)).signature_def
+            definitions = tf.compat.v1.saved_model.load(session, ["serve"], str(path)).signature_def
 
         def runner(signature: Any) -> Callable[[Any], dict[str, np.ndarray]]:
             outputs = {name: tensor.name for name, tensor in signature.outputs.items()}
             (source,) = signature.inputs.values()
             return lambda value: session.run(outputs, {source.name: value})
 
-        yield {name: runner(signature) for name, signature in found.items() if signature.inputs}
+        yield {
+            name: runner(signature) for name, signature in definitions.items() if signature.inputs
+        }

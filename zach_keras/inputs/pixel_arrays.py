@@ -117,7 +117,7 @@ def case_lengths(values: Any) -> list[int] | None:
 
 def as_images(arrays: Mapping[str, Any]) -> tuple[dict[str, Images], list[str]]:
     """Arrays in any usual form as uint8 with channels last, and notes on them."""
-    ragged = {name: found for name, v in arrays.items() if (found := case_lengths(v))}
+    ragged = {name: lengths for name, v in arrays.items() if (lengths := case_lengths(v))}
     arrays = {n: np.concatenate(v) if n in ragged else v for n, v in arrays.items()}
     given = {n: as_array(n, v) for n, v in arrays.items() if not isinstance(v, Store)}
     layouts = {name: image_layout(name, v.shape, v.dtype) for name, v in given.items()}

@@ -118,8 +118,8 @@ class PatchWhitening(keras.layers.Layer):
             variances, components = _eigenvectors_by_parity(covariance, self.size)
         else:
             variances, components = np.linalg.eigh(covariance)
-        floor = self.epsilon * max(variances.mean(), 1.0)
-        kernel = components / np.sqrt(np.maximum(variances, 0) + floor)
+        least = self.epsilon * max(variances.mean(), 1.0)
+        kernel = components / np.sqrt(np.maximum(variances, 0) + least)
         self.kernel.assign(kernel[:, -self.kernel.shape[1] :])
         self.mean.assign(mean)
         if self.standardising:

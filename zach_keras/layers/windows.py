@@ -67,8 +67,8 @@ class WindowAttention(keras.layers.Layer):
         return input_shape
 
     def get_config(self) -> dict[str, Any]:
-        own = {"num_heads": self.num_heads, "window": self.window, "shift": self.shift}
-        return {**super().get_config(), **own}
+        arguments = {"num_heads": self.num_heads, "window": self.window, "shift": self.shift}
+        return {**super().get_config(), **arguments}
 
 
 def _roll(grid: Tensor, start: int) -> Tensor:

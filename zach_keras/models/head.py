@@ -25,8 +25,10 @@ def classifier_of(network: keras.Model, width: int | None = None) -> keras.Layer
     """The last layer that has a kernel with a column for each output. Keras sorts by depth."""
     width = width or output_width(network)
     kinds = layers.Dense | layers.Conv1D | layers.Conv2D
-    found = [layer for layer in walk(network) if isinstance(layer, kinds) and layer.built]
-    return next((layer for layer in reversed(found) if layer.kernel.shape[-1] == width), None)
+    with_kernels = [layer for layer in walk(network) if isinstance(layer, kinds) and layer.built]
+    return next(
+        (layer for layer in reversed(with_kernels) if layer.kernel.shape[-1] == width), None
+    )
 
 
 def use_link(network: keras.Model, link: Link) -> None:
@@ -43,11 +45,11 @@ def outputs_of(network: keras.Model, shape: tuple[int, ...]) -> tuple[int, str]:
         .uniform(0, 255, (2, *(side or 2 for side in shape)))
         .astype("float32")
     )
-    found = network(ops.convert_to_tensor(images), training=False)
-    if len(getattr(found, "shape", ())) != 2:
+    outputs = network(ops.convert_to_tensor(images), training=False)
+    if len(getattr(outputs, "shape", ())) != 2:
         raise InputError("The model must return one row of scores for each image, and no more.")
-    values = ops.convert_to_numpy(ops.cast(found, "float32"))
-    slack = 1e-4 if keras.backend.standardize_dtype(found.dtype) == "float32" else 2e-2
+    values = ops.convert_to_numpy(ops.cast(outputs, "float32"))
+    slack = 1e-4 if keras.backend.standardize_dtype(outputs.dtype) == "float32" else 2e-2
     if not np.isfinite(values).all() or (
         values.min() >= 0 and np.abs(values.sum(axis=1) - 1).max() < slack
     ):

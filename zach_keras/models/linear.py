@@ -1,4 +1,4 @@
-"""Logistic regression on pixels: the floor of every table."""
+"""Logistic regression on pixels: the baseline of every table."""
 
 from collections.abc import Sequence
 

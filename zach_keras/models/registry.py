@@ -71,11 +71,11 @@ class ModelSpec:
 
     def defaults(self) -> dict[str, Any]:
         """The factory's default options, as far as JSON can hold them."""
-        found = {}
+        options = {}
         for name, parameter in inspect.signature(self.factory).parameters.items():
             with contextlib.suppress(TypeError):
-                found[name] = json.loads(json.dumps(parameter.default))
-        return {k: v for k, v in found.items() if k not in ("input_shape", "num_classes")}
+                options[name] = json.loads(json.dumps(parameter.default))
+        return {k: v for k, v in options.items() if k not in ("input_shape", "num_classes")}
 
     def file_checksum(self) -> str | None:
         """Of a user's own factory's file, so that an edited model is not taken for the old one."""

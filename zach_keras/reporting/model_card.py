@@ -13,23 +13,25 @@ def _blank(question: str) -> str:
     return f"**To fill in:** {question}: ________"
 
 
-def _preprocessing(rule: Decoding) -> str:
-    *sides, channels = rule.shape
+def _preprocessing(decoding: Decoding) -> str:
+    *sides, channels = decoding.shape
     size = " x ".join(map(str, filter(None, sides[::-1])))
     resizing = f"stretched to {size} px, bilinearly with anti-aliasing"
-    if rule.spacing:
-        voxel = " x ".join(f"{step:.3g}" for step in rule.spacing[::-1])
+    if decoding.spacing:
+        voxel = " x ".join(f"{step:.3g}" for step in decoding.spacing[::-1])
         resizing = f"centred and resampled to {size} voxels of {voxel} mm"
     steps = [
         "turned upright",
-        *(["cut to their central square"] if rule.square else []),
+        *(["cut to their central square"] if decoding.square else []),
         resizing,
         f"given to the model as {'grey' if channels == 1 else 'colour'} values from 0 to 255",
     ]
     depth = ""
-    if rule.window:
-        depth = f" Raw values from {rule.window[0]:g} to {rule.window[1]:g} span that range."
-    elif rule.high_bit_depth:
+    if decoding.window:
+        depth = (
+            f" Raw values from {decoding.window[0]:g} to {decoding.window[1]:g} span that range."
+        )
+    elif decoding.high_bit_depth:
         depth = " Each image of more than 8 bits is scaled to that range on its own."
     return f"Images are {', '.join(steps[:-1])}, and {steps[-1]}.{depth}"
 

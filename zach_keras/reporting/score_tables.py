@@ -61,8 +61,10 @@ def subgroup_tables(assessment: Assessment) -> Iterator[Table]:
 def robustness_tables(assessment: Assessment) -> Iterator[Table]:
     rows = []
     for (name, severity), score in assessment.robustness.items():
-        own = CORRUPTIONS.get(name)
-        strength = own.wording.format(own.strengths[severity - 1]) if own else ""
+        corruption = CORRUPTIONS.get(name)
+        strength = (
+            corruption.wording.format(corruption.strengths[severity - 1]) if corruption else ""
+        )
         rows.append([name, str(severity or ""), strength, str(score)])
     header = ["Corruption", "Severity", "Strength", TITLES[assessment.task.main_metric]]
     if rows:

@@ -47,14 +47,14 @@ def _patients(split: Split, salt: str) -> np.ndarray:
 def write(folder: Path, run: str, splits: Sequence[Split], earlier: Sequence[Fingerprints]) -> None:
     """`earlier` are those of a teacher, or of a model that was fine-tuned."""
     parts = [parts_of(split.images).images for split in splits]
-    own = {
+    learned = {
         "salts": [np.array([run])],
         "images": list(map(_hashes, parts)),
         "outlines": list(map(outlines, parts)),
         "patients": [_patients(split, run) for split in splits],
     }
     joined = {}
-    for name, arrays in own.items():
+    for name, arrays in learned.items():
         filled = [array for array in (*arrays, *(run[name] for run in earlier)) if array.size]
         joined[name] = np.unique(np.concatenate(filled), axis=0) if filled else arrays[0]
     np.savez_compressed(folder / FILE, allow_pickle=False, run=run, **joined)

@@ -73,7 +73,7 @@ def make_record(
     signature = fitted.signature
     task, rule = signature.task, signature.task.as_dict()
     details = map(tf.config.experimental.get_device_details, gpus())
-    own = {
+    record = {
         "format_version": FORMAT_VERSION,
         "kind": kind,
         "dataset": dataset.name,
@@ -105,7 +105,7 @@ def make_record(
             "gpus": [gpu.get("device_name") for gpu in details],
         },
     }
-    return cast(RunRecord, own)
+    return cast(RunRecord, record)
 
 
 def versions() -> dict[str, str]:

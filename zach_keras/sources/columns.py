@@ -76,29 +76,29 @@ class Columns:
         exact = [i for i, header in enumerate(self.header) if header == name]
         return exact or [i for i, h in enumerate(self.header) if header_key(h) == header_key(name)]
 
-    def _only(self, found: Sequence[int], option: str) -> int | None:
-        if len({tuple(self.cells[i]) for i in found}) > 1:
+    def _only(self, candidates: Sequence[int], option: str) -> int | None:
+        if len({tuple(self.cells[i]) for i in candidates}) > 1:
             role = option.removesuffix("_column").replace("group_by", "patient")
             both = f" For a case of several, give them as A,B, and {arg('case_by')}."
             raise InputError(
                 f"{self.source} has several columns that could be the {role}: "
-                f"{self._listing(found)}. Choose one with {arg(option)}."
+                f"{self._listing(candidates)}. Choose one with {arg(option)}."
                 f"{both if role == 'path' else ''}"
             )
-        return found[0] if found else None
+        return candidates[0] if candidates else None
 
     def given(self, name: str, option: str) -> int:
-        if (found := self._only(self.lookup(name), option)) is None:
+        if (column := self._only(self.lookup(name), option)) is None:
             raise InputError(
                 f"{self.source} has no column {name!r} for {arg(option)}. "
                 f"Its header row has: {self._listing()}."
             )
-        return found
+        return column
 
     def usual(self, tiers: list[list[str]], option: str, taken: Sequence[int | None]) -> int | None:
         keys = {i: header_key(h) for i, h in enumerate(self.header) if i not in taken}
-        found = ([i for i, key in keys.items() if key in tier] for tier in tiers)
-        return self._only(next(filter(None, found), []), option)
+        by_tier = ([i for i, key in keys.items() if key in tier] for tier in tiers)
+        return self._only(next(filter(None, by_tier), []), option)
 
     def path(self, locator: Locator) -> int:
         if self.reading.path_column:
@@ -112,11 +112,13 @@ class Columns:
             return sum(any(map(exists, some)) for some in paths.values()) > 0.8 * len(sample)
 
         named = [i for i, header in enumerate(self.header) if header]
-        found = [i for i in named if names(os.path.isfile, self.cells[i])]
-        if not found:  # Labels and patients often name folders too, so files come first.
+        candidates = [i for i in named if names(os.path.isfile, self.cells[i])]
+        if not candidates:  # Labels and patients often name folders too, so files come first.
             labels = [*self._usual_labels(), *self.lookup(self.reading.label_column or "")]
-            found = [i for i in named if i not in labels and names(os.path.isdir, self.cells[i])]
-        if (column := self._only(found, "path_column")) is None:
+            candidates = [
+                i for i in named if i not in labels and names(os.path.isdir, self.cells[i])
+            ]
+        if (column := self._only(candidates, "path_column")) is None:
             raise InputError(
                 f"{self.source} needs a header row with a column of paths or image ids, and none "
                 f"of these names files below {locator.root}: {self._listing()}. Name it with "
@@ -134,8 +136,10 @@ class Columns:
         if name or self.lookup("split"):
             column = self.given(name or "split", "split_column")
         else:
-            found = [i for i in range(len(self.header)) if i not in taken and self._holds_splits(i)]
-            column = self._only(found, "split_column")
+            candidates = [
+                i for i in range(len(self.header)) if i not in taken and self._holds_splits(i)
+            ]
+            column = self._only(candidates, "split_column")
         if column is None:
             return None
         if (side := self._flagged_side(column)) is None:

@@ -127,9 +127,9 @@ def official_file(url: str, path: Path, md5: str) -> Path:
     """A publisher's file, fetched if it is not there. Another file in its place is kept."""
     if not path.exists():
         return download(url, path, md5)
-    if (found := checksum(path)) != md5:
+    if (actual := checksum(path)) != md5:
         raise InputError(
-            f"{path} is not the official file: its checksum is {found}, not {md5}. Delete it to "
+            f"{path} is not the official file: its checksum is {actual}, not {md5}. Delete it to "
             "download it again, or give its path to use it as data of your own."
         )
     return path

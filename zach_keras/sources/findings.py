@@ -34,8 +34,8 @@ def _pieces(cell: str, pattern: str) -> list[str]:
 
 def _of_others(cell: str, keys: set[str]) -> list[str]:
     """The parts of a cell, if each is a label of its own."""
-    found = (_pieces(cell, pattern) for pattern in _DOUBTFUL)
-    return next((p for p in found if p[1:] and set(map(spelling_key, p)) <= keys), [])
+    readings = (_pieces(cell, pattern) for pattern in _DOUBTFUL)
+    return next((p for p in readings if p[1:] and set(map(spelling_key, p)) <= keys), [])
 
 
 def are_several(cells: Iterable[str], reading: Reading, known: Sequence[str], source: str) -> bool:
@@ -110,12 +110,14 @@ def from_cells(cells: Sequence[str], reading: Reading, known: Sequence[str]) -> 
         for cell in distinct
     }
     rows = np.array([patterns[cell] for cell in cells], "int64").reshape(len(cells), -1)
-    found = renamed(rows, spellings, reading, known, set(distinct) - set(named))
+    findings = renamed(rows, spellings, reading, known, set(distinct) - set(named))
     if empty := [repr(cell) for cell, some in named.items() if not some]:
-        found.notes.append(f"Read as having no finding: {', '.join(empty)}.")
+        findings.notes.append(f"Read as having no finding: {', '.join(empty)}.")
     if "" in distinct:
-        found.notes.append("A blank label is unknown. Write No Finding for an image that has none.")
-    return found
+        findings.notes.append(
+            "A blank label is unknown. Write No Finding for an image that has none."
+        )
+    return findings
 
 
 def from_columns(
@@ -155,8 +157,8 @@ def renamed(
         )
     columns = []
     for name in kept:
-        own = rows[:, [classes[old] == name for old in names]]
-        columns.append(np.where((own == 1).any(axis=1), 1, own.min(axis=1)))
+        merged = rows[:, [classes[old] == name for old in names]]
+        columns.append(np.where((merged == 1).any(axis=1), 1, merged.min(axis=1)))
     if count := int((np.array(columns) == UNKNOWN).sum()):
         notes.append(
             f"Unknown, and so left out of the loss and the scores: {counted(count, 'label')} of "

@@ -149,7 +149,7 @@ def _no_classes(root: Path, images: int, others: Sequence[Item], reading: Readin
         return InputError(f"No image in {root} lies as deep as {arg('layout', reading.layout)}.")
     tables = [item.path for item in others if item.path.lower().endswith(SUFFIXES)]
     example = f", such as {tables[0]}" if tables else " with the columns path and label"
-    found = f"{images} images outside any class folder" if images else "no images"
+    content = f"{images} images outside any class folder" if images else "no images"
     return InputError(
-        f"{root} holds {found}. Put each class in a folder of its own, or give a table{example}."
+        f"{root} holds {content}. Put each class in a folder of its own, or give a table{example}."
     )

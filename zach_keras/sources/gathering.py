@@ -23,10 +23,10 @@ def asked_kind(reading: Reading, size: Size) -> InputKind | None:
     asked = CASE if reading.case_by else KINDS.get(reading.input or "")
     if not isinstance(size, Decoding | Shape) or len(size.shape) < 3:
         return asked
-    if asked not in (None, own := kind_of(size.shape)):
+    if asked not in (None, required := kind_of(size.shape)):
         option = arg("case_by" if reading.case_by else "input")
-        raise InputError(f"The model takes one {own.name} at a time. Leave out {option}.")
-    return own
+        raise InputError(f"The model takes one {required.name} at a time. Leave out {option}.")
+    return required
 
 
 def gather(listing: Listing, reading: Reading, size: Size) -> tuple[InputKind, str | None]:
@@ -55,10 +55,10 @@ def _mostly(flags: Sequence[bool]) -> bool:
 
 
 def _by_folder(items: Sequence[Item]) -> dict[str, list[Item]]:
-    found = collections.defaultdict(list)
+    by_folder = collections.defaultdict(list)
     for item in items:
-        found[os.path.dirname(item.path)].append(item)
-    return found
+        by_folder[os.path.dirname(item.path)].append(item)
+    return by_folder
 
 
 def _has_frames(path: str) -> bool:
@@ -92,14 +92,14 @@ def _with_series(items: Sequence[Item]) -> list[Item]:
         return os.path.isfile(item.path) and not item.path.lower().endswith(formats.NIFTI)
 
     series = _by_folder(list(filter(is_slice, items)))
-    found = []
+    joined = []
     for item in items:
         if not is_slice(item):
-            found.append(item)
+            joined.append(item)
         elif (slices := series[folder := os.path.dirname(item.path)])[0] is item:
             if len({(one.label, tuple(one.marks), one.split) for one in slices}) > 1:
                 heading = f"The slices of the series {folder} differ in their label or split."
                 raise InputError(listed(heading, [f"{s.name}: {s.label}" for s in slices], 10))
             name = item.name.rpartition("/")[0] or os.path.basename(folder)
-            found.append(dataclasses.replace(item, path=folder or ".", name=name))
-    return found
+            joined.append(dataclasses.replace(item, path=folder or ".", name=name))
+    return joined

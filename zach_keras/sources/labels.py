@@ -69,7 +69,7 @@ def classes_for(
     fixed = [*filter(None, requests.values()), *known]
     # Otherwise the most common spelling names the class, and the shortest that of a number.
     by_rank = sorted(counts, key=lambda s: (len(s) * s[-1:].isdigit(), -counts[s], s), reverse=True)
-    chosen = _finder([*by_rank, *fixed])
+    spellings = _finder([*by_rank, *fixed])
     classes: dict[str, str | None] = {}
     merged = collections.defaultdict(list)
     for spelling, count in counts.items():
@@ -80,9 +80,9 @@ def classes_for(
             done = done if target else f"Left out the label {spelling!r}"
             notes.append(f"{done}: {counted(count, 'image')}.")
             continue
-        classes[spelling] = spelling if spelling in fixed else chosen[key]
+        classes[spelling] = spelling if spelling in fixed else spellings[key]
         if classes[spelling] != spelling:
-            merged[chosen[key]].append(repr(spelling))
+            merged[spellings[key]].append(repr(spelling))
     for name, others in merged.items():
         notes.append(f"Read as the label {name!r}, spelled another way: {', '.join(others)}.")
     for name in dict.fromkeys(filter(None, classes.values())):

@@ -111,20 +111,20 @@ def infer(folders: Folders, known: Sequence[str], root: object) -> list[str]:
     varied = [level for level in kinds if len(set(map(spelling_key, names[level]))) > 1]
     single = [level for level in kinds if level not in varied and not is_generic(names[level][0])]
     if settled is not None:
-        chosen = settled
+        class_level = settled
     elif varied and not (single and single[0] < varied[0] and kinds[varied[0]] and not varied[1:]):
-        chosen = _class_level(folders, varied, kinds, roles, root)
+        class_level = _class_level(folders, varied, kinds, roles, root)
     elif single:
-        chosen = single[0]
+        class_level = single[0]
     else:
         return roles
-    roles[chosen] = "class"
+    roles[class_level] = "class"
     for level in varied:
         # Numbered folders that each belong to one class are taken for patients too.
         numbered = kinds[level] is None and all(re.search(r"\d", name) for name in names[level])
-        unique = level > chosen and numbered and not _repeats(folders, level, chosen)
-        several = len(names[level]) >= 2 * len(names[chosen])
-        if level != chosen and (kinds[level] == "patient" or (unique and several)):
+        unique = level > class_level and numbered and not _repeats(folders, level, class_level)
+        several = len(names[level]) >= 2 * len(names[class_level])
+        if level != class_level and (kinds[level] == "patient" or (unique and several)):
             roles[level] = "patient"
             break
     return roles

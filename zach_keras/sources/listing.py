@@ -211,7 +211,7 @@ _SPLIT = re.compile(
 def split_named(text: str) -> str | None:
     """The split that a name such as "Valid", "training_set" or "seg_test" stands for."""
     parts = words(re.sub(r"(?i)(h[oe]ld)[ _-]out", r"\1out", text))
-    found = {_SPLIT_WORDS[match[1]] for match in map(_SPLIT.fullmatch, parts) if match}
-    if found == {"train", "val"}:
+    splits = {_SPLIT_WORDS[match[1]] for match in map(_SPLIT.fullmatch, parts) if match}
+    if splits == {"train", "val"}:
         return "train"
-    return found.pop() if len(found) == 1 else None
+    return splits.pop() if len(splits) == 1 else None

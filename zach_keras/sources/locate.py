@@ -83,28 +83,28 @@ class Locator:
         folders = [folder for folder in folders if folder not in ("", ".", "..")]
         wanted = (last, _stem(last), _stem(last), _number(_stem(last)))
         for index, key in zip(self._indexes, wanted, strict=True):
-            if found := self._best(index.get(key, []), folders):
-                return found
+            if files := self._best(index.get(key, []), folders):
+                return files
         if name.strip("./") and os.path.isdir(folder := os.path.join(self.root, name)):
             return [os.path.normpath(folder)]
         ending = "/".join(["", *folders, last]).rstrip("/")
-        fitting = [own for own in self._holders.get(ending.rpartition("/")[2], ()) if ending]
+        fitting = [holder for holder in self._holders.get(ending.rpartition("/")[2], ()) if ending]
         return [os.path.join(self.root, f) for f in fitting if _fold(f"/{f}").endswith(ending)]
 
     @functools.cached_property
     def _holders(self) -> dict[str, list[str]]:
         """The folders that hold files, by their names."""
-        found = collections.defaultdict(list)
+        by_name = collections.defaultdict(list)
         for folder in filter(None, dict.fromkeys(map(os.path.dirname, self._files))):
-            found[_fold(os.path.basename(folder))].append(folder)
-        return found
+            by_name[_fold(os.path.basename(folder))].append(folder)
+        return by_name
 
     def _best(self, names: list[str], folders: list[str]) -> list[str]:
         """The images that share most of their last folders with the cell."""
         fits = collections.defaultdict(list)
         for name in names:
-            own = self._files[name][:-1]
-            shared = sum(itertools.takewhile(bool, map(str.__eq__, own[::-1], folders[::-1])))
+            parents = self._files[name][:-1]
+            shared = sum(itertools.takewhile(bool, map(str.__eq__, parents[::-1], folders[::-1])))
             # "a/1.png" is missing, and not "b/1.png", if there is a folder called a.
             elsewhere = folders and not shared and folders[-1] in self._folders
             extra = not shared and name in self._companions

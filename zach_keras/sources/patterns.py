@@ -18,9 +18,9 @@ def _tail(item: Item, depth: int) -> str:
 
 def _texts(item: Item, depth: int | None) -> Iterator[str]:
     """Where to search: as much of the path as in training, the relative path, and then more."""
-    own = (item.relative or item.name).count("/") + 1
-    longer = range(own + 1, own + 4) if item.relative else ()
-    return (_tail(item, parts) for parts in (depth or own, own, *longer))
+    relative = (item.relative or item.name).count("/") + 1
+    longer = range(relative + 1, relative + 4) if item.relative else ()
+    return (_tail(item, parts) for parts in (depth or relative, relative, *longer))
 
 
 def matched(option: str, text: str, listing: Listing, reading: Reading, stored: bool) -> list[str]:

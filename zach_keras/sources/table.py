@@ -18,10 +18,10 @@ from .locate import Locator
 
 _HEADER_SEARCH_ROWS = 50
 
-Found = tuple[tuple[int, int], str, Row, Iterator[Row]]
+Header = tuple[tuple[int, int], str, Row, Iterator[Row]]
 
 
-def _header(sheet: Sheet, reading: Reading) -> Found | None:
+def _header(sheet: Sheet, reading: Reading) -> Header | None:
     """The likeliest header, ranked by the names that it has and then by its width."""
     paths = reading.stored.get("path_column", "").split(",")
     labels = reading.stored.get("label_columns", [])
@@ -68,19 +68,19 @@ def _open(
             listing.notes.append(
                 f"The table was read as {encoding}.{'' if reading.encoding else fix}"
             )
-    if not (found := list(filter(None, (_header(sheet, reading) for sheet in sheets)))):
+    if not (headers := list(filter(None, (_header(sheet, reading) for sheet in sheets)))):
         raise InputError(f"{name} needs a header row with the columns path and label. It is empty.")
-    rank, title, header, rows = max(found, key=lambda item: item[0])
+    rank, title, header, rows = max(headers, key=lambda item: item[0])
     if title:
         listing.inferred["sheet"] = title
-        if len(rivals := [item for item in found if item[0][0] == rank[0]]) > 1:
+        if len(rivals := [item for item in headers if item[0][0] == rank[0]]) > 1:
             return _joined(rivals, name)
-        if others := [item[1] for item in found if item[1] != title]:
+        if others := [item[1] for item in headers if item[1] != title]:
             listing.notes.append(f"Only the sheet {title!r} was read, not: {', '.join(others)}.")
     return header, list(rows)
 
 
-def _joined(sheets: Sequence[Found], name: str) -> tuple[Row, list[Row]]:
+def _joined(sheets: Sequence[Header], name: str) -> tuple[Row, list[Row]]:
     """Sheets with one header, each named after a split, as one table."""
     header, titles = sheets[0][2], [title for _, title, _, _ in sheets]
     if not all(map(split_named, titles)) or any(item[2].cells != header.cells for item in sheets):
@@ -199,10 +199,10 @@ def list_table(
 
 def _row_fault(row: Row, width: int, path: int, locator: Locator) -> str | None:
     """A cell may span lines, but not lines that name images: those are rows that it swallowed."""
-    own = row.cells[path : path + 1]
+    image_cell = row.cells[path : path + 1]
     for line in row.lines:
         named = line[path : path + 1]
-        if named != own and any(named) and locator.find(named[0].replace("\\", "/")):
+        if named != image_cell and any(named) and locator.find(named[0].replace("\\", "/")):
             return "opens quotes that swallow the rows below it; close or remove them"
     if any(row.cells[width:]):
         return "has more cells than the header; quote those with commas"
@@ -246,14 +246,16 @@ def _label(table: Columns, path: int, listing: Listing, faults: dict[int, str]) 
             )
     _describe(table, listing, patient, {path, split, *labels})
     rows = list(zip(*(table.cells[column] for column in labels), strict=True))
-    several = any(sum(map(bool, map(mark, found))) > 1 for found in set(rows))
+    several = any(sum(map(bool, map(mark, label_cells))) > 1 for label_cells in set(rows))
     if labels[1:] and (reading.several_labels or (several and reading.task is None)):
         listing.findings = names
-    for row, (item, found) in enumerate(zip(items, rows, strict=True)):
+    for row, (item, label_cells) in enumerate(zip(items, rows, strict=True)):
         if listing.findings:
-            item.marks, fault = found, None
+            item.marks, fault = label_cells, None
         else:
-            item.label, fault = _one_hot(found, names) if labels[1:] else (found[0], None)
+            item.label, fault = (
+                _one_hot(label_cells, names) if labels[1:] else (label_cells[0], None)
+            )
         if split is not None:
             item.split = sides[cell := table.cells[split][row]] or ""
             if not item.split and (item.label or item.marks) and item.name:
@@ -286,10 +288,13 @@ def _patient_columns(table: Columns) -> list[int]:
     return [column for name in itertools.chain(*PATIENT) for column in table.lookup(name)]
 
 
-def _one_hot(found: Sequence[str], names: Sequence[str]) -> tuple[str, str | None]:
-    marks = list(map(mark, found))
+def _one_hot(label_cells: Sequence[str], names: Sequence[str]) -> tuple[str, str | None]:
+    marks = list(map(mark, label_cells))
     if None in marks:
-        return "", f"has {found[marks.index(None)]!r} under {names[marks.index(None)]}, not 0 or 1"
+        return (
+            "",
+            f"has {label_cells[marks.index(None)]!r} under {names[marks.index(None)]}, not 0 or 1",
+        )
     if len(marked := list(itertools.compress(names, marks))) > 1:
         return "", f"is multi-label ({' and '.join(marked)}); give {arg('task', 'multilabel')}"
     return "".join(marked), None
@@ -300,15 +305,15 @@ def _find_files(listing: Listing, locator: Locator, source: str) -> None:
     owners: dict[str, Item] = {}
     for item in listing.items:
         direct = locator.direct(item.name)
-        found = [direct] if direct else locator.find(item.name)
-        item.path = found[0] if found else os.path.join(locator.root, item.name)
+        paths = [direct] if direct else locator.find(item.name)
+        item.path = paths[0] if paths else os.path.join(locator.root, item.name)
         first = owners.setdefault(item.path, item)
-        lost += not found
-        if found[1:]:
-            unclear.append(f"{item.name}: {', '.join(found[:4])}")
+        lost += not paths
+        if paths[1:]:
+            unclear.append(f"{item.name}: {', '.join(paths[:4])}")
         elif first.name.casefold() != item.name.casefold():
             unclear.append(f"{first.name} and {item.name}: both are {item.path}")
-        elif found and not direct:
+        elif paths and not direct:
             searched.append(item)
     root = arg("image_root")
     if unclear:

@@ -101,11 +101,11 @@ def companions(names: Sequence[str]) -> set[str]:
         return any(_COMPANION_FOLDER.fullmatch(part) for part in parts(name)[:-1])
 
     keys = {key(parts(name)) for name in names}
-    found = {n for n in suspects if any(k in keys and k != key(parts(n)) for k in unmarked(n))}
-    apart = found | set(filter(in_own_folder, suspects))
+    twins = {n for n in suspects if any(k in keys and k != key(parts(n)) for k in unmarked(n))}
+    apart = twins | set(filter(in_own_folder, suspects))
     classes = {name.rpartition("/")[0] for name in names if name not in apart}
     # "with_masks" beside "without_masks" are classes: nothing is left without them.
-    return apart if classes else found
+    return apart if classes else twins
 
 
 def named_as_masks(items: Sequence[Item], suspect: Sequence[bool]) -> list[bool]:

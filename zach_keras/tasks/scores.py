@@ -109,8 +109,8 @@ def against_the_rest(
 ) -> dict[str, Score]:
     """The scores of one class, from two boolean arrays and its probabilities, where `known`."""
     if known is not None and not known.all():
-        found = against_the_rest(truth[known], called[known], values[known])
-        return {name: among(score, known) for name, score in found.items()}
+        scores = against_the_rest(truth[known], called[known], values[known])
+        return {name: among(score, known) for name, score in scores.items()}
     hits, rejected = truth & called, ~truth & ~called
     return {
         "sensitivity": share(hits, truth),
@@ -138,18 +138,18 @@ def _areas(truth: np.ndarray, values: np.ndarray) -> dict[str, Score]:
         return dict.fromkeys(("roc_auc", "pr_auc"), undefined(len(truth)))
     rank = np.unique(-values, return_inverse=True)[1]
     hits, misses = np.bincount(rank, truth), np.bincount(rank, ~truth)
-    found, false = hits.cumsum(), misses.cumsum()
+    true_hits, false = hits.cumsum(), misses.cumsum()
     beaten = np.where(truth, 1 - ((false - misses / 2) / false[-1])[rank], 0)
-    beaten += np.where(truth, 0, ((found - hits / 2) / found[-1])[rank])
-    side = np.where(truth, 1 / found[-1], 1 / false[-1])
+    beaten += np.where(truth, 0, ((true_hits - hits / 2) / true_hits[-1])[rank])
+    side = np.where(truth, 1 / true_hits[-1], 1 / false[-1])
     area = beaten[truth].mean()
-    precision = found / (found + false)
-    average = hits @ precision / found[-1]
+    precision = true_hits / (true_hits + false)
+    average = hits @ precision / true_hits[-1]
 
     def from_here_down(terms: np.ndarray) -> np.ndarray:
-        return (terms * hits / (found + false))[::-1].cumsum()[::-1][rank]
+        return (terms * hits / (true_hits + false))[::-1].cumsum()[::-1][rank]
 
-    count = found[-1]
+    count = true_hits[-1]
     allowance = 1 + 5 / count  # Among few positive images, average precision runs high.
     moved = truth * (precision[rank] - average + from_here_down(np.ones(len(hits))))
     moved -= from_here_down(precision)

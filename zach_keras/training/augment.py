@@ -71,9 +71,9 @@ class Augmentation:
             reach = tf.constant([round(self.shift * side) for side in size], "float32")
             shifts = tf.floor(uniform(len(size)) * (2 * reach + 1)) - reach
             draws = uniform(2 + turns)
-            chosen = tf.cast(draws[:, 0] < self.warp_share, "float32")
-            angles = chosen[:, None] * (2 * draws[:, 1:-1] - 1) * math.radians(self.rotation)
-            scales = 1 + chosen * (2 * draws[:, -1] - 1) * self.zoom
+            is_warped = tf.cast(draws[:, 0] < self.warp_share, "float32")
+            angles = is_warped[:, None] * (2 * draws[:, 1:-1] - 1) * math.radians(self.rotation)
+            scales = 1 + is_warped * (2 * draws[:, -1] - 1) * self.zoom
         if len(self.views) > 1:
             views = tf.gather(self.views, tf.cast(uniform() * len(self.views), "int32"))
         return shifts, angles, scales, views
@@ -132,16 +132,16 @@ def mixup(
     images: Tensor, targets: Tensor, seed: Tensor, alpha: float = 1.0
 ) -> tuple[Tensor, Tensor]:
     """Average each image and its target with its neighbour's, by a Beta(alpha) weight."""
-    own = tf.random.stateless_uniform(tf.shape(images)[:1], seed)
+    weights = tf.random.stateless_uniform(tf.shape(images)[:1], seed)
     if alpha != 1:
         levels = betaincinv(alpha, alpha, np.linspace(0, 1, 1025)).astype("float32")
-        own = tf.gather(levels, tf.cast(own * 1024 + 0.5, "int32"))
-    return compiled(_mixed)(images, own), _mixed(targets, own)
+        weights = tf.gather(levels, tf.cast(weights * 1024 + 0.5, "int32"))
+    return compiled(_mixed)(images, weights), _mixed(targets, weights)
 
 
-def _mixed(values: Tensor, own: Tensor) -> Tensor:
-    own = tf.reshape(own, (-1, *[1] * (len(values.shape) - 1)))
-    return own * values + (1 - own) * tf.concat([values[-1:], values[:-1]], axis=0)
+def _mixed(values: Tensor, weights: Tensor) -> Tensor:
+    weights = tf.reshape(weights, (-1, *[1] * (len(values.shape) - 1)))
+    return weights * values + (1 - weights) * tf.concat([values[-1:], values[:-1]], axis=0)
 
 
 def _each(values: Tensor) -> Tensor:

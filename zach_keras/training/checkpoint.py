@@ -51,14 +51,14 @@ class Checkpoint:
 
     def restore(self, variables: Sequence[keras.Variable], devices: Devices) -> History:
         """Load the chief's file, if it has one, on every worker, and return its epochs."""
-        found = self._read(len(variables)) if devices.is_chief else None
-        if not devices.from_chief(found is not None):
+        state = self._read(len(variables)) if devices.is_chief else None
+        if not devices.from_chief(state is not None):
             return []
-        values, history = found or ([variable.numpy() for variable in variables], [])
+        values, history = state or ([variable.numpy() for variable in variables], [])
         for variable, value in zip(variables, values, strict=True):
             variable.assign(devices.from_chief(value))
         epochs = int(devices.from_chief(len(history)))
-        return history if found else [{"seconds": 0.0} for _ in range(epochs)]
+        return history if state else [{"seconds": 0.0} for _ in range(epochs)]
 
 
 def write_history(path: Path, history: History) -> None:

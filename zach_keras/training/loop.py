@@ -59,7 +59,7 @@ def run_epochs(
                     step += 1
                     if report:
                         report(step, plan.steps)
-                totals[:2] += np.sum([found.numpy() for found in started_steps], 0, "float64")
+                totals[:2] += np.sum([sums.numpy() for sums in started_steps], 0, "float64")
             if not math.isfinite(totals[0]):
                 raise _diverged(epoch, checkpoint.path)
         if not all(np.isfinite(weights).all() for weights in stepper.network.get_weights()):

@@ -126,8 +126,8 @@ class SharedLossScale(keras.optimizers.LossScaleOptimizer):
 
     def apply(self, grads: Sequence[Tensor], trainable_variables: Any = None) -> None:
         if keras.backend.backend() == "tensorflow" and tf.distribute.has_strategy():
-            own = ops.where(self.check_finite(grads), 0.0, math.nan)
-            shared = tf.distribute.get_replica_context().all_reduce("SUM", own)
+            overflow = ops.where(self.check_finite(grads), 0.0, math.nan)
+            shared = tf.distribute.get_replica_context().all_reduce("SUM", overflow)
             grads = [g if g is None else tf.convert_to_tensor(g) + shared for g in grads]
         super().apply(grads, trainable_variables)
 

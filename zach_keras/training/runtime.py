@@ -121,9 +121,9 @@ class Devices:
         array = np.asarray(array)
         if self.name != "multi-worker":
             return array
-        own = array.astype("float64") if self.is_chief else np.zeros(array.shape)
+        contribution = array.astype("float64") if self.is_chief else np.zeros(array.shape)
         spread = self.strategy.experimental_distribute_values_from_function(
-            lambda context: tf.constant(own * (context.replica_id_in_sync_group == 0))
+            lambda context: tf.constant(contribution * (context.replica_id_in_sync_group == 0))
         )
         return np.asarray(self.strategy.reduce("SUM", spread, axis=None)).astype(array.dtype)
 

@@ -53,8 +53,8 @@ class SiteChange:
         """How much to magnify each image. The caller does that while it moves them."""
         total, (least, most) = tf.shape(images)[0], map(math.log, self.magnification)
         chance, amount = tf.unstack(tf.random.stateless_uniform((2, total), seed), 2)
-        chosen = (tf.range(total) < self._count(images)) & (chance < 0.7)
-        return tf.where(chosen, tf.exp(least + (most - least) * amount), 1.0)
+        is_magnified = (tf.range(total) < self._count(images)) & (chance < 0.7)
+        return tf.where(is_magnified, tf.exp(least + (most - least) * amount), 1.0)
 
     def __call__(self, images: Tensor, scales: Tensor, seed: Tensor) -> Tensor:
         """Change the first images of a float32 batch, which have been magnified by `scales`."""

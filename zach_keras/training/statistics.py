@@ -46,11 +46,11 @@ def refresh_batch_norm(network: keras.Model, training: Iterable[tuple[Tensor, Te
     if not (statistics := running_statistics(network)):
         return
     zeros = [(variable, ops.zeros(variable.shape)) for variable, _ in statistics]
-    found = []
+    by_batch = []
     for images, _ in itertools.islice(training, NORM_BATCHES):
         with keras.StatelessScope(zeros) as scope:
             network(ops.convert_to_tensor(np.asarray(images)), training=True)
-        found.append([ops.convert_to_numpy(scope.get_current_value(v)) for v, _ in statistics])
-    for (variable, momentum), values in zip(statistics, zip(*found, strict=True), strict=True):
+        by_batch.append([ops.convert_to_numpy(scope.get_current_value(v)) for v, _ in statistics])
+    for (variable, momentum), values in zip(statistics, zip(*by_batch, strict=True), strict=True):
         if momentum < 1:
             variable.assign(np.mean(values, axis=0) / (1 - momentum))

@@ -91,12 +91,12 @@ def _shared_part(differences: list[np.ndarray], negligible: float) -> float:
     common = np.mean([rows.mean(axis=0) for rows in classes], axis=0)
     overall = np.mean([shares(rows) for rows in classes], axis=0)
     worst = np.max([shares(rows - common) for rows in classes], axis=0)
-    found = [
+    beyond_chance = [
         float(figure[0])
         for figure in (overall, worst)
         if np.mean(figure[1:] >= figure[0] - 1e-9) <= _CHANCE
     ]
-    return max([0.0, *found, *([float(overall[0])] if overall[0] > 0.5 else [])])
+    return max([0.0, *beyond_chance, *([float(overall[0])] if overall[0] > 0.5 else [])])
 
 
 def asymmetry(images: Images, labels: np.ndarray) -> dict[str, float]:
@@ -114,8 +114,10 @@ def asymmetry(images: Images, labels: np.ndarray) -> dict[str, float]:
                 change = intact - describe(_mirror(sample, name))
                 differences[name].setdefault((describe, negligible), []).append(change)
     return {
-        name: max(_shared_part(changes, negligible) for (_, negligible), changes in own.items())
-        for name, own in differences.items()
+        name: max(
+            _shared_part(changes, negligible) for (_, negligible), changes in by_measure.items()
+        )
+        for name, by_measure in differences.items()
     }
 
 

@@ -79,8 +79,8 @@ def doctor() -> Iterator[str]:
 
         def reloaded() -> float:
             save_model(reference, path := Path(folder, "model.keras"))
-            found = Predictor(load_model(path), device="CPU")(split.images)
-            return float(np.abs(found - expected).max())
+            outputs = Predictor(load_model(path), device="CPU")(split.images)
+            return float(np.abs(outputs - expected).max())
 
         yield _checked("Save and load", reloaded, 1e-6)
         yield _checked("Export", lambda: export(reference, f"{folder}/served").difference, 1e-4)

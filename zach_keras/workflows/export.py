@@ -98,15 +98,15 @@ def _sample(model: keras.Model, data: Any, **options: Any) -> tuple[Split, list[
     ]
 
 
-def _as_files(rule: Decoding, images: Images) -> tuple[Images, Images]:
+def _as_files(decoding: Decoding, images: Images) -> tuple[Images, Images]:
     """Images at another size and at the training files' depth, and what `predict` makes of them."""
     height, width = images.shape[1:3]
     raw = np.asarray(conform(images, Decoding((height + 9, 2 * width + 1, 3))))
-    if not rule.high_bit_depth:
-        return raw, conform(raw, rule)
-    low, high = rule.window or (0, 4095)
+    if not decoding.high_bit_depth:
+        return raw, conform(raw, decoding)
+    low, high = decoding.window or (0, 4095)
     raw = raw * np.float32((high - low) / 255) + np.float32(low)
-    return raw, windowed(raw, rule)
+    return raw, windowed(raw, decoding)
 
 
 def export(

@@ -71,12 +71,12 @@ class Pool:
             decoding=signature.decoding,
         )
         ids: list[set[str]] = [set() for _ in inputs.names]
-        for own, patient in zip(ids, inputs.patients, strict=False):
-            own.add(patient)
-        for own, items, first in zip(ids, inputs.items, inputs.files or (), strict=False):
+        for row_ids, patient in zip(ids, inputs.patients, strict=False):
+            row_ids.add(patient)
+        for row_ids, items, first in zip(ids, inputs.items, inputs.files or (), strict=False):
             for item, facts in zip(items, (first, *first.others), strict=True):
-                own.update(_possible_ids(item, facts, stored.get("group_by", "")))
-        return cls(split, [set(map(_key, own)) for own in ids], tuple(inputs.notes))
+                row_ids.update(_possible_ids(item, facts, stored.get("group_by", "")))
+        return cls(split, [set(map(_key, row_ids)) for row_ids in ids], tuple(inputs.notes))
 
     def without(self, held: Split, role: str) -> "Pool":
         """Less the copies of these images, and their patients' images. `role` is for the notes."""
@@ -84,7 +84,9 @@ class Pool:
         reasons = {f"copies of {role} images": np.isin(originals["pool"], originals["held"])}
         if held.groups is not None:
             patients = {_key(p) for p in map(str, held.groups) if not p.startswith("(")} - {""}
-            reasons[f"of {role} patients"] = np.array([bool(own & patients) for own in self.ids])
+            reasons[f"of {role} patients"] = np.array(
+                [bool(row_ids & patients) for row_ids in self.ids]
+            )
         if held.kind.joins_files and held.files is not None and not held.has_patients:
             reasons[f"of {role} cases"] = np.isin(self.split.names(), held.names())
         notes, out = list(self.left_out), np.zeros(len(self.split), bool)

@@ -39,15 +39,15 @@ def _sample(split: Split) -> Split:
 
 
 def _as_predict_reads(sample: Split, model: keras.Model) -> Images:
-    rule = signature_of(model).decoding.replace(case_by=None)
+    decoding = signature_of(model).decoding.replace(case_by=None)
     items = [
         Item(str(file.path), f"{row}/{number:06}", case=str(row), listed=True)
         for row, first in enumerate(() if sample.files is None else sample.files)
         for number, file in enumerate((first, *first.others))
     ]
     if items and all(os.path.exists(item.path) for item in items):
-        return read_inputs(Listing(items), rule, Reading()).images
-    return load_inputs(dataclasses.replace(sample, files=None), rule, Reading()).images
+        return read_inputs(Listing(items), decoding, Reading()).images
+    return load_inputs(dataclasses.replace(sample, files=None), decoding, Reading()).images
 
 
 def _reloaded(path: Path, model: keras.Model) -> keras.Model:

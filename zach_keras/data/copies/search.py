@@ -24,8 +24,8 @@ def _aspects(split: Split, images: Images) -> np.ndarray:
     """The width over the height of each flat image, as its file has it."""
     files = () if split.files is None else (f for one in split.files for f in (one, *one.others))
     aspects = [file.width / file.height for file in files for _ in range(file.frames)]
-    own = np.full(len(images), images.shape[2] / images.shape[1])
-    return np.array(aspects) if len(aspects) == len(images) else own
+    of_arrays = np.full(len(images), images.shape[2] / images.shape[1])
+    return np.array(aspects) if len(aspects) == len(images) else of_arrays
 
 
 def _components(count: int, *keys: np.ndarray, pairs: np.ndarray | None = None) -> np.ndarray:
@@ -74,11 +74,11 @@ class Copies:
         return cls(splits, near, identical)
 
     def groups(self) -> list[list[Member]]:
-        found: dict[int, list[Member]] = {}
+        by_original: dict[int, list[Member]] = {}
         for name, numbers in self.originals.items():
             for row, number in enumerate(numbers.tolist()):
-                found.setdefault(number, []).append((name, row))
-        return [members for members in found.values() if len(members) > 1]
+                by_original.setdefault(number, []).append((name, row))
+        return [members for members in by_original.values() if len(members) > 1]
 
     def joined(self, name: str, identical_only: bool = False) -> Split:
         """A split whose groups also join copies; the split itself if it has none."""

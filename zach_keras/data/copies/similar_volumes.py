@@ -42,11 +42,11 @@ def similar_volume_pairs(parts: list[Images]) -> np.ndarray:
         for part in slices(len(queries), 256):
             scores, rows = queries[part] @ stored.T, np.arange(len(queries))[part]
             scores[np.arange(len(rows)), rows] = -2
-            for row, own in zip(rows, scores, strict=True):
-                order = np.argsort(-own)[:-1]
-                for other in order[:_NEIGHBOURS][own[order[:_NEIGHBOURS]] >= _PROPOSED]:
-                    look_alike = order[min(max(4, len(own) // 10), len(order) - 1)]
-                    stands_out = 1 - own[other] < APART * (1 - own[look_alike])
+            for row, likeness in zip(rows, scores, strict=True):
+                order = np.argsort(-likeness)[:-1]
+                for other in order[:_NEIGHBOURS][likeness[order[:_NEIGHBOURS]] >= _PROPOSED]:
+                    look_alike = order[min(max(4, len(likeness) // 10), len(order) - 1)]
+                    stands_out = 1 - likeness[other] < APART * (1 - likeness[look_alike])
                     both = unit(np.array([mirrored(detail[row], *way), detail[other]], "float32"))
                     if both[0] @ both[1] >= (NOISY if stands_out else SAME):
                         pairs.append((row, other))
