@@ -52,7 +52,7 @@ def test_segmentations_are_no_scans_and_have_no_say_in_the_window(names, tmp_pat
         write_nifti(folder / f"{names[1]}.nii.gz", np.tri(9, 9, n, "uint8")[None].repeat(9, 0))
     data = zk.load_dataset(tmp_path)
     assert [Path(path).name for path in data.train.paths] == [f"{names[0]}.nii.gz"] * 4
-    assert data.decoding.window == pytest.approx([0, 699], abs=3)
+    assert data.read_by.window == pytest.approx([0, 699], abs=3)
 
 
 @pytest.fixture
@@ -204,7 +204,7 @@ def test_a_split_keeps_its_window_its_task_and_its_names(tmp_path):
         setup.signature.layer(),
     ):
         assert (names.task, names.names) == ("ordinal", data.class_names)
-        assert names.details["decoding"]["window"] == list(data.decoding.window)
+        assert names.details["decoding"]["window"] == data.decoding["window"]
     at_its_size = zk.load_dataset(tmp_path, 8).train.images[:]
     np.testing.assert_array_equal(setup.batches.images[:], at_its_size)
 

@@ -83,7 +83,7 @@ def test_folders_and_tables_of_series_and_nifti_agree(tmp_path):
         write_nifti(tmp_path / f"nifti/{label}/ct_{label}_seg.nii.gz", 0 * volume, SPACING)
     table = pd.DataFrame({"id": ["ct_a", "ct_b"], "label": ["a", "b"]})
     first = zk.load_dataset(tmp_path / "dicom")
-    assert (first.image_shape, first.decoding.spacing) == ((6, 8, 10, 1), SPACING)
+    assert (first.image_shape, first.read_by.spacing) == ((6, 8, 10, 1), SPACING)
     assert list(first.train.paths) == ["a/ct_a", "b/ct_b"] and list(first.train.groups) == [
         "a",
         "b",

@@ -133,8 +133,8 @@ def _by_header(pairs: dict[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
     for name, (images, labels) in pairs.items():
         if (columns := headers[name]) and sorted(columns) != sorted(set(first)):
             raise InputError(
-                f"The {name} labels have the columns {abbreviated(columns)}. Each split needs each of "
-                f"these once: {abbreviated(sorted(set(first)))}."
+                f"The {name} labels have the columns {abbreviated(columns)}. Each split needs "
+                f"each of these once: {abbreviated(sorted(set(first)))}."
             )
         ordered[name] = (
             images,

@@ -19,8 +19,6 @@ from ..sources.listing import StoredReading
 from ..tasks import DEFAULT_TASK, TASKS, Task, marks, task_type
 
 SPLITS = ("train", "val", "test")
-_SHARED = ("task", "decoding", "reading")
-"""The fields that a data set gives its splits."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -195,7 +193,7 @@ class Dataset:
         checksum: Identifies the content.
         official: Whether the checksum is the publisher's.
         notes: What a user should know about the data, such as files that were left out.
-        decoding: The rule that turned files into 8-bit images; see `Decoding`.
+        decoding: The `Decoding` that turned files into 8-bit images, as JSON.
         inferred: How the source was understood, such as its layout or its label column.
         task: A key of `tasks.TASKS`. Labels of a form that implies a task always have that one.
         reading: How its files were listed; see `StoredReading`.
@@ -215,7 +213,7 @@ class Dataset:
     official: bool = False
     licence: str | None = None
     notes: tuple[str, ...] = ()
-    decoding: Decoding | None = None
+    decoding: dict[str, Any] | None = None
     inferred: Mapping[str, str] = dataclasses.field(default_factory=dict)
     task: str = DEFAULT_TASK
     reading: StoredReading = dataclasses.field(default_factory=StoredReading)
@@ -224,10 +222,12 @@ class Dataset:
         for _, split in self.splits():
             check_labels(split.labels, self.class_names)
             object.__setattr__(self, "task", task_type(split.labels, self.task).name)
-            object.__setattr__(self, "decoding", self.decoding or split.decoding)
-        shared: dict[str, Any] = {name: getattr(self, name) for name in _SHARED}
+            stored = split.decoding.as_dict() if split.decoding else None
+            object.__setattr__(self, "decoding", self.decoding or stored)
         for name, split in self.splits():
-            object.__setattr__(self, name, split.named(self.class_names, **shared))
+            rule = self.decoding and Decoding.from_dict({"shape": self.image_shape} | self.decoding)
+            shared: dict[str, Any] = {"task": self.task, "reading": self.reading}
+            object.__setattr__(self, name, split.named(self.class_names, decoding=rule, **shared))
 
     @property
     def target(self) -> Task:

@@ -68,7 +68,7 @@ def load_files(
         val,
         test,
         notes=tuple(listing.notes),
-        decoding=decoded.decoding.replace(case_by=case_by),
+        decoding=decoded.decoding.replace(case_by=case_by).as_dict(),
         inferred=listing.inferred,
         reading={**listing.settings, "relabelled": requests_of(reading)},
     )

@@ -84,7 +84,7 @@ def load_dataset(
         shape = dataset.image_shape
         if isinstance(size, Shape):
             shape = size.shape if size.shape[2:] else (*shape[:-3], *size.shape, shape[-1])
-        elif not (dataset.decoding and dataset.decoding.spacing):  # Scans keep their proportions.
+        elif not dataset.read_by.spacing:  # Scans keep their proportions.
             shape = dataset.kind.at_side(shape, size)
         return resized(dataset, dataset.read_by.at(shape))
     return dataset
@@ -286,7 +286,7 @@ def resized(dataset: Dataset, decoding: Decoding) -> Dataset:
         **splits,
         name=f"{dataset.name}-resized" if dataset.official else dataset.name,
         official=False,
-        decoding=decoding if has_files else dataset.decoding,
+        decoding=decoding.as_dict() if has_files else dataset.decoding,
         notes=tuple(dict.fromkeys([*notes, *(note for _, some in read.values() for note in some)])),
     )
 

@@ -163,5 +163,5 @@ def load_official(name: str, size: int | None = None, data_dir: PathLike | None 
     names, splits = source.read([folder / file for file in source.files], size or source.size)
     train, val, test = map(splits.get, SPLITS)
     md5 = next(iter(source.files.values()))
-    rule = _rule(size or source.size) if source.size > 32 else None
+    rule = _rule(size or source.size).as_dict() if source.size > 32 else None
     return Dataset(name, tuple(names), f"md5:{md5}", train, val, test, True, decoding=rule)

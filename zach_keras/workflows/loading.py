@@ -32,7 +32,7 @@ def load_for_model(signature: Signature, data: Any, **options: Any) -> Dataset:
         options["task"] = options.get("task") or signature.task.name
     decoding, known = signature.decoding, signature.known_classes
     dataset = load_dataset(data, decoding, known_classes=known, stored=signature.reading, **options)
-    return dataclasses.replace(dataset, decoding=decoding)
+    return dataclasses.replace(dataset, decoding=decoding.as_dict())
 
 
 def inputs_for(signature: Signature, images: Any, **options: Any) -> Inputs:
