@@ -26,6 +26,6 @@ $(VENV)/.base: setup.cfg requirements.txt
 
 # The tests need only the tables of medmnist, not the PyTorch that it brings.
 $(VENV)/.dev: $(VENV)/.base
-	$(INSTALL) --editable ".[dev,dicom,export,notebooks,pretrained,volumes]"
+	$(INSTALL) --editable ".[dev,dicom,export,notebooks,pretrained,video,volumes]"
 	$(INSTALL) --no-deps medmnist
 	touch $@

@@ -13,6 +13,7 @@ IMPORTS = {
     "pretrained": "huggingface_hub, safetensors",
     "export": "ai_edge_litert.interpreter, onnxruntime, tf2onnx",
     "dicom": "pydicom, libjpeg, openjpeg",
+    "video": "av",
     "volumes": "nibabel",
     "notebooks": "ipykernel, nbclient, nbformat",
     "dev": "hypothesis, jax, mypy, pytest, ruff",

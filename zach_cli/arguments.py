@@ -45,6 +45,7 @@ def option(text: str) -> tuple[str, Any]:
 _FINDING_IMAGES: dict[str, dict[str, Any]] = {
     "image_root": {"metavar": "DIR", "help": "where a table's images are (default: beside it)"},
     "path_column": {"metavar": "NAME", "help": "a table's column of paths or image ids"},
+    "mask_column": {"metavar": "NAME", "help": "its column of masks, to crop each image to"},
     "sheet": {"metavar": "NAME", "help": "of a workbook"},
     "encoding": {"metavar": "NAME", "help": "of a CSV file, such as cp1251"},
     "skip_bad": {"action": "store_true", "help": "leave out unusable images and blank labels"},

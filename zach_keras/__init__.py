@@ -28,6 +28,7 @@ from .workflows.fit import fit
 from .workflows.inspect import inspect
 from .workflows.predict import predict
 from .workflows.probe import probe
+from .workflows.read import read_for_export
 from .workflows.train import train
 from .workflows.train_config import TrainConfig
 
@@ -63,6 +64,7 @@ __all__ = [
     "predict",
     "prepare",
     "probe",
+    "read_for_export",
     "set_reference_weights",
     "train",
     "zach_vit",

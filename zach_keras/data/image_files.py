@@ -1,19 +1,21 @@
 """A data set from a folder or a table of image files: listed, then decoded."""
 
 import collections
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from ..decoding.rule import Size
+from ..decoding.rule import Decoding, Size
 from ..sources import findings
 from ..sources.folder import list_folder
 from ..sources.gathering import gather
 from ..sources.labels import classes_for, requests_of
 from ..sources.listing import Item, Listing, Reading
 from ..sources.patients import patients_of
+from ..sources.split_tables import list_splits, split_tables
 from ..sources.table import list_table
 from ..tasks import task_type
 from .cases import Cases
@@ -32,8 +34,17 @@ def load_files(
     known: Sequence[str] = (),
 ) -> Dataset:
     """`known` are a model's classes, which settle a layout and a spelling."""
-    if is_folder := isinstance(source, Path) and source.is_dir():
-        name, listing = source.resolve().name, list_folder(source, reading, known)
+    if isinstance(size, Decoding):
+        reading = dataclasses.replace(reading, mask_column=reading.mask_column or size.mask_column)
+    is_folder = isinstance(source, Path) and source.is_dir()
+    if isinstance(source, Path) and is_folder:
+        name, tables = source.resolve().name, {} if reading.layout else split_tables(source)
+        is_folder = not tables
+        listing = (
+            list_splits(source, tables, reading, known)
+            if tables
+            else list_folder(source, reading, known)
+        )
     else:
         name = source.stem if isinstance(source, Path) else "table"
         listing = list_table(source, reading, known)
@@ -68,7 +79,9 @@ def load_files(
         val,
         test,
         notes=tuple(listing.notes),
-        decoding=decoded.decoding.replace(case_by=case_by).as_dict(),
+        decoding=decoded.decoding.replace(
+            case_by=case_by, mask_column=reading.mask_column
+        ).as_dict(),
         inferred=listing.inferred,
         reading={**listing.settings, "relabelled": requests_of(reading)},
     )

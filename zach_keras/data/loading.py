@@ -13,6 +13,7 @@ import pandas as pd
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
+from ..decoding import formats
 from ..decoding.rule import Area, Decoding, Shape, Size, as_size
 from ..errors import InputError, arg
 from ..files import PathLike
@@ -256,6 +257,8 @@ def _existing(path: Path) -> Path:
             f"Did you mean {close[0]}?" if close else f"The names are: {', '.join(_names()[:19])}."
         )
         raise InputError(f"{path} is not a file, a folder or the name of a data set. {hint}")
+    if path.is_file() and path.name.lower().endswith(formats.ARCHIVES):
+        raise InputError(f"{path} is an archive. Unpack it, and give its folder.")
     if not (path.is_dir() or path.suffix.lower() in (".npz", *cells.SUFFIXES)):
         raise InputError(f"{path} is not a folder, or a .csv, .xlsx or .npz file. Save it as one.")
     return path

@@ -107,7 +107,7 @@ def read_food(paths: Sequence[Path], size: int = 224) -> Read:
 
 
 @dataclasses.dataclass(frozen=True)
-class Source:
+class Publisher:
     """A publisher's files, each with its MD5, and what the MDMLP paper takes from them."""
 
     base_url: str
@@ -120,21 +120,21 @@ class Source:
 _TORONTO = "https://www.cs.toronto.edu/~kriz"
 
 SOURCES = {
-    "cifar10": Source(
+    "cifar10": Publisher(
         _TORONTO,
         {"cifar-10-binary.tar.gz": "c32a1d4ab5d03f1284b67883e8d87530"},
         read_cifar10,
         32,
         10,
     ),
-    "cifar100": Source(
+    "cifar100": Publisher(
         _TORONTO,
         {"cifar-100-binary.tar.gz": "03b5dce01913d631647c71ecec9e9cb8"},
         read_cifar100,
         32,
         100,
     ),
-    "flowers102": Source(
+    "flowers102": Publisher(
         "https://www.robots.ox.ac.uk/~vgg/data/flowers/102",
         {
             "102flowers.tgz": "52808999861908f626f3c1f4e79d11fa",
@@ -145,7 +145,7 @@ SOURCES = {
         224,
         102,
     ),
-    "food101": Source(
+    "food101": Publisher(
         "https://data.vision.ee.ethz.ch/cvl",
         {"food-101.tar.gz": "85eeb15f3717b99a5da872d97d918f87"},
         read_food,

@@ -162,6 +162,7 @@ class Inspection:
             patients = f"{self.patients:,}" + (
                 f": {counts(by_split, 3)}" if len(by_split) > 1 else ""
             )
+        colours = ", ".join(self.dataset.read_by.sequences) or ("grey", "colour")[channels > 1]
         spacing = self.dataset.read_by.spacing or ()
         total, split = sum(self.splits.values()), list(self.splits) != ["train"]
         facts = {
@@ -175,7 +176,7 @@ class Inspection:
             "Read with": understood(self.dataset.inferred, whole),
             "Files": counts(self.formats, 6),
             "Sizes": counts(self.sizes, 3),
-            "Model's input": f"{sides}, {'grey' if channels == 1 else 'colour'}",
+            "Model's input": f"{sides}, {colours}",
             "Voxel, in mm": " x ".join(f"{step:.3g}" for step in spacing[::-1]),
         }
         return {topic: text for topic, text in facts.items() if text}

@@ -62,12 +62,13 @@ def load_inputs(
     if reading.group_by:  # New images need not name their patients as the labelled ones did.
         stored: StoredReading = {**reading.stored, "group_by": reading.group_by}
         reading = dataclasses.replace(reading, group_by=None, stored=stored)
+    reading = dataclasses.replace(reading, mask_column=reading.mask_column or decoding.mask_column)
     return read_inputs(list_unlabelled(list(several), reading, known), decoding, reading)
 
 
 def read_inputs(listing: Listing, decoding: Decoding, reading: Reading) -> Inputs:
     """The listed files, as a model with this rule takes them."""
-    kind, _ = gather(listing, reading, decoding)
+    kind = gather(listing, reading, decoding).kind
     files = read_listed(listing, decoding, kind, reading)
     items, unnoted = listing.items, dataclasses.replace(listing, notes=[])
     groups = patients_of(unnoted, [facts.patient for facts in files.facts], reading)
@@ -107,6 +108,8 @@ def _from_array(source: Any, decoding: Decoding) -> Inputs:
     images = conform(converted["The image array"], decoding)
     if decoding.spacing and not isinstance(source, Store):
         notes.append("An array has no spacing, so it is taken to span the model's field of view.")
+    if decoding.mask_column and not isinstance(source, Store):
+        notes.append("An array has no mask, so it is taken to be cropped to its region already.")
     names = [f"row {row}" for row in range(len(images))]
     return Inputs(images, names, notes + flat_note([names[row] for row in flat_rows(images)]))
 
@@ -118,7 +121,9 @@ def _axes(values: Any) -> int:
 def _as_batch(source: Any, decoding: Decoding) -> np.ndarray:
     """One image, case or volume becomes a batch of one."""
     array, axes = as_array("The images", source), len(decoding.shape)
-    single = array.ndim == axes - 1 or (array.ndim == axes and array.shape[-1] in (1, 3))
+    single = array.ndim == axes - 1 or (
+        array.ndim == axes and array.shape[-1] in (1, 3, decoding.shape[-1])
+    )
     array = array[None] if single else array
     return array[..., None] if array.ndim == axes > 3 else array
 

@@ -9,13 +9,17 @@ from typing import IO, Any
 import numpy as np
 
 from ..errors import require
-from .pixels import BadImage, Pixels, check_size, thinned
+from .pixels import BadImage, Pixels, check_size, evenly_in_time, thinned
 
 SUFFIXES = (".dcm", ".dicom")
 
 _NARROW = 16
 _LEAST_IN_WINDOW = 0.02
 _FUNCTIONAL_GROUPS = ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence")
+_MACROS = (
+    *("PixelValueTransformationSequence", "FrameVOILUTSequence"),
+    *("PlanePositionSequence", "PlaneOrientationSequence", "PixelMeasuresSequence"),
+)
 _FIRST_ELEMENT = re.compile(rb"[\x02\x08]\0[\x00-\x18]\0([A-Z]{2}.\0|.\0\0\0)", re.DOTALL)
 
 Curve = Callable[[np.ndarray], np.ndarray]
@@ -32,17 +36,42 @@ def read_dataset(file: IO[bytes], header_only: bool) -> Any:
     if "Rows" not in dataset:
         raise BadImage("not a DICOM file, or one without an image")
     check_size(dataset.Rows, dataset.Columns)
+    return completed(dataset)
+
+
+def completed(dataset: Any) -> Any:
+    """With a transfer syntax, and with an enhanced file's first frame's elements at the top."""
+    pydicom = require("pydicom", "dicom")
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit, little_endian = dataset.original_encoding
         explicit = "ExplicitVRLittleEndian" if little_endian else "ExplicitVRBigEndian"
         syntax = "ImplicitVRLittleEndian" if implicit else explicit
         dataset.file_meta.TransferSyntaxUID = getattr(pydicom.uid, syntax)
-    # Enhanced files keep the same elements in groups. A frame's own replace the shared ones.
-    for group in (item for name in _FUNCTIONAL_GROUPS for item in (dataset.get(name) or ())[:1]):
-        for name in ("PixelValueTransformationSequence", "FrameVOILUTSequence"):
-            for elements in (group.get(name) or ())[:1]:
-                dataset.update(elements)
+    dataset.update(frame_tags(dataset, 0))
     return dataset
+
+
+def frame_tags(dataset: Any, index: int) -> dict[Any, Any]:
+    """What an enhanced file says of one frame, in the elements that a plain file has."""
+    shared, per_frame = (dataset.get(name) or () for name in _FUNCTIONAL_GROUPS)
+    return {
+        element.tag: element
+        for group in (*shared[:1], *per_frame[index : index + 1])
+        for macro in _MACROS
+        for item in (group.get(macro) or ())[:1]
+        for element in item
+    }
+
+
+def frame_dataset(dataset: Any, index: int) -> Any:
+    """A header without pixels that holds for one frame."""
+    header = require("pydicom", "dicom").Dataset()
+    header.file_meta, first = dataset.file_meta, frame_tags(dataset, 0)
+    header.update(
+        {tag: dataset[tag] for tag in dataset.keys() - first.keys() if tag.group < 0x5200}
+    )
+    header.update(frame_tags(dataset, index))
+    return header
 
 
 def _frames(dataset: Any) -> int:
@@ -54,26 +83,39 @@ def read_size(file: IO[bytes]) -> tuple[int, int, int]:
     return _frames(header), header.Rows, header.Columns
 
 
-def read_frames(file: IO[bytes], hide_padding: bool = True) -> Iterator[Pixels]:
-    """One at a time. Those of one file share their window, which a few of them decide."""
-    dataset = read_dataset(file, header_only=False)
-    decode, count = require("pydicom.pixels", "dicom").pixel_array, _frames(dataset)
-    if count == 1:
+def read_frames(file: IO[bytes], revision: int) -> Iterator[Pixels]:
+    """One at a time. Frames without tones of their own share those that a few of them decide."""
+    dataset, decoders = read_dataset(file, header_only=False), require("pydicom.pixels", "dicom")
+    if (count := _frames(dataset)) == 1:
         stored = np.atleast_3d(dataset.pixel_array)
-        yield _toned(dataset, stored, thinned(stored), hide_padding)
+        yield _toned(dataset, stored, thinned(stored), revision)
         return
     spread = np.unique(np.linspace(0, count - 1, 8).astype(int)).tolist()
-    sample = np.vstack([thinned(np.atleast_3d(decode(dataset, index=n))) for n in spread])
-    like = _toned(dataset, sample, sample, hide_padding)
-    per_frame = dataset.get("PerFrameFunctionalGroupsSequence") or ()
-    scales = [group.get("PixelValueTransformationSequence") or () for group in per_frame]
-    for index, frame in enumerate(require("pydicom.pixels", "dicom").iter_pixels(dataset)):
-        for elements in scales[index][:1] if index < len(scales) else ():
-            dataset.update(elements)
-        yield dataclasses.replace(like, values=np.atleast_3d(frame))
+    frames = (np.atleast_3d(decoders.pixel_array(dataset, index=n)) for n in spread)
+    sample = np.vstack(list(map(thinned, frames)))
+    like = _toned(dataset, sample, sample, revision)
+    is_cine = revision > 2 and any(map(dataset.get, ("FrameTime", "FrameTimeVector", "CineRate")))
+    indices = evenly_in_time(range(count)) if is_cine else list(range(count))
+    groups = dataset.get(_FUNCTIONAL_GROUPS[1]) or ()
+    own_tones = any(group.get(macro) for group in groups for macro in _MACROS[:2])
+    for index, frame in zip(indices, decoders.iter_pixels(dataset, indices=indices), strict=True):
+        frame = np.atleast_3d(frame)
+        if own_tones and revision > 2:
+            like = _toned(frame_dataset(dataset, index), frame, thinned(frame), revision)
+        elif own_tones:
+            dataset.update(frame_tags(dataset, index))
+        yield dataclasses.replace(like, values=frame, frame=index)
 
 
-def _toned(dataset: Any, stored: np.ndarray, sample: np.ndarray, hide_padding: bool) -> Pixels:
+def rescaled(dataset: Any, stored: np.ndarray, revision: int = 3) -> np.ndarray:
+    """In the scanner's units. Values that stay as they are keep their type."""
+    line = dataset.get("RescaleSlope"), dataset.get("RescaleIntercept")
+    if revision > 2 and line == (1, 0) and not dataset.get("ModalityLUTSequence"):
+        return stored
+    return require("pydicom.pixels", "dicom").apply_modality_lut(stored, dataset)
+
+
+def _toned(dataset: Any, stored: np.ndarray, sample: np.ndarray, revision: int) -> Pixels:
     bits = int(dataset.get("BitsStored") or dataset.BitsAllocated)
     pixels = Pixels(stored, "DICOM", bits, patient=str(dataset.get("PatientID") or "").strip())
     if dataset.get("PhotometricInterpretation") == "PALETTE COLOR":
@@ -81,7 +123,7 @@ def _toned(dataset: Any, stored: np.ndarray, sample: np.ndarray, hide_padding: b
         full = 255 if colour(sample[..., 0], dataset).max() <= 255 else 65535
         pixels.tone = lambda part: _to_bytes(colour(part[..., 0], dataset)[..., :3] / full)
     elif stored.shape[-1] == 1:
-        pixels.tone, pixels.remarks = _grey(dataset, sample, bits, hide_padding)
+        pixels.tone, pixels.remarks = _grey(dataset, sample, bits, revision)
     return pixels
 
 
@@ -95,14 +137,15 @@ def padding(dataset: Any, stored: np.ndarray) -> np.ndarray:
 
 
 def _grey(
-    dataset: Any, sample: np.ndarray, bits: int, hide_padding: bool
+    dataset: Any, sample: np.ndarray, bits: int, revision: int
 ) -> tuple[Curve, tuple[str, ...]]:
-    def rescaled(stored: np.ndarray) -> np.ndarray:
-        return require("pydicom.pixels", "dicom").apply_modality_lut(stored, dataset)
+    def in_units(stored: np.ndarray) -> np.ndarray:
+        values = rescaled(dataset, stored, revision)
+        return values if values.dtype == np.uint8 else values.astype("float64")
 
-    is_padding = functools.partial(padding, dataset if hide_padding else {})
+    is_padding = functools.partial(padding, dataset if revision > 1 else {})
     inside = sample[~is_padding(sample)]
-    values = rescaled(inside if inside.size else sample.ravel())
+    values = in_units(inside if inside.size else sample.ravel())
     window, remarks = _window(dataset, values), []
     if window and np.ptp(values):
         shown = window(values)
@@ -116,7 +159,7 @@ def _grey(
     )
     ends = np.array([values.min(), values.max()], "float64")
     if sample.dtype.kind != "f":
-        ends = rescaled(np.array([0, 2**bits - 1]) - (sample.dtype.kind == "i") * 2 ** (bits - 1))
+        ends = in_units(np.array([0, 2**bits - 1]) - (sample.dtype.kind == "i") * 2 ** (bits - 1))
 
     def shade(values: np.ndarray) -> np.ndarray:
         if window:
@@ -126,7 +169,7 @@ def _grey(
         return _to_bytes(values / (2**bits - 1)) if is_bytes else values
 
     darkest = 0 if window else shade(values).min()
-    return lambda part: np.where(is_padding(part), darkest, shade(rescaled(part))), tuple(remarks)
+    return lambda part: np.where(is_padding(part), darkest, shade(in_units(part))), tuple(remarks)
 
 
 def _window(dataset: Any, values: np.ndarray) -> Curve | None:

@@ -1,5 +1,6 @@
 """One file as small frames, with the facts of what it held."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -7,10 +8,12 @@ import numpy as np
 
 from ..common import ceil_div
 from ..files import PathLike
-from . import formats, intensity, scans, volumes
+from . import formats, intensity, volumes
 from .pixels import BadImage, Pixels
+from .regions import cropped_image, image_box
 from .resize import to_bytes
 from .rule import Decoding
+from .source import Source
 
 _MASK_VALUES = 8
 
@@ -19,10 +22,11 @@ class FileFacts(NamedTuple):
     """What a file held before it was resized.
 
     Attributes:
-        span: The range of its values, if it is deep: it has more than 8 bits and no window.
+        span: The range of its values, if it has more than 8 bits and no window.
         few_values: Whether it has as few different values as a mask.
         frames: The number of its images or, once resampled, of its slices.
         others: The other files of its case.
+        sampled: For a clip, the index of each frame that was read.
     """
 
     path: PathLike
@@ -36,13 +40,14 @@ class FileFacts(NamedTuple):
     remarks: tuple[str, ...]
     frames: int = 1
     others: tuple[Any, ...] = ()
+    sampled: tuple[int, ...] = ()
 
     def frame_names(self) -> list[str]:
         """Of each image of its case."""
         return [
-            f"{file.path}, frame {frame}" if file.frames > 1 else str(file.path)
+            f"{file.path}, frame {frame + 1}" if file.frames > 1 else str(file.path)
             for file in (self, *self.others)
-            for frame in range(1, file.frames + 1)
+            for frame in file.sampled or range(file.frames)
         ]
 
 
@@ -51,7 +56,11 @@ Small = tuple[np.ndarray, FileFacts]
 
 def header_size(path: PathLike) -> tuple[int, int] | None:
     try:
-        return formats.read_size(path)[1:]
+        size = formats.read_size(path)[1:]
+        if mask := Source(path).mask:
+            down, across = image_box(mask, size)
+            return down.stop - down.start, across.stop - across.start
+        return size
     except BadImage:
         return None
 
@@ -65,7 +74,10 @@ def _few_values(pixels: Pixels) -> bool:
 def small_frames(path: PathLike, decoding: Decoding, several: bool) -> Small:
     """The resized frames, in float32 if they have a high bit depth."""
 
+    mask, box_in = Source(path).mask, functools.cache(image_box)
+
     def use(pixels: Pixels) -> Small:
+        pixels = cropped_image(pixels, box_in(mask, pixels.size)) if mask else pixels
         values, span = decoding.shrink(pixels), None
         if values.dtype != np.uint8 and (corner := pixels.part(0, 1, 0, 1)).dtype != np.uint8:
             if not np.isfinite(values).all():
@@ -74,23 +86,34 @@ def small_frames(path: PathLike, decoding: Decoding, several: bool) -> Small:
             span = intensity.value_range(pixels.sample(step))
         kind = *pixels.size, pixels.format, pixels.bits
         facts = FileFacts(path, *kind, span, _few_values(pixels), pixels.patient, pixels.remarks)
-        return values if span else to_bytes(values), facts
+        sampled = () if pixels.frame is None else (pixels.frame,)
+        return values if span else to_bytes(values), facts._replace(sampled=sampled)
 
-    frames = formats.read_frames(path, use, decoding.revision > 1, several)
+    frames = formats.read_frames(path, use, decoding.revision, several)
     values, facts = zip(*frames, strict=True)
     if len({(one.shape, one.dtype) for one in values}) > 1:
         raise BadImage("its pages differ in bit depth or in colour")
     spans = np.array([one.span for one in facts if one.span]).T.tolist()
     span = (min(spans[0]), max(spans[1])) if spans else None
-    return np.array(values), facts[0]._replace(span=span, frames=len(frames))
+    sampled = tuple(index for one in facts for index in one.sampled)
+    return np.array(values), facts[0]._replace(span=span, frames=len(frames), sampled=sampled)
 
 
 def small_volume(path: PathLike, decoding: Decoding) -> Small:
+    """Sequences have no scale in common, so each is brought to 8 bits by its own range."""
+    source = Source(path)
+    paths = [Source(source.sequences[name], mask=source.mask) for name in decoding.sequences]
     with formats.faults():
-        scan = scans.open_scan(path)
-        values, span, remarks, like_a_map = volumes.resampled(
-            scan, decoding.shape[:3], decoding.spacing
-        )
-    _, height, width = volumes.own_grid(scan).shape
-    kind = height, width, scan.format, scan.bits
-    return values, FileFacts(path, *kind, span, like_a_map, scan.patient, remarks, len(values))
+        scans = [volumes.open_scan(one, decoding.revision) for one in paths or [source]]
+        if scans[1:] and not volumes.on_one_grid(scans):
+            raise BadImage("its sequences are not on one grid; register them to one another")
+        channels = [volumes.resampled(scan, decoding.shape[:3], decoding.spacing) for scan in scans]
+    values, span, _, like_a_map = channels[0]
+    if paths:
+        windows = ((one.voxels, one.span and intensity.widened(*one.span)) for one in channels)
+        scaled = [intensity.apply_window(v, window) if window else v for v, window in windows]
+        values, span = np.concatenate(scaled, axis=-1), None
+    remarks = tuple(dict.fromkeys(remark for one in channels for remark in one.remarks))
+    _, height, width = volumes.own_grid(scans[0]).shape
+    kind = height, width, scans[0].format, scans[0].bits
+    return values, FileFacts(path, *kind, span, like_a_map, scans[0].patient, remarks, len(values))

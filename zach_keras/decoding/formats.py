@@ -9,12 +9,14 @@ from PIL import Image, UnidentifiedImageError
 
 from ..errors import InputError, arg
 from ..files import PathLike
-from . import dicom, plain, tiff
+from . import dicom, plain, tiff, video
 from .pixels import MOST_IMAGES, PIXEL_LIMIT, BadImage, Pixels
+from .rule import REVISION
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".webp")
 NIFTI = (".nii", ".nii.gz")
-NAMES = "PNG, JPEG, TIFF, BMP, WebP, DICOM or NIfTI"
+ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".7z", ".rar")
+NAMES = "PNG, JPEG, TIFF, BMP, WebP, DICOM, NIfTI or video"
 
 _PLAIN_MAGIC = (b"\xff\xd8", b"\x89PNG", b"BM", b"RIFF")
 
@@ -23,7 +25,7 @@ T = TypeVar("T")
 
 def is_image(path: str) -> bool:
     """By the suffix, or by DICOM's signature, since scanners often write files without one."""
-    if path.lower().endswith(SUFFIXES + dicom.SUFFIXES + NIFTI):
+    if path.lower().endswith(SUFFIXES + dicom.SUFFIXES + NIFTI + video.SUFFIXES):
         return True
     if os.path.basename(path) == "DICOMDIR" or not os.path.isfile(path):
         return False
@@ -38,6 +40,10 @@ def reader_of(path: PathLike, file: IO[bytes]) -> Any:
     if not (start := file.read(132)):
         raise BadImage("the file is empty")
     file.seek(0)
+    if video.container_of(start) and not dicom.has_signature(start):
+        return video
+    if str(path).lower().endswith(ARCHIVES):
+        raise BadImage("an archive; unpack it, and give its folder")
     if start.startswith(_PLAIN_MAGIC):
         return plain
     if str(path).lower().endswith(NIFTI):
@@ -72,7 +78,7 @@ def read_size(path: PathLike) -> tuple[int, int, int]:
 
 
 def read_frames(
-    path: PathLike, use: Callable[[Pixels], T], hide_padding: bool = True, several: bool = True
+    path: PathLike, use: Callable[[Pixels], T], revision: int = REVISION, several: bool = True
 ) -> list[T]:
     """What `use` makes of each frame. A fault in their conversion is the file's too."""
     with faults(), open(path, "rb") as file:
@@ -81,9 +87,9 @@ def read_frames(
                 raise BadImage(f"it has more frames than the limit of {MOST_IMAGES:,}")
             if count > 1 and not several:
                 raise BadImage(
-                    f"a multi-page file with {count} pages; save each as a file of its own, or "
-                    f"train on each file as a case with {arg('input', 'case')}"
+                    f"a clip, or a multi-page file with {count} pages; save each as a file of its "
+                    f"own, or train on each file as a case with {arg('input', 'case')}"
                 )
             file.seek(0)
-        options = {"hide_padding": hide_padding} if reader is dicom else {}
+        options = {"revision": revision} if reader is dicom else {}
         return list(map(use, reader.read_frames(file, **options)))

@@ -45,6 +45,11 @@ def own_window(low: float, high: float) -> Window:
     full = next((scale for scale in FULL_SCALES if high <= scale), None)
     if full and low >= 0 and (high - low >= full / 2 or high == low):
         return 0.0, float(full)
+    return widened(low, high)
+
+
+def widened(low: float, high: float) -> Window:
+    """A range as a window, which cannot be empty."""
     return low, high if high > low else low + 1
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import io
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from ..errors import InputError
 PIXEL_LIMIT = 80_000_000
 MOST_IMAGES = 4096
 """In a case."""
+CLIP_FRAMES = 256
+"""A longer clip is sampled."""
 MOST_VOXELS = 2**30
 """In a volume, before it is resampled: 4,096 slices of 512 x 512."""
 ORIENTATION = 274
@@ -39,6 +41,8 @@ class Pixels:
             other types still need a window.
         remarks: Each completes the sentence "These images ...".
         patient: The file's own word on whose image it is.
+        frame: Its place among a clip's frames, if not all are read.
+        release: Frees the memory that reading parts of a mapped file has taken.
     """
 
     values: Any
@@ -47,6 +51,8 @@ class Pixels:
     tone: Callable[[Any], Any] | None = None
     remarks: tuple[str, ...] = ()
     patient: str = ""
+    frame: int | None = None
+    release: Callable[[], None] | None = None
 
     @property
     def size(self) -> tuple[int, int]:
@@ -65,7 +71,21 @@ class Pixels:
 
     def _toned(self, values: Any) -> np.ndarray:
         values = np.atleast_3d(np.asarray(self.tone(values) if self.tone else values))
-        return values if values.dtype == np.uint8 else values.astype("float32")
+        values = values if values.dtype == np.uint8 else values.astype("float32")
+        if self.release:
+            self.release()
+        return values
+
+
+def evenly_in_time(starts: Sequence[float] | np.ndarray) -> list[int]:
+    """Of frames that start at these times, all, or those on show at `CLIP_FRAMES` even moments."""
+    if len(starts) <= CLIP_FRAMES:
+        return list(range(len(starts)))
+    # Containers round the times of a steady rate, each in its own way.
+    is_steady = np.ptp(gaps := np.diff(starts)) < 0.5 * np.median(gaps)
+    times = np.arange(len(starts)) if is_steady else np.asarray(starts)
+    moments = np.linspace(times[0], times[-1], CLIP_FRAMES)
+    return np.unique(np.searchsorted(times, moments, "right") - 1).tolist()
 
 
 def thinned(values: np.ndarray) -> np.ndarray:

@@ -64,6 +64,14 @@ def shrink(pixels: Pixels, size: Sequence[int], in_bytes: bool, square: bool) ->
         )
         narrow = [_in_pillow(as_pillow(band), (len(band), size[1])) for band in rows]
         return _in_pillow(as_pillow(np.concatenate(narrow)), size)
+    if pixels.release:  # A mapped file is read in its own order.
+        step, weights = max(1, _BAND_PIXELS // width), _weights(height, size[0]).tocsc()
+        bands = (
+            (y, _along(pixels.part(top + y, min(top + y + step, bottom), left, right), 1, size[1]))
+            for y in range(0, height, step)
+        )
+        total = sum(weights[:, y : y + step] @ band.reshape(len(band), -1) for y, band in bands)
+        return np.reshape(total, (*size, -1))
     step = max(1, _BAND_PIXELS // height)
     columns = (pixels.part(top, bottom, x, min(x + step, right)) for x in range(left, right, step))
     return _along(np.hstack([_along(band, 0, size[0]) for band in columns]), 1, size[1])

@@ -11,8 +11,10 @@ from .intensity import Window
 from .pixels import Pixels
 from .resize import shrink
 
-REVISION = 2
-"""1 shrinks in float32. 2 shrinks 8-bit images in bytes, and hides DICOM's padding."""
+REVISION = 3
+"""1 shrinks in float32. 2 shrinks 8-bit images in bytes, and hides DICOM's padding.
+3 gives each DICOM frame its own window, sees through an identity rescale, samples long cine loops,
+and does not mirror a NIfTI file of unknown orientation."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +50,9 @@ class Decoding:
         high_bit_depth: Whether the training files had more than 8 bits; None if mixed or unknown.
         spacing: Of a volume's voxels along each axis, in millimetres. None stretches it to fit.
         case_by: What joined the training images into cases; see `Reading`.
+        sequences: The names of a volume's channels, if each is a scan of its own.
+        unoriented: The training scans did not say which way they lie.
+        mask_column: The column of the masks that files are cropped to.
     """
 
     shape: tuple[int, ...]
@@ -57,6 +62,9 @@ class Decoding:
     high_bit_depth: bool | None = None
     spacing: tuple[float, ...] | None = None
     case_by: str | None = None
+    sequences: tuple[str, ...] = ()
+    unoriented: bool = False
+    mask_column: str | None = None
 
     @property
     def sides(self) -> tuple[int, ...]:
@@ -75,7 +83,7 @@ class Decoding:
         """As JSON. Exports and their clients know `high_bit_depth` as "deep"."""
         fields = {k: list(v) if type(v) is tuple else v for k, v in vars(self).items()}
         fields["deep"] = fields.pop("high_bit_depth")
-        return {k: v for k, v in fields.items() if v or k not in ("spacing", "case_by")}
+        return {k: v for k, v in fields.items() if v or k in ("shape", "window", "square", "deep")}
 
     def replace(self, **changes: Any) -> "Decoding":
         return dataclasses.replace(self, **changes)

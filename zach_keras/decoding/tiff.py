@@ -1,7 +1,10 @@
 """TIFF, with any depth, orientation, planes, palette, extra samples and previews."""
 
 import collections
-from collections.abc import Iterator
+import functools
+import mmap
+import tempfile
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 import numpy as np
@@ -25,6 +28,7 @@ from .plain import from_pillow
 MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 _MOST_PREVIEWS = 32
+_HELD_BYTES = 2**28
 _COLOUR_SAMPLES = {
     PHOTOMETRIC.MINISWHITE: 1,
     PHOTOMETRIC.MINISBLACK: 1,
@@ -89,6 +93,28 @@ def read_frames(file: IO[bytes]) -> Iterator[Pixels]:
             yield pixels
 
 
+def _stored(page: Any) -> tuple[np.ndarray, Callable[[], None] | None]:
+    """A page's samples. A large one is mapped from a file, with a way to free what was read."""
+    if page.nbytes <= _HELD_BYTES or not hasattr(mmap, "MADV_DONTNEED"):
+        return page.asarray(maxworkers=1, buffersize=2**22, squeeze=False), None
+    dtype, file = page.dtype, page.parent.filehandle
+    if page.is_contiguous and page.predictor == 1 and page.bitspersample == 8 * dtype.itemsize:
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        stored = dtype.newbyteorder(page.parent.byteorder)
+        values = np.ndarray(page.shaped, stored, mapped, page.dataoffsets[0])
+        return values, functools.partial(mapped.madvise, mmap.MADV_DONTNEED)
+    with tempfile.TemporaryFile() as scratch:
+        scratch.truncate(page.nbytes)
+        mapped = mmap.mmap(scratch.fileno(), 0)
+    values = np.ndarray(page.shaped, dtype, mapped)
+    for segment, (plane, _, y, x, _), _ in page.segments(maxworkers=1, buffersize=2**22):
+        if segment is not None:
+            target = values[plane, :, y : y + segment.shape[1], x : x + segment.shape[2]]
+            target[:] = segment[:, : target.shape[1], : target.shape[2]]
+            mapped.madvise(mmap.MADV_DONTNEED)
+    return values, functools.partial(mapped.madvise, mmap.MADV_DONTNEED)
+
+
 def _samples(page: Any) -> Pixels:
     kind, count, bits = page.photometric, page.samplesperpixel, page.bitspersample
     colours, remarks = _COLOUR_SAMPLES[kind], []
@@ -97,7 +123,8 @@ def _samples(page: Any) -> Pixels:
         remarks.append("hold three grey channels, which were read as red, green and blue")
     if count > colours + 1 or (count == 2 and not any(page.extrasamples)):
         raise BadImage(f"it has {count} channels; only grey and RGB are read")
-    values = page.asarray(maxworkers=1, buffersize=2**22, squeeze=False)[:, 0]
+    values, release = _stored(page)
+    values = values[:, 0]
     values = np.moveaxis(values[..., 0], 0, -1) if len(values) > 1 else values[0]
     values = upright(values, page.tags.valueof(ORIENTATION, 1))
     full = 1.0 if values.dtype.kind == "f" else 2**bits - 1
@@ -122,7 +149,7 @@ def _samples(page: Any) -> Pixels:
         part = full - part if kind == PHOTOMETRIC.MINISWHITE else part
         return np.rint(part * (255 / full)).astype("uint8") if bits < 8 else part
 
-    return Pixels(values, "TIFF", bits, tone, tuple(remarks))
+    return Pixels(values, "TIFF", bits, tone, tuple(remarks), release=release)
 
 
 def _palette(colours: np.ndarray) -> np.ndarray:

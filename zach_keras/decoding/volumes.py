@@ -1,16 +1,22 @@
 """Scans on one grid: in one orientation, at one spacing in millimetres, and centred."""
 
+import contextlib
 import math
+import os
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from . import intensity
+from ..files import PathLike
+from . import formats, intensity, series
 from .pixels import BadImage
+from .regions import cropped_scan
 from .resize import to_bytes
-from .scans import Scan
+from .rule import REVISION
+from .scans import Scan, open_nifti
+from .source import Source
 
 SIDE = 64
 """A volume becomes about this many voxels a side, unless it has fewer."""
@@ -22,6 +28,8 @@ _LARGEST_FIELD = 1.5
 
 _FEW_LABELS = 8
 _FEW_LEVELS = 16
+_SHEAR = 0.005
+WITH_NAN = "hold NaN, which was taken for background"
 
 
 class Grid(NamedTuple):
@@ -31,14 +39,45 @@ class Grid(NamedTuple):
     spacing: tuple[float, ...]
 
 
+def open_scan(path: PathLike, revision: int = REVISION) -> Scan:
+    """From the headers alone, unless it is cropped to a mask."""
+    os.stat(path)
+    if os.path.isdir(path):
+        scan = series.open_folder(path)
+    elif str(path).lower().endswith(formats.NIFTI):
+        scan = open_nifti(path, revision)
+    else:
+        scan = series.open_file(path)
+    return cropped_scan(scan, open_scan(mask)) if (mask := Source(path).mask) else scan
+
+
+def _square_axes(scan: Scan) -> np.ndarray:
+    """A unit vector for each stored axis, at right angles. The slices' own path is kept as it is.
+
+    Under a tilted gantry that path is the table's, so these are the patient's axes.
+    """
+    basis, triangle = np.linalg.qr(scan.steps[[0, 2, 1]].T)
+    return (basis * np.sign(np.diag(triangle))).T[[0, 2, 1]]
+
+
+def on_one_grid(scans: Sequence[Scan]) -> bool:
+    """However each stores its axes."""
+    grids = list(map(own_grid, scans))
+    centres = [scan.origin + (np.array(scan.shape) - 1) @ scan.steps / 2 for scan in scans]
+    return len({grid.shape for grid in grids}) == 1 and all(
+        np.allclose(grid.spacing, grids[0].spacing, 0.01)
+        and np.allclose(centre, centres[0], 0, min(grid.spacing) / 2)
+        for grid, centre in zip(grids, centres, strict=True)
+    )
+
+
 def _axes(scan: Scan) -> np.ndarray:
     """For each stored axis, the nearest of the grid's."""
-    directions = scan.steps[:, ::-1] / np.linalg.norm(scan.steps, axis=1, keepdims=True)
-    return linear_sum_assignment(np.abs(directions), maximize=True)[1]
+    return linear_sum_assignment(np.abs(_square_axes(scan)[:, ::-1]), maximize=True)[1]
 
 
 def own_grid(scan: Scan) -> Grid:
-    order, spacing = np.argsort(_axes(scan)), np.linalg.norm(scan.steps, axis=1)
+    order, spacing = np.argsort(_axes(scan)), (scan.steps * _square_axes(scan)).sum(axis=1)
     return Grid(tuple(scan.shape[axis] for axis in order), tuple(spacing[order].tolist()))
 
 
@@ -81,31 +120,57 @@ def _is_map(values: np.ndarray) -> bool:
     return not (labels % 1).any() and len(labels) <= 256 and changes.sum() < inside.sum() / 2
 
 
-def resampled(scan: Scan, shape: Sequence[int], spacing: Sequence[float] | None) -> Resampled:
-    """One slice is held at a time.
+def is_map(path: PathLike) -> bool:
+    """Whether a scan's voxels are those of a segmentation. A broken one is not."""
+    with contextlib.suppress(BadImage), formats.faults():
+        return resampled(open_scan(path), (2, 2, 2), None).like_a_map
+    return False
 
-    Without a `spacing`, the volume is stretched to the shape.
-    """
-    axes, stored = _axes(scan), own_grid(scan)
-    reach = np.multiply(*stored) / np.multiply(shape, spacing) if spacing else np.ones(3)
-    matrices = []
-    for step, axis, length in zip(scan.steps, axes, scan.shape, strict=True):
-        weights = _weights(length, shape[axis], length / shape[axis] / reach[axis])
-        matrices.append(weights[::-1] if step[2 - axis] < 0 else weights)
-    along, down, across = map(np.ascontiguousarray, matrices)
-    small, sample, is_bytes = [], [], True
-    thinning = max(1, math.isqrt(math.prod(scan.shape) // 2**20))
-    for values in scan.slices():
-        is_bytes &= values.dtype == np.uint8
-        if not np.isfinite(values := values.astype("float32")).all():
-            raise BadImage("it holds NaN or infinite voxels")
-        small.append(down @ values @ across.T)
-        sample.append(values[::thinning, ::thinning].copy())
-    span, is_map = intensity.value_range(np.array(sample)), _is_map(np.array(sample))
+
+def _unsheared(voxels: np.ndarray, scan: Scan, steps: np.ndarray, shape: Any, fill: float) -> Any:
+    """From even `steps` along the scan's own axes to the same steps along square ones."""
+    from scipy.ndimage import affine_transform
+
+    directions = scan.steps / np.linalg.norm(scan.steps, axis=1, keepdims=True)
+    matrix = np.linalg.solve(directions.T, _square_axes(scan).T) * steps / steps[:, None]
+    offset = (np.array(voxels.shape) - 1) / 2 - matrix @ (np.array(shape) - 1) / 2
+    return affine_transform(voxels, matrix, offset, tuple(shape), order=1, cval=fill)
+
+
+def resampled(scan: Scan, shape: Sequence[int], spacing: Sequence[float] | None) -> Resampled:
+    """One slice is held at a time. Without a `spacing`, the volume is stretched to the shape."""
+    axes, extent = _axes(scan), np.multiply(*own_grid(scan))
+    counts, steps = np.array(shape)[axes], (np.array(spacing or extent / shape))[axes]
+    lengths, square = np.linalg.norm(scan.steps, axis=1), _square_axes(scan)
+    is_sheared = np.abs(scan.steps / lengths[:, None] - square).max() > _SHEAR
+    wider = counts + 2 * (counts // 2) * is_sheared
+    along, down, across = matrices = list(map(_weights, scan.shape, wider, steps / lengths))
     covered = np.einsum("i,j,k", *(matrix.sum(axis=1) for matrix in matrices))
+    along = along if scan.evened is None else along @ scan.evened
+    small, sample, holes, is_bytes = [], [], {}, True
+    thinning = max(1, math.isqrt(math.prod(scan.shape) // 2**20))
+    for index, values in enumerate(scan.slices()):
+        is_bytes &= values.dtype == np.uint8
+        sample.append((values := values.astype("float32"))[::thinning, ::thinning].copy())
+        if not np.isfinite(values).all():
+            if np.isinf(values).any():
+                raise BadImage("it holds infinite voxels")
+            holes[index], values = down @ np.isnan(values) @ across.T, np.nan_to_num(values)
+        small.append(down @ values @ across.T)
+    if np.isnan(sampled := np.array(sample)).all():
+        raise BadImage("all its voxels are NaN")
+    span = intensity.value_range(sampled[~np.isnan(sampled)])
+    if holes:
+        covered = covered - np.tensordot(along[:, list(holes)], np.array(list(holes.values())), 1)
     voxels = np.tensordot(along, np.array(small), 1) + (1 - covered) * np.float32(span[0])
-    voxels = voxels.transpose(np.argsort(axes))[..., None]
-    remarks = (CROPPED,) if reach.max() > 1.1 else ()
+    voxels = _unsheared(voxels, scan, steps, counts, span[0]) if is_sheared else voxels
+    backwards = [n for n, axis in enumerate(axes) if square[n, 2 - axis] < 0]
+    voxels = (
+        np.flip(voxels, tuple(backwards)).transpose(np.argsort(axes))[..., None].astype("float32")
+    )
+    is_cut = (extent[axes] > 1.1 * counts * steps).any()
+    remarks = (*scan.remarks, *[CROPPED] * bool(is_cut), *[WITH_NAN] * bool(holes))
+    like_a_map = _is_map(np.nan_to_num(sampled, nan=span[0]))
     if is_bytes and span[1] >= _FEW_LEVELS:  # A mask of 0 and 1 would be black.
-        return Resampled(to_bytes(voxels), None, remarks, is_map)
-    return Resampled(voxels, span, remarks, is_map)
+        return Resampled(to_bytes(voxels), None, remarks, like_a_map)
+    return Resampled(voxels, span, remarks, like_a_map)

@@ -7,8 +7,9 @@ import jinja2
 import keras
 
 from ..files import FORMULA, write_text
+from ..models.signature import is_packaged
 from ..outputs import replacing
-from .serving import exported_signature, statement
+from .serving import exported_signature, reads_plain_files, statement
 
 
 def client_path(out: Path, format: str) -> Path:
@@ -23,7 +24,10 @@ def write_client(
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), trim_blocks=True, keep_trailing_newline=True
     )
-    script = environment.get_template("client.py.jinja").render(
+    plain = reads_plain_files(model) and (is_packaged(model) or format != "savedmodel")
+    script = environment.get_template(
+        "client.py.jinja" if plain else "reading_client.py.jinja"
+    ).render(
         format=format,
         formula=FORMULA,
         task=exported_signature(model).task,

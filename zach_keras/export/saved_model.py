@@ -12,7 +12,7 @@ from ..common import Tensor, tf
 from ..files import write_json
 from ..models.signature import is_packaged, signature_of
 from .preprocessing import decode
-from .serving import answering, predicting, statement, traced_once
+from .serving import answering, predicting, reads_plain_files, statement, traced_once
 
 BYTES_SIGNATURE = "serve_bytes"
 GRAPH = "saved_model.pb"
@@ -35,7 +35,7 @@ def write(model: keras.Model, path: Path) -> None:
     archive.add_endpoint("serve", serve, [pixels])
     if named:
         archive.add_endpoint("serve_details", serve_details, [pixels])
-    if named and shape[2:] in ((1,), (3,)):
+    if named and reads_plain_files(model):
         decoding = signature_of(model).decoding
         decoded = traced_once(lambda file: decode(file, decoding), tf.TensorSpec((), "string"))
         encoded = tf.TensorSpec((None,), "string", name="image_bytes")

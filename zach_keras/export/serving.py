@@ -19,6 +19,13 @@ def exported_signature(model: keras.Model) -> Signature:
     return Signature(TASKS[DEFAULT_TASK](names), Decoding(model.input_shape[1:]))
 
 
+def reads_plain_files(model: keras.Model) -> bool:
+    """Whether a prediction needs just one PNG or JPEG file, which an export can read."""
+    signature = exported_signature(model)
+    is_whole = signature.kind.is_flat and not signature.decoding.mask_column
+    return is_whole and signature.decoding.shape[-1] in (1, 3)
+
+
 def predicting(model: keras.Model) -> Callable[[Tensor], dict[str, Tensor]]:
     """From images to the task's named outputs."""
     task = exported_signature(model).task

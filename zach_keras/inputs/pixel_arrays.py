@@ -12,6 +12,7 @@ from ..errors import InputError
 from .case import check_case_length
 from .stores import Images, Stacks, Store
 
+_MOST_SEQUENCES = 8
 _ONE = 1.001
 """Resizing and rounding leave floats a little beyond their scale."""
 
@@ -49,6 +50,8 @@ def image_layout(name: str, shape: tuple[int, ...], dtype: np.dtype) -> Layout:
         return Layout(shape)
     if shape[1] in (1, 3):
         return Layout((shape[0], *shape[2:], shape[1]), channels_first=True)
+    if len(shape) == 5 and shape[-1] <= _MOST_SEQUENCES < max(shape[2:]):
+        return Layout(shape)
     if len(shape) == 4 and min(shape[1:]) > 4:
         return Layout((*shape, 1))
     raise InputError(

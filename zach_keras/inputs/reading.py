@@ -18,6 +18,7 @@ from ..decoding.files import FileFacts, Small, header_size
 from ..decoding.pixels import BadImage
 from ..decoding.resize import with_channels
 from ..decoding.rule import Decoding, Shape, Size
+from ..decoding.scans import UNORIENTED
 from ..errors import WARNING, InputError, arg, counted, listed
 from ..files import PathLike
 from ..progress import progress
@@ -129,6 +130,7 @@ def decode_files(
             spans = [facts.span for row, facts in files.items() if decides[row]]
             colour = size.shape[-1] == 3 if isinstance(size, Shape) and size.shape[2:] else colour
             decoding = _settled(decoding, colour, spans, intensity_rule)
+        decoding = _with_orientation(decoding, list(files.values()), not isinstance(size, Decoding))
         frames, flat = _finished(scratch, decoding)
     kept = list(files.values())
     images = kind_of(decoding.shape).stacked(frames, [facts.frames for facts in kept])
@@ -146,10 +148,25 @@ def _settled(
     wide = [span for span in spans if span]
     return dataclasses.replace(
         decoding,
-        shape=(*decoding.shape[:-1], 3 if colour else 1),
+        shape=(*decoding.shape[:-1], len(decoding.sequences) or (3 if colour else 1)),
         window=intensity.shared_window(wide, len(wide) < len(spans), intensity_rule),
         high_bit_depth=bool(wide) if len(wide) in (0, len(spans)) else None,
     )
+
+
+def _with_orientation(decoding: Decoding, files: Sequence[FileFacts], is_new: bool) -> Decoding:
+    """Scans that state their orientation cannot be lined up with scans that do not."""
+    unknown = [facts.path for facts in files if UNORIENTED in facts.remarks]
+    decoding = decoding.replace(unoriented=len(unknown) == len(files)) if is_new else decoding
+    if len(unknown) != len(files) * decoding.unoriented:
+        odd = [f.path for f in files if (UNORIENTED in f.remarks) != decoding.unoriented]
+        heading = (
+            f"{counted(len(odd), 'scan')} state {'an' if decoding.unoriented else 'no'} "
+            f"orientation (qform or sform), unlike the {'others' if is_new else 'training scans'}, "
+            "so some might be mirrored. Set it in all their headers."
+        )
+        raise InputError(listed(heading, odd, 10))
+    return decoding
 
 
 def _finished(scratch: IO[bytes], decoding: Decoding) -> tuple[DiskImages, list[bool]]:

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..decoding import formats, scans, volumes
+from ..decoding import formats, volumes
 from ..decoding.files import Small, small_volume
 from ..decoding.pixels import BadImage
 from ..decoding.resize import resize, resize_volume, to_bytes
 from ..decoding.rule import REVISION, Area, Decoding, Shape
+from ..decoding.source import Source
 from ..errors import InputError, arg
 from ..files import PathLike
 from .kind import InputKind, Parts
@@ -33,13 +34,15 @@ class Volume(InputKind):
         grids = []
         for path in paths:
             with contextlib.suppress(BadImage), formats.faults():
-                grids.append(volumes.own_grid(scans.open_scan(path)))
+                grids.append(volumes.own_grid(volumes.open_scan(path)))
         if isinstance(asked, Shape) and len(asked.shape) < 4:
             raise InputError(f"For volumes, {arg('image_size')} is N or DEPTHxHEIGHTxWIDTH.")
         sides = asked.shape[:3] if isinstance(asked, Shape) else asked
         grids = grids or [volumes.Grid((1, 1, 1), (1, 1, 1))]
         grid = volumes.shared_grid(grids, None if isinstance(sides, Area) else sides)
-        return Decoding((*grid.shape, 1), revision=REVISION, spacing=grid.spacing)
+        names = tuple(Source(paths[0]).sequences)
+        shape = (*grid.shape, len(names) or 1)
+        return Decoding(shape, revision=REVISION, spacing=grid.spacing, sequences=names)
 
     def read(self, path: PathLike, decoding: Decoding) -> Small:
         return small_volume(path, decoding)
@@ -52,10 +55,11 @@ class Volume(InputKind):
         return Parts(on_disk(means, images.shape[2:]), np.arange(len(images)))
 
     def thumbnail(self, row: np.ndarray) -> np.ndarray:
-        """The three central slices, at one height."""
+        """The three central slices, at one height. Each channel has a row."""
         height, cuts = max(row.shape[:3]), slices_through(row, [n // 2 for n in row.shape[:3]])
         sizes = ((height, max(1, height * cut.shape[1] // cut.shape[0])) for cut in cuts)
-        return np.hstack(list(map(to_bytes, map(resize, cuts, sizes))))
+        picture = np.hstack(list(map(to_bytes, map(resize, cuts, sizes))))
+        return np.vstack(np.split(picture, picture.shape[-1], axis=-1))
 
     def batch_size(self, images: Images, asked: int) -> int:
         return max(1, asked // 2)

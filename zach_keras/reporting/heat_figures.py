@@ -83,7 +83,7 @@ def case_figure(row: Heated) -> Figure:
 @style.house_style()
 def volume_figure(row: Heated) -> Figure:
     """The three slices through the hottest place."""
-    volume, heat, spacing = row.parts[0], row.heats[0], row.decoding.spacing
+    volume, heat, spacing = row.parts[0][..., :1], row.heats[0], row.decoding.spacing
     hottest = np.argwhere(heat >= heat.max())
     point = hottest[np.abs(hottest - hottest.mean(axis=0)).sum(axis=1).argmin()].tolist()
     planes = ("Axial", "Coronal", "Sagittal") if spacing else ("Axis 0", "Axis 1", "Axis 2")

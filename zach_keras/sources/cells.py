@@ -21,7 +21,7 @@ from ..text import clean
 from .listing import Reading
 
 WORKBOOKS = (".xlsx", ".xlsm")
-SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOKS)
+SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", *WORKBOOKS)
 
 _DELIMITERS = ",;\t|"
 _GUESSED = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
@@ -114,6 +114,15 @@ def frame_sheet(frame: pd.DataFrame) -> Sheet:
         frame = frame.reset_index(drop=all(name in frame for name in frame.index.names))
     rows = itertools.chain([frame.columns], frame.itertuples(index=False))
     return Sheet("", (Row(n, list(map(as_text, row))) for n, row in enumerate(rows, 1)))
+
+
+def json_lines(path: Path) -> pd.DataFrame:
+    try:
+        return pd.read_json(
+            path, lines=True, dtype=False, convert_dates=False, encoding="utf-8-sig"
+        )
+    except ValueError as error:
+        raise InputError(f"{path} does not hold one JSON object a line: {error}.") from error
 
 
 def workbook_sheets(path: Path, reading: Reading) -> list[Sheet]:

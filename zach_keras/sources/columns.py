@@ -33,6 +33,7 @@ _OUTCOMES = {"pathology", "histology", "outcome", "classification", "result", "t
 _COVARIATES = {
     *("sex", "gender", "age", "site", "hospital", "centre", "center", "clinic", "scanner"),
     *("device", "view", "side", "eye", "laterality", "source", "fold", "note", "notes", "comment"),
+    *("frontal", "lateral", "ap", "pa", "projection", "rad", "reader", "annotator", "rater"),
 }
 _MOST_CLASSES = 20
 PATIENT = _tiers(
@@ -111,7 +112,8 @@ class Columns:
             paths = {cell: locator.find(cell.replace("\\", "/")) for cell in sample if cell}
             return sum(any(map(exists, some)) for some in paths.values()) > 0.8 * len(sample)
 
-        named = [i for i, header in enumerate(self.header) if header]
+        masks = self.lookup(self.reading.mask_column or "")
+        named = [i for i, header in enumerate(self.header) if header and i not in masks]
         candidates = [i for i in named if names(os.path.isfile, self.cells[i])]
         if not candidates:  # Labels and patients often name folders too, so files come first.
             labels = [*self._usual_labels(), *self.lookup(self.reading.label_column or "")]
@@ -252,9 +254,13 @@ class Columns:
         marks = [sum(map(bool, map(mark, row))) for row in zip(*(self.cells[i] for i in flags))]  # noqa: B905
         one_hot = len(flags) > 1 and max(marks) == 1 and marks.count(1) >= 0.9 * len(marks)
         others = (i for i in free if i not in flags and self._could_be_label(i))
-        if one_hot and all(_COVARIATES & set(words(self.header[i])) for i in others):
+        has_no_rival = all(_COVARIATES & set(words(self.header[i])) for i in others)
+        if one_hot and has_no_rival:
             return flags
-        if len(flags) > 1 and (flags == free or self.reading.several_labels):
+        are_findings = has_no_rival and not any(
+            _COVARIATES & {*words(self.header[i])} for i in flags
+        )
+        if len(flags) > 1 and (flags == free or are_findings or self.reading.several_labels):
             return flags
         few = [i for i in free if 1 < len(distinct[i] - {""}) <= _MOST_CLASSES]
         several = (

@@ -1,13 +1,14 @@
 """Several findings an image: from cells such as `Edema|Mass`, or from a column for each."""
 
 import collections
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import InputError, arg, counted, listed
+from ..errors import InputError, abbreviated, arg, counted, listed
 from ..tasks import DEFAULT_TASK, TASKS, UNKNOWN, inferred_task
 from ..text import clean, spelling_key
 from .columns import mark
@@ -16,7 +17,9 @@ from .listing import Reading
 
 INFERRED = "Some images have several findings, so the task is multilabel."
 
-_NONE = {"no finding", "no findings", "none", "nothing", "[]"}
+NO_FINDING = {"no finding", "no findings", "none", "nothing", "[]"}
+UNSETTLED = "(unsettled)"
+"""In a yes-or-no column, where an image's readers are tied, or where it has none."""
 _LIST = re.compile(r"\[.*\]|\(.*,.*\)|\{.*\}")
 _DOUBTFUL = ("[;,+/&]| and ", r"\s")
 
@@ -29,7 +32,7 @@ class Findings(NamedTuple):
 
 def _pieces(cell: str, pattern: str) -> list[str]:
     inner = cell[1:-1] if _LIST.fullmatch(cell) else cell
-    return list(filter(None, (clean(p).strip("'\"") for p in re.split(pattern, inner))))
+    return list(filter(None, (clean(clean(p).strip("'\"")) for p in re.split(pattern, inner))))
 
 
 def _of_others(cell: str, keys: set[str]) -> list[str]:
@@ -101,7 +104,7 @@ def from_cells(cells: Sequence[str], reading: Reading, known: Sequence[str]) -> 
 
     def parts(cell: str) -> list[str]:
         names = (name for piece in pieces[cell] for name in split_again(piece))
-        return [name for name in names if spelling_key(name) not in _NONE or name in known]
+        return [name for name in names if spelling_key(name) not in NO_FINDING or name in known]
 
     named = {cell: parts(cell) for cell in distinct if cell and spelling_key(cell) not in ignored}
     spellings = sorted({part for some in named.values() for part in some} | set(known))
@@ -128,7 +131,7 @@ def from_columns(
         for name, cell in zip(names, row, strict=True):
             if cell in values:
                 continue
-            unknown = not cell or spelling_key(cell) in ignored
+            unknown = cell in ("", UNSETTLED) or spelling_key(cell) in ignored
             if not unknown and mark(cell) is None:
                 raise InputError(
                     f"The column {name} holds {cell!r}, not 0 or 1. If that means unknown, give "
@@ -136,7 +139,16 @@ def from_columns(
                 )
             values[cell] = UNKNOWN if unknown else int(bool(mark(cell)))
     rows = np.array([[values[cell] for cell in row] for row in cells], "int64")
-    return renamed(rows, names, reading, known, {c for c in values if values[c] == UNKNOWN})
+    blank = np.array(cells, object) == ""
+    unstated = (rows == 1).any(axis=0) & ~(rows == 0).any(axis=0) & blank.any(axis=0)
+    rows[blank & unstated] = 0
+    ignored = {cell for cell in values if values[cell] == UNKNOWN} - {UNSETTLED}
+    findings = renamed(rows, names, reading, known, ignored)
+    if absent := list(itertools.compress(names, unstated)):
+        findings.notes.append(
+            f"A blank was read as absent under {abbreviated(absent)}: they have no 0."
+        )
+    return findings
 
 
 def renamed(

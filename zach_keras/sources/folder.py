@@ -26,6 +26,10 @@ def list_folder(root: Path, reading: Reading, known: Sequence[str] = ()) -> List
         folder: tuple(_text(name, encoding) for name in folder.split("/") if name)
         for folder in by_folder
     }
+    parts, suffixes = layout.with_label_levels(
+        parts, reading.layout or reading.stored.get("layout")
+    )
+    known = known or suffixes
     counts: collections.Counter[tuple[str, ...]] = collections.Counter()
     for folder, items in by_folder.items():
         counts[parts[folder]] += len(items)

@@ -25,6 +25,50 @@ _OTHER = re.compile(
 )
 
 
+_LABELLED = re.compile(
+    rf"(?i)((?:{_PERSON}|study|visit|exam|scan|series|p|pt|id|sub|s)?[ _-]?\d+)"
+    r"[ _-]+([^\W\d_][^\d]*)"
+)
+_OUTCOMES = {
+    *("positive", "negative", "pos", "neg", "normal", "abnormal", "benign", "malignant"),
+    *("healthy", "control", "ill", "sick", "well", "tumor", "tumour", "cancer"),
+}
+_VIEWS = {"left", "right", "l", "r", "od", "os", "ap", "pa", "lateral", "frontal", "pre", "post"}
+
+
+def with_label_levels(
+    parts: dict[str, tuple[str, ...]], pattern: str | None
+) -> tuple[dict[str, tuple[str, ...]], list[str]]:
+    """If the last folders are named as `study1_positive` is, their ends become one more level.
+
+    Args:
+        parts: By folder, its levels.
+        pattern: A layout. It must have that level.
+
+    Returns:
+        The levels, and the labels if there are any.
+    """
+    matches = {
+        folder: _LABELLED.fullmatch(levels[-1]) for folder, levels in parts.items() if levels
+    }
+    pieces = {folder: match.groups() for folder, match in matches.items() if match}
+    labels = sorted({spelling_key(label) for _, label in pieces.values()})
+    if len(pieces) < len(matches) or not 1 < len(labels) <= len(pieces) / 2 or _VIEWS & set(labels):
+        return parts, []
+    above = dict.fromkeys((levels[:-1] for levels in parts.values()), 1)
+    names = (_names(above, level) for level in range(max(map(len, above))))
+    has_rival = any(
+        some[1:] and not _kind(some) and not all(map(split_named, some)) for some in names
+    )
+    is_numbered_class = len({levels[-1] for levels in parts.values() if levels}) == len(
+        labels
+    ) and all(number.isdecimal() for number, _ in pieces.values())
+    fits = len(parse(pattern)) > max(map(len, parts.values())) if pattern else not is_numbered_class
+    if not fits or (has_rival and not pattern and not _OUTCOMES & set(labels)):
+        return parts, []
+    return parts | {folder: (*parts[folder][:-1], *ends) for folder, ends in pieces.items()}, labels
+
+
 def parse(pattern: str) -> list[str]:
     """The roles in a pattern such as "site/patient/class". Other words name columns."""
     roles = [part.strip(" {}<>").lower() for part in re.split(r"[/\\]", pattern.strip("/\\"))]

@@ -65,6 +65,7 @@ class Reading:
         case_by: What joins images into a case: a column, a level of `layout`, "folder", or a
             regular expression as for `group_by`.
         input: "image", "case" or "volume". Default: a model's, or by the files.
+        mask_column: A table's column of masks. Each image is cropped to its mask, with a margin.
         verbose: Show progress.
         stored: A trained model's settings, for what is not given here.
     """
@@ -86,6 +87,7 @@ class Reading:
     class_order: str | Iterable[Any] | None = None
     case_by: str | None = None
     input: str | None = None
+    mask_column: str | None = None
     verbose: bool = False
     stored: StoredReading = dataclasses.field(default_factory=StoredReading)
 
@@ -128,6 +130,7 @@ TABLE_OPTIONS = (
     "split_column",
     "sheet",
     "image_root",
+    "mask_column",
 )
 
 

@@ -7,8 +7,11 @@ import os
 import re
 import unicodedata
 
-from ..decoding import formats
-from .walk import companions, is_hidden, walk
+from ..decoding import formats, video, volumes
+from ..decoding.source import Source
+from ..errors import InputError
+from .sequences import subject_and_sequence
+from .walk import companions, is_hidden, is_named_as_mask, walk
 
 
 def _fold(text: str) -> str:
@@ -17,7 +20,7 @@ def _fold(text: str) -> str:
 
 def _stem(name: str) -> str:
     """Without an image's suffix. An id may hold dots of its own."""
-    suffixes = (*formats.SUFFIXES, *formats.dicom.SUFFIXES, *formats.NIFTI)
+    suffixes = (*formats.SUFFIXES, *formats.dicom.SUFFIXES, *formats.NIFTI, *video.SUFFIXES)
     return next((name.removesuffix(end) for end in suffixes if name.endswith(end)), name)
 
 
@@ -42,10 +45,11 @@ class Locator:
     Args:
         root: The folder.
         confined: Search the root even for an absolute path that exists outside it.
+        masks: Find masks too.
     """
 
-    def __init__(self, root: str, confined: bool = False) -> None:
-        self.root, self._confined = root, confined
+    def __init__(self, root: str, confined: bool = False, masks: bool = False) -> None:
+        self.root, self._confined, self._masks = root, confined, masks
 
     def direct(self, name: str) -> str | None:
         path = os.path.join(self.root, name)
@@ -81,6 +85,11 @@ class Locator:
             return [path]
         *folders, last = _fold(name).split("/")
         folders = [folder for folder in folders if folder not in ("", ".", "..")]
+        for start in range(1, len(folders)):  # As a table has it that lay in a folder above.
+            if path := self.direct("/".join(name.split("/")[start - len(folders) - 1 :])):
+                return [path]
+        if scans := self._scans_of(last, folders):
+            return scans
         wanted = (last, _stem(last), _stem(last), _number(_stem(last)))
         for index, key in zip(self._indexes, wanted, strict=True):
             if files := self._best(index.get(key, []), folders):
@@ -90,6 +99,31 @@ class Locator:
         ending = "/".join(["", *folders, last]).rstrip("/")
         fitting = [holder for holder in self._holders.get(ending.rpartition("/")[2], ()) if ending]
         return [os.path.join(self.root, f) for f in fitting if _fold(f"/{f}").endswith(ending)]
+
+    @functools.cached_property
+    def _scans(self) -> dict[str, list[str]]:
+        """NIfTI files by their stems, with and without the name of a sequence."""
+        by_id = collections.defaultdict(list)
+        for name in (name for name in self._files if name.lower().endswith(formats.NIFTI)):
+            subject = os.path.basename(subject_and_sequence(_fold(name))[0])
+            for key in {subject, _stem(self._files[name][-1])} - {""}:
+                by_id[key].append(name)
+        return by_id
+
+    def _scans_of(self, id: str, folders: list[str]) -> list[str]:
+        """Those of an id that are no segmentation maps. A patient's sequences count as one."""
+        names = [n for n in self._scans.get(id, ()) if not folders or folders[-1] in self._files[n]]
+        paths = [os.path.join(self.root, name) for name in names]
+        if not self._masks:
+            paths = [p for p in paths if not (is_named_as_mask(p) and volumes.is_map(p))]
+            if names and not paths:
+                raise InputError(f"The id {id} names only a segmentation map, {names[0]}.")
+        subjects, sequences = (
+            zip(*map(subject_and_sequence, paths), strict=True) if paths else ((), ())
+        )
+        if len(set(subjects)) == 1 and len(set(sequences)) == len(paths) > 1:
+            return [Source(paths[0], dict(zip(sequences, paths, strict=True)))]
+        return paths
 
     @functools.cached_property
     def _holders(self) -> dict[str, list[str]]:
@@ -107,7 +141,7 @@ class Locator:
             shared = sum(itertools.takewhile(bool, map(str.__eq__, parents[::-1], folders[::-1])))
             # "a/1.png" is missing, and not "b/1.png", if there is a folder called a.
             elsewhere = folders and not shared and folders[-1] in self._folders
-            extra = not shared and name in self._companions
+            extra = not (shared or self._masks) and name in self._companions
             if not (elsewhere or extra) and formats.is_image(path := os.path.join(self.root, name)):
                 fits[shared].append(path)
         return list({os.path.realpath(p): p for p in fits[max(fits)]}.values()) if fits else []

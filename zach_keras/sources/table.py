@@ -9,12 +9,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from ..decoding.source import Source
 from ..errors import InputError, arg, counted, listed
 from . import cells, findings
 from .cells import Row, Sheet
 from .columns import LABEL, PATH, PATIENT, Columns, header_key, mark
 from .listing import Item, Listing, Reading, split_named
 from .locate import Locator
+from .votes import by_image, settle
 
 _HEADER_SEARCH_ROWS = 50
 
@@ -53,6 +55,8 @@ def _open(
     source: Path | pd.DataFrame, name: str, reading: Reading, listing: Listing
 ) -> tuple[Row, list[Row]]:
     """The header and the rows below it."""
+    if isinstance(source, Path) and source.suffix.lower() == ".jsonl":
+        source = cells.json_lines(source)
     if isinstance(source, pd.DataFrame):
         rows = cells.frame_sheet(source).rows
         return next(rows), [row for row in rows if any(row.cells)]
@@ -163,6 +167,11 @@ def list_table(
         if (fault := _row_fault(row, width, path, locator))
     }
     unlabelled = _label(table, path, listing, faults) if labelled else set()
+    if labelled and not faults:
+        settle(listing, reading, known)
+        unlabelled = {
+            n for n, i in enumerate(listing.items) if not (i.label or i.marks) or not i.split
+        }
     texts = (item.label for item in listing.items)
     single = "label column" in listing.inferred
     if unlabelled and single and findings.are_several(texts, reading, known, name):
@@ -194,7 +203,35 @@ def list_table(
     if not listing.items:
         raise InputError(f"{name} has no row with both an image and a label.")
     _find_files(listing, locator, name)
+    if reading.mask_column:
+        _add_masks(listing, table.header[table.given(reading.mask_column, "mask_column")], root)
+    return _one_row_each(listing, reading) if labelled else listing
+
+
+def _one_row_each(listing: Listing, reading: Reading) -> Listing:
+    """An image's rows become one, if they have been given the same label."""
+    images = by_image(listing.items, reading)
+    if repeated := [
+        rows for rows in images if rows[1:] and len({(i.label, *i.marks) for i in rows}) == 1
+    ]:
+        later = {id(item) for rows in repeated for item in rows[1:]}
+        listing.items = [item for item in listing.items if id(item) not in later]
+        listing.notes.append(f"Joined the several rows of {counted(len(repeated), 'image')}.")
     return listing
+
+
+def _add_masks(listing: Listing, header: str, root: str) -> None:
+    locator, faults = Locator(root, masks=True), []
+    for item in listing.items:
+        cell = item.columns.get(header, "").replace("\\", "/")
+        files = [path for path in locator.find(cell) if path != item.path] if cell else []
+        faults += [f"{item.name}: {', '.join(files)}"] if files[1:] else []
+        item.path = Source(
+            item.path, mask=files[0] if files else os.path.join(root, cell or "(blank)")
+        )
+    if faults:
+        raise InputError(listed(f"Some cells under {header} name several files.", faults, 10))
+    listing.inferred["regions"] = f"the column {header}"
 
 
 def _row_fault(row: Row, width: int, path: int, locator: Locator) -> str | None:
@@ -217,7 +254,14 @@ def _label(table: Columns, path: int, listing: Listing, faults: dict[int, str]) 
     patient = table.patient([path, split, *labels])
     if not labels:
         labels = table.remaining_labels(
-            [path, split, patient, *_patient_columns(table), *table.lookup(reading.case_by or "")]
+            [
+                path,
+                split,
+                patient,
+                *_patient_columns(table),
+                *table.lookup(reading.case_by or ""),
+                *table.lookup(reading.mask_column or ""),
+            ]
         )
         shown = ", ".join(table.header[column] for column in labels)
         listing.notes.append(

@@ -16,7 +16,7 @@ _LITTER = {".ds_store", "thumbs.db", "desktop.ini", ".ipynb_checkpoints", "__mac
 
 _COMPANION = (
     "masks?|segs?|segmentations?|segmented|gt|groundtruths?|ground truths?|annotations?|anno"
-    "|labels?|rois?|superpixels|overlays?|thumbs?|thumbnails?|tn|previews?"
+    "|labels?|rois?|superpixels|overlays?|thumbs?|thumbnails?|tn|previews?|labelmaps?|lbl"
 )
 _HAS_COMPANION_WORD = re.compile(_COMPANION.replace(" ", ".?"), re.IGNORECASE)
 _COMPANION_WORD = re.compile(rf"\b({_COMPANION})\b")
@@ -62,6 +62,11 @@ def is_hidden(name: str) -> bool:
 def is_generic(folder: str) -> bool:
     """Whether a folder's name says no more than that it holds images."""
     return bool(_GENERIC_WORD.fullmatch(folder.casefold()))
+
+
+def is_named_as_mask(path: str) -> bool:
+    """By its own name or its folder's. That alone does not make it one."""
+    return any(_COMPANION_WORD.search(" ".join(words(part))) for part in Path(path).parts[-2:])
 
 
 def left_out(items: Sequence[Item], why: str, noun: str = "file") -> list[str]:

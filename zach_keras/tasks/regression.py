@@ -36,6 +36,8 @@ _MANY_NUMBERS = 10
 _NUMBER = re.compile(r"([-+]?[\d.,' ]*\d\.?(?:e[-+]?\d+)?) ?([^\d\s]*)")
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}([{}]\d{{3}})+"
 _LEAST_SKILL = 0.1
+_SURE_SKILL = 0.75
+"""Shares of the label's variance that the ridge explains, for rows that are left out."""
 _TELLING_CHANGE = 0.2
 """A change of the images tells if it moves the label by this share of its deviation."""
 _CUE_SIDE = 64
@@ -201,7 +203,7 @@ class Regression(Task):
     def cues(self, samples: Iterable[Sample]) -> Cues:
         """A ridge regression learns the label, and shows which changes of the images move it.
 
-        If it learns nothing, size and tone are spared all the same.
+        Size and tone may carry what it fails to learn, so they are varied only if it learns most.
         """
         from scipy.ndimage import zoom
 
@@ -223,6 +225,8 @@ class Regression(Task):
         some = images[:: ceil_div(len(images), 64)]
         more, less = _changes(some, 1), _changes(some, -1)
         tells = {cue: max(map(effect, more[cue], less[cue])) > _TELLING_CHANGE for cue in more}
+        for cue in ("size", "brightness", "contrast") if skill < _SURE_SKILL else ():
+            tells[cue] = True
         return Cues(**tells, stain=tells["brightness"] or tells["contrast"] or tells["colour"])
 
     def balanced_by(self, labels: np.ndarray) -> np.ndarray:

@@ -23,6 +23,7 @@ from .fit import fit
 EXTRAS = {
     "gpu": ("nvidia-cudnn-cu12",),
     "dicom": ("pydicom", "pylibjpeg"),
+    "video": ("av",),
     "volumes": ("nibabel",),
     "export": ("onnxruntime", "tf2onnx", "ai-edge-litert"),
     "pretrained": ("huggingface_hub", "safetensors"),

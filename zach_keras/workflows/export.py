@@ -19,7 +19,7 @@ from ..errors import InputError
 from ..evaluation.metrics import TITLES
 from ..export import converters, saved_model
 from ..export.client import client_path, write_client
-from ..export.serving import exported_signature, statement
+from ..export.serving import exported_signature, reads_plain_files, statement
 from ..export.target import check_target, staged
 from ..files import PathLike
 from ..inputs import conform
@@ -60,7 +60,7 @@ class Exported:
         latency_ms: The median time for one image.
         scores: By name, of the Keras model and of the export, if labelled data was given.
         rule: How to pick a class from the probabilities, in words.
-        client: A script that classifies image files with the export.
+        client: A script that predicts for files with the export.
     """
 
     path: Path
@@ -145,11 +145,13 @@ def export(
     out, model = Path(out).absolute(), in_float32(load_model(model))
     check_target(out, format, overwrite)
     signature, preprocessing = exported_signature(model), preprocessing and format != "savedmodel"
-    task, has_client = signature.task, signature.kind.is_flat and model.input_shape[3] in (1, 3)
-    if preprocessing and not has_client:
-        raise InputError("Only a model of flat grey or RGB images can do its own preprocessing.")
-    if has_client and client_path(out, format).exists():
-        check_replaceable(client_path(out, format), overwrite)
+    task, client = signature.task, client_path(out, format)
+    if preprocessing and not reads_plain_files(model):
+        raise InputError(
+            "Only a model of whole, flat grey or RGB images can do its own preprocessing."
+        )
+    if client.exists():
+        check_replaceable(client, overwrite)
     sample, notes = _sample(model, data, **load_options)
     # On a GPU, TF32 would move the reference by more than the tolerance.
     expected, raw = outputs_of_model(model, sample.images, device="CPU"), sample.images
@@ -161,7 +163,6 @@ def export(
             run = lambda images: served["serving_default"](images)[key]  # noqa: E731
             if encoded := served.get(saved_model.BYTES_SIGNATURE):
                 pairs.append((encoded(list(map(png_bytes, raw[:_BATCH])))[key], expected[:_BATCH]))
-            has_client = encoded is not None
         elif format == "litert":
             converters.write_litert(model, temporary, int8, preprocessing)
             run = converters.litert_runner(temporary, key)
@@ -181,10 +182,8 @@ def export(
         files = temporary.rglob("*") if temporary.is_dir() else [temporary]
         size = sum(file.stat().st_size for file in files if file.is_file())
         latency = _latency_ms(run, one)
-    if has_client:
-        write_client(model, out, format, preprocessing, overwrite)
+    write_client(model, out, format, preprocessing, overwrite)
     figures = len(sample), float(worst.max()), size, latency, scores
-    client = client_path(out, format) if has_client else None
     return Exported(out, *figures, tuple(notes), statement(model)["rule"], client)
 
 

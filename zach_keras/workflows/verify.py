@@ -10,6 +10,7 @@ import numpy as np
 from ..common import gpus
 from ..data.dataset import Split
 from ..data.unlabelled import load_inputs, read_inputs
+from ..decoding.source import Source
 from ..errors import InputError
 from ..inference.predictor import Predictor
 from ..inputs.stores import Images
@@ -41,7 +42,7 @@ def _sample(split: Split) -> Split:
 def _as_predict_reads(sample: Split, model: keras.Model) -> Images:
     decoding = signature_of(model).decoding.replace(case_by=None)
     items = [
-        Item(str(file.path), f"{row}/{number:06}", case=str(row), listed=True)
+        Item(Source(file.path), f"{row}/{number:06}", case=str(row), listed=True)
         for row, first in enumerate(() if sample.files is None else sample.files)
         for number, file in enumerate((first, *first.others))
     ]
