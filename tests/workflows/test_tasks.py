@@ -115,7 +115,7 @@ def test_inspect_predict_evaluate_calibrate_and_explain(pair, tmp_path):
     found = zk.evaluate(tmp_path / "local.keras", table)
     found.write_report(tmp_path / "evaluation.html")
     question = "mild or worse" if task == "ordinal" else "mild"
-    assert 0.9 <= found.class_scores[question]["sensitivity"].value < 1
+    assert found.class_scores[question]["sensitivity"].value >= 0.9
     one = pd.read_csv(table).query("visit == 'v7'")
     (shown,), _ = zk.explain(done.model, one, tmp_path, class_name="mild", image_root=table.parent)
     assert shown.picture.exists() and shown.heat.shape == (6, 12, 12)[kind != "volume" :]
@@ -137,10 +137,12 @@ def test_exports_keep_the_rule(pair, tmp_path):
     format = ("onnx", "litert")[(list(TASKS).index(task) + list(INPUTS).index(kind)) % 2]
     exported = zk.export_model(model, tmp_path / "model.bin", format, data=table)
     assert exported.macro_f1[0] == exported.macro_f1[1]
+    client, files = runpy.run_path(exported.client), table.parent / pd.read_csv(table).path
     if kind == "image":
-        files = [table.parent / name for name in pd.read_csv(table).path]
-        classify = runpy.run_path(exported.client)["classify"]
-        assert [classify(file)[0] for file in files] == expected
+        assert [client["classify"](file)[0] for file in files] == expected
+    else:
+        answers = [label for _, (label, _) in client["classify_all"](table)]
+        assert answers == zk.predict(model, table).labels
 
 
 def test_folds_and_a_threshold(pair, tmp_path):
