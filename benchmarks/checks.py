@@ -1,4 +1,4 @@
-"""Measure claims of the manual: `model.fit`, unfamiliar images, the review, risks, a protocol."""
+"""Measure claims of the manual, such as those on `model.fit`, risks and heat maps."""
 
 import argparse
 import sys
@@ -11,7 +11,7 @@ from zach_cli.process import run_command
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m benchmarks.checks", description=__doc__)
     add = parser.add_argument
-    add("what", choices=["fit", "unfamiliar", "review", "risks", "protocol"])
+    add("what", choices=["fit", "unfamiliar", "review", "risks", "protocol", "projection", "peaks"])
     add("data", nargs="+", metavar="DATA", help="with train and test splits")
     add("--seeds", type=arguments.seed, nargs="+", default=[3, 5, 7], metavar="N")
     return parser

@@ -20,6 +20,7 @@ from zach_keras.reporting.inspection_page import classes_table
 from zach_keras.reporting.model_figures import probe_figure
 from zach_keras.reporting.model_report import Report
 from zach_keras.runs.record import without_nan
+from zach_keras.runs.train_folder import FIGURES
 from zach_keras.workflows import doctor as checks
 
 from . import arguments
@@ -67,6 +68,7 @@ def train(args: Namespace) -> None:
         **_pick(args, "model", "epochs", "learning_rate", "seed", "image_size", "init", "weights"),
         **_pick(args, "folds", "test_share", "subgroup", "threshold", "calibrate", *_GOAL),
         **_pick(args, "teacher", "unlabelled", "shareable", "overwrite"),
+        **_pick(args, "covariates", "site", "learning_curve"),
         **arguments.reading_from(args),
     )
     if trained:
@@ -104,7 +106,7 @@ def predict(args: Namespace) -> None:
 
 
 def _evaluation_files(args: Namespace) -> list[Path]:
-    """The page, the record and the predictions, which avoid a run's file and the user's own."""
+    """The page, the record, the predictions and the columns. They avoid a run's files."""
     out, data = Path(args.out), Path(args.data).resolve()
     table = out / "predictions.csv"
     kept = (out / "run.json").exists() or not (args.overwrite or is_replaceable(table))
@@ -112,7 +114,12 @@ def _evaluation_files(args: Namespace) -> list[Path]:
         table = out / "evaluation-predictions.csv"
     if table.resolve() == data:
         raise zk.InputError(f"The predictions would replace {args.data}. Choose another --out.")
-    files = [out / "evaluation.html", out / "evaluation.json", table]
+    files = [
+        out / "evaluation.html",
+        out / "evaluation.json",
+        table,
+        out / "evaluation-columns.csv",
+    ]
     for file in files:
         check_replaceable(file, args.overwrite)
     return files
@@ -130,13 +137,33 @@ def evaluate(args: Namespace) -> None:
     _tell(assessment.notes)
     _show(assessment)
     if files:
-        page, record, table = files
+        page, record, table, columns = files
         assessment.write_report(page, args.shareable, args.overwrite)
         assessment.write_predictions(table, args.overwrite)
-        scores = {**assessment.as_dict(), "notes": assessment.notes, "predictions": table.name}
+        assessment.write_columns(columns, args.overwrite)
+        in_run = (Path(args.out) / "run.json").exists()
+        assessment.write_figures(
+            Path(args.out, "evaluation-figures" if in_run else FIGURES), args.overwrite
+        )
+        scores = {
+            **assessment.as_dict(),
+            "task": assessment.task.name,
+            "class_names": assessment.class_names,
+            **{key: getattr(assessment, key) for key in ("positive_class", "prevalence", "notes")},
+            "predictions": table.name,
+            "columns": columns.name,
+        }
         with replacing(record, args.overwrite):
             write_json(record, without_nan(scores))
         print(f"\nReport:      {page}\nPredictions: {table}")
+
+
+def compare(args: Namespace) -> None:
+    comparison = zk.compare(args.a, args.b, args.out, **_pick(args, "reader", "overwrite"))
+    _tell(comparison.notes)
+    for table in comparison.tables():
+        table.show()
+    print(f"\nPage: {Path(args.out, 'comparison.html')}")
 
 
 def _model_out(args: Namespace) -> Path:

@@ -63,10 +63,13 @@ def _train(parser: argparse.ArgumentParser) -> None:
     add("--weights", metavar="FILE", help="a pretrained model's local weights, or 'random'")
     add("--teacher", metavar="auto|MODEL", help="learn a larger model's answers too")
     add("--unlabelled", metavar="DIR", help="more images, without labels, to learn from")
+    add("--covariates", metavar="A,B", help="columns, such as age, to take beside the images")
     add("--image-size", type=arguments.size, metavar="N|HxW", help="default: from the images")
     add = parser.add_argument_group("evaluation").add_argument
     add("--folds", type=arguments.positive, metavar="K", help="cross-validate, then train on all")
     add("--test-share", type=float, default=0.2, metavar="SHARE", help="to hold out (default: 0.2)")
+    add("--site", metavar="COLUMN", help="leave each site out in turn, then train on all")
+    add("--learning-curve", action="store_true", help="say what twice the data would give")
     add("--subgroup", **_SUBGROUP)
     add("--shareable", action="store_true", help="leave images and paths out of the report")
     add = _add_goal(parser).add_argument
@@ -98,6 +101,16 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     _add_overwrite(parser)
 
 
+def _compare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("a", metavar="A", help="a folder that train or evaluate wrote")
+    parser.add_argument("b", metavar="B", nargs="?", help="another, tested on the same images")
+    parser.add_argument("--reader", metavar="COLUMN", help="or a person's grade or call")
+    parser.add_argument(
+        "--out", required=True, metavar="DIR", help="gets comparison.html and .json"
+    )
+    _add_overwrite(parser)
+
+
 def _calibrate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=_MODEL)
     _add_data(parser)
@@ -116,7 +129,9 @@ def _explain(parser: argparse.ArgumentParser) -> None:
     _add_images(parser)
     parser.add_argument("--out", required=True, metavar="DIR", help="gets one PNG an image")
     parser.add_argument("--class", dest="class_name", metavar="NAME", help="default: as predicted")
-    parser.add_argument("--method", default="auto", choices=["auto", "occlusion", "attention"])
+    parser.add_argument(
+        "--method", default="auto", choices=["auto", "gradcam", "occlusion", "attention"]
+    )
     _add_overwrite(parser)
 
 
@@ -152,6 +167,7 @@ COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
     "train": ("train a model, and report on held-out images", _train),
     "predict": ("classify images into a CSV file", _predict),
     "evaluate": ("score a model on labelled images", _evaluate),
+    "compare": ("test the difference between two runs, or a run and a reader", _compare),
     "calibrate": ("calibrate a model and choose its threshold on new images", _calibrate),
     "adapt": ("fit a model to another site, from its images without labels", _adapt),
     "explain": ("draw heat maps over images", _explain),

@@ -20,6 +20,7 @@ from .training.runtime import Runtime
 from .version import __version__
 from .workflows.adapt import adapt
 from .workflows.calibrate import calibrate
+from .workflows.compare import compare
 from .workflows.estimator import ImageClassifier, ImageRegressor
 from .workflows.evaluate import evaluate
 from .workflows.explain import explain
@@ -50,6 +51,7 @@ __all__ = [
     "calibrate",
     "class_names_of",
     "compact_cnn",
+    "compare",
     "create_model",
     "evaluate",
     "explain",

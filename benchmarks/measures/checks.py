@@ -1,11 +1,14 @@
 """The work of `benchmarks.checks`."""
 
 import dataclasses
+import tempfile
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import keras
 import numpy as np
+from PIL import Image
 
 import zach_keras as zk
 from zach_keras.common import tf
@@ -155,3 +158,54 @@ def risks(source: str, seeds: Sequence[int]) -> Table:
             rows.append([str(seed), scale, *(f"{share:.3f}" for share in shares), *scores])
     header = ["Seed", "Probabilities", "Share positive", "Mean", *RISK_TITLES.values()]
     return Table(f"Risks on {source}", header, rows)
+
+
+def projection(source: str, seeds: Sequence[int]) -> Table:
+    """The learning curve of `SHOTS` // 2 images a class, beside what `SHOTS` really give."""
+    dataset, rows = zk.inspect(source).dataset, []
+    test = dataset.split("test").in_memory()
+    for seed in seeds:
+        half, whole = (
+            dataset.split("train").take(few_shot_rows(dataset, n, seed))
+            for n in (SHOTS // 2, SHOTS)
+        )
+        with tempfile.TemporaryDirectory() as out:
+            data = dataclasses.replace(dataset, train=half, val=None, test=test)
+            run = zk.train(data, out, seed=seed, learning_curve=True)
+        assert run and (curve := run.assessment.study.curve)
+        real = zk.evaluate(zk.fit(whole, seed=seed).model, test).scores[curve.metric]
+        rows.append(
+            [str(seed), f"{curve.scores[-1].value:.3f}", str(curve.doubled), f"{real.value:.3f}"]
+        )
+    return Table(f"Doubling the data of {source}", ["Seed", "With half", "Projected", "Real"], rows)
+
+
+def peaks(source: str, seeds: Sequence[int]) -> Table:
+    """For a table with a column `mask`: how often a held-out image's hottest pixel lies in it."""
+    rows, folder = [], Path(source).parent
+    for seed in seeds:
+        with tempfile.TemporaryDirectory() as out:
+            run = zk.train(source, out, seed=seed, test_share=0.3)
+        assert run
+        tested, hits = run.assessment.split, {}
+        height, width = tested.images.shape[1:3]
+        masks = [
+            np.asarray(
+                Image.open(folder / cell)
+                .convert("L")
+                .resize((width, height), Image.Resampling.NEAREST)
+            )
+            > 0
+            for cell in tested.columns["mask"]
+        ]
+        for method in ("gradcam", "occlusion"):
+            maps = (one.heat for one in zk.explain(run.model, tested, method=method)[0])
+            hits[method] = [
+                mask.flat[heat.argmax()] for mask, heat in zip(masks, maps, strict=True)
+            ]
+        hits["The centre"] = [mask[height // 2, width // 2] for mask in masks]
+        hits["A random pixel"] = [mask.mean() for mask in masks]
+        rows.append(
+            [str(seed), str(len(masks)), *(f"{np.mean(some):.0%}" for some in hits.values())]
+        )
+    return Table(f"Peaks inside the masks of {source}", ["Seed", "Images", *hits], rows)

@@ -6,13 +6,19 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import cast
 
 import numpy as np
+import pandas as pd
 
 import zach_keras as zk
 from zach_keras.data.sampling import few_shot_rows
+from zach_keras.evaluation.assessment import Assessment
+from zach_keras.evaluation.cross_validation import cross_validate
 from zach_keras.evaluation.intervals import Estimate, estimate
 from zach_keras.evaluation.metrics import TITLES
+from zach_keras.evaluation.protocols import drawn
 from zach_keras.inputs import parts_of
 from zach_keras.inputs.stores import Stacks
+from zach_keras.learners.network import Network
+from zach_keras.models.signature import Signature
 from zach_keras.progress import console
 from zach_keras.reporting.tables import Table
 from zach_keras.tasks import Task, stored_task
@@ -21,6 +27,7 @@ from zach_keras.training.result import FitResult
 
 from ..runs.seeds import over_seeds
 
+FRAMES_A_CLIP = 8
 SHOTS = 50
 MOSAICS, MOSAIC_SIDE = 400, 112
 CASES, CASE_LENGTHS = 200, (4, 16)
@@ -144,3 +151,23 @@ def table(study: Study, seeds: Sequence[int]) -> Table:
         first = first or scores
     header = ["Way", "Parameters", "Seeds", TITLES[study.metric], "The first's lead", "Seconds"]
     return Table(study.title, header, rows).without_empty_columns()
+
+
+def clips(source: str, seed: int, folds: int, side: int) -> Table:
+    """Cross-validated by patient: a model of whole clips, and the mean of a model of frames."""
+    dataset = zk.load_dataset(source, side)
+    whole, task, rows = dataset.split("train"), dataset.target, []
+    protocol = drawn(whole, task.names, seed, folds).with_images(lambda split: split)
+    signature, learner = Signature.for_data(whole, task), Network(seed=seed)
+    by_clip = cross_validate(learner, signature, protocol).outputs
+    by_frame = np.zeros_like(by_clip)
+    for fold in protocol.folds:
+        frames, owners = parts_of(fold.train.images)
+        some = zk.Split(frames, fold.train.labels[owners]).at_most(FRAMES_A_CLIP * len(fold.train))
+        frames, owners = parts_of(whole.take(fold.rows).images)
+        outputs = zk.fit(some, task.names, seed=seed).predictor()(frames)
+        by_frame[fold.rows] = pd.DataFrame(outputs).groupby(owners).mean()
+    for name, outputs in (("Whole clips", by_clip), ("The mean over frames", by_frame)):
+        scores = Assessment(whole, task, outputs, task.decide(outputs), "").scores
+        rows.append([name, str(scores["roc_auc"]), str(scores["balanced_accuracy"])])
+    return Table(f"{source}, in {folds} folds", ["Model", "ROC-AUC", "Balanced accuracy"], rows)

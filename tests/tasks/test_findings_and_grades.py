@@ -71,7 +71,7 @@ def test_doubtful_findings_are_refused(read):
     with pytest.raises(zk.InputError, match="-1 means unknown"):
         zk.load_dataset((striped(2)[0], np.where(np.equal(ROWS, 1), 1, -1)))
     with pytest.raises(zk.InputError, match="write 0 where"):
-        zk.fit(read({"a": ["x", "x", ""] * 2, "b": ["x", "", "x"] * 2}))
+        zk.fit(read({"a": ["x"] * 6, "b": ["x", "", "x"] * 2}))
 
 
 def test_nan_in_an_array_is_unknown():

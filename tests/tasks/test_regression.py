@@ -146,8 +146,8 @@ def test_a_run_from_its_report_to_its_predictions(tmp_path):
 
 def test_model_fit_takes_and_reports_real_units():
     images, labels = discs(64)
-    network = zk.compact_cnn((16, 16, 1), 1, stem_units=[8])
-    setup = zk.prepare(network, (images, labels), epochs=12)
+    network = zk.compact_cnn((16, 16, 1), 1, stem_units=[8, 8])
+    setup = zk.prepare(network, (images, labels), TUNED.replace(learning_rate=0.05), epochs=12)
     stop = keras.callbacks.EarlyStopping("val_mae", patience=99)
     history = network.fit(
         setup.dataset,

@@ -131,8 +131,9 @@ def test_the_heat_map_finds_a_planted_object(random):
     predict, task = Predictor(model), signature_of(model).task
     for row in range(1, 12, 2):
         heat = occlusion_map(task, lambda copies: task.evidence(predict(copies), 1), images[row])
-        peak = np.unravel_index(heat.argmax(), (20, 20))
-        assert np.abs(peak - places[row] - 1.5).max() <= 3
+        (gradcam,), _ = zk.explain(model, images[row], class_name="object", method="gradcam")
+        for one in (heat, gradcam.heat):
+            assert np.abs(np.unravel_index(one.argmax(), (20, 20)) - places[row] - 1.5).max() <= 3
 
 
 def test_explain_draws_a_picture_for_each_file(trained, photos, tmp_path):

@@ -1,6 +1,7 @@
 """The one dataset type, which every source returns."""
 
 import dataclasses
+import functools
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -242,6 +243,29 @@ class Dataset:
     def labels(self) -> np.ndarray:
         """Of all the splits."""
         return np.concatenate([split.labels for _, split in self.splits()])
+
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        """Those that all the splits have."""
+        first, *rest = splits = [split for _, split in self.splits()]
+        shared = (header for header in first.columns if all(header in s.columns for s in rest))
+        return {header: np.concatenate([s.columns[header] for s in splits]) for header in shared}
+
+    @property
+    def groups(self) -> np.ndarray | None:
+        return self._joined("groups")
+
+    def _joined(self, field: str) -> np.ndarray | None:
+        parts = [getattr(split, field) for _, split in self.splits()]
+        return None if any(part is None for part in parts) else np.concatenate(parts)
+
+    def merged(self) -> "Dataset":
+        """With all its splits as one train split."""
+        first, *rest = (split for _, split in self.splits())
+        images = functools.reduce(self.kind.joined, (split.images for split in rest), first.images)
+        paths, files = self._joined("paths"), self._joined("files")
+        whole = Split(images, self.labels, paths, self.groups, self.columns, files, self.task)
+        return dataclasses.replace(self, train=whole, val=None, test=None)
 
     def with_labels(self, labels: np.ndarray, **fields: Any) -> "Dataset":
         """A copy with other `labels`, and with these other fields."""

@@ -16,6 +16,7 @@ from ..errors import abbreviated, counted, listed
 from ..inputs.levels import flat_note, flat_rows
 from ..sources.listing import understood
 from ..tasks import DEFAULT_TASK
+from .confounding import column_scores, confounding_notes
 from .copies.search import Copies
 from .dataset import Dataset
 
@@ -92,8 +93,22 @@ class Inspection:
         return dict(collections.Counter(f"{f.bits}-bit {f.format}" for f in files).most_common())
 
     @functools.cached_property
+    def columns(self) -> dict[str, float]:
+        """The table's other columns, by how well each alone predicts the label."""
+        return column_scores(self.dataset.columns, self.by_class.labels, self.dataset.groups)
+
+    @functools.cached_property
     def notes(self) -> tuple[str, ...]:
-        by_check = (self._flat(), self._shared_patients(), self._absent(), self._shortcuts())
+        confounded = confounding_notes(
+            self.columns, min(filter(None, self.classes.values()), default=0)
+        )
+        by_check = (
+            self._flat(),
+            self._shared_patients(),
+            self._absent(),
+            self._shortcuts(),
+            confounded,
+        )
         warnings = (note for notes in by_check for note in notes)
         return (*self.dataset.notes, *warnings, *self.found_copies.notes(self.dataset.target))
 
@@ -173,6 +188,7 @@ class Inspection:
             "Task": "" if self.dataset.task == DEFAULT_TASK else self.dataset.task,
             "Classes" if self.dataset.target.has_classes else "Values": counts(self.classes, 30),
             "Patients": patients,
+            "Columns' AUC": abbreviated([f"{k} ({v:.2f})" for k, v in self.columns.items()], 8),
             "Read with": understood(self.dataset.inferred, whole),
             "Files": counts(self.formats, 6),
             "Sizes": counts(self.sizes, 3),
@@ -202,6 +218,7 @@ class Inspection:
             "formats": self.formats,
             "sizes": self.sizes,
             "copies": self.copies,
+            "columns": self.columns,
             "notes": list(self.notes),
         }
 

@@ -98,8 +98,9 @@ def _from_array(source: Any, decoding: Decoding) -> Inputs:
         images, notes = source.decoded_again(decoding)
         files = None if source.files is None else list(source.files)
         flat = flat_note([source.names()[row] for row in flat_rows(images)])
+        columns = {header: list(cells) for header, cells in source.columns.items()}
         patients = [] if source.groups is None else list(map(str, source.groups))
-        return Inputs(images, source.names(), notes or flat, files, patients=patients)
+        return Inputs(images, source.names(), notes or flat, files, (), patients, columns)
     if isinstance(source, tuple) and len(source) == 2 and np.ndim(source[1]) < _axes(source[0]):
         source = source[0]  # Of (images, labels).
     if not isinstance(source, Store):

@@ -8,12 +8,14 @@ from typing import Any, NotRequired, TypedDict, cast
 import numpy as np
 import pandas as pd
 
+from ..data.covariates import header_in
 from ..data.dataset import Split
 from ..errors import InputError, arg, counted
 from ..tasks import Task
+from ..tasks.scores import Score
 from ..tasks.task import Scores
 from ..text import spelling_key
-from .intervals import Estimate, estimate
+from .intervals import Difference, Estimate, estimate, paired_test
 
 MOST_SUBGROUPS = 20
 
@@ -41,6 +43,7 @@ class Recorded(TypedDict):
     confusion_matrix: NotRequired[list[list[int]]]
     by_patient: NotRequired["Recorded"]
     subgroups: NotRequired[dict[str, dict[str, "Recorded"]]]
+    sites: NotRequired[dict[str, "Recorded"]]
     robustness: NotRequired[list[dict[str, Any]]]
 
 
@@ -50,13 +53,9 @@ def plain(scores: dict[str, Estimate]) -> Plain:
 
 def subgroups_of(split: Split, wanted: str | Iterable[str] | None) -> dict[str, np.ndarray]:
     """By column, each image's subgroup. Numbers with many values, such as ages, go in quarters."""
-    subgroups, headers = {}, {spelling_key(header): header for header in split.columns}
+    subgroups = {}
     for name in [wanted] if isinstance(wanted, str) else wanted or ():
-        if (header := name if name in split.columns else headers.get(spelling_key(name))) is None:
-            raise InputError(
-                f"The data has no column {name!r} for {arg('subgroup')}. "
-                f"It has: {', '.join(split.columns) or 'none beside the images and labels'}."
-            )
+        header = header_in(split.columns, name, arg("subgroup"))
         cells = pd.Series(split.columns[header]).astype(str).str.strip()
         cells = cells.groupby(cells.map(spelling_key)).transform("first")
         numbers = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
@@ -192,6 +191,14 @@ class Assessment:
         """The outputs by which to doubt a label. A rare class is not doubted for that."""
         weighs = self.task.log_weights.any()
         return self.task.weighted(self.outputs) if weighs else self.at_tested_mix
+
+    def minus(self, other: "Assessment", names: Iterable[str] = ()) -> dict[str, Difference]:
+        """Paired differences from another of the same images. Default: the task's `compared`."""
+        pairs = {n: (self.raw_scores[n], other.raw_scores[n]) for n in names or self.task.compared}
+        return {
+            n: paired_test(*cast(tuple[Score, Score], pair), self.patients)
+            for n, pair in pairs.items()
+        }
 
     def by_doubt(self) -> np.ndarray:
         """All rows, from the label that the model contradicts most."""

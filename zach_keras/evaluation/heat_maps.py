@@ -1,13 +1,17 @@
 """Which parts of an image a model relies on."""
 
+import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import keras
 import numpy as np
 
 import mdmlp_keras
 
+from ..common import Tensor, tf
+from ..decoding.resize import resize, resize_volume
 from ..models.parts import walk
 from ..models.trained import network_of
 from ..tasks import Task
@@ -53,4 +57,52 @@ def occlusion_map(
         total[window] += fall
         count[window] += 1
     heat = task.relevance(total / np.maximum(count, 1))
+    return heat / max(heat.max(), 1e-12)
+
+
+def _with_feature_maps(
+    model: keras.Model, batch: np.ndarray, tape: Any
+) -> tuple[Tensor, list[Tensor]]:
+    """A model's outputs, and the maps of its convolutions, sums and activations, in order."""
+    maps = []
+    kinds = (keras.layers.ReLU, keras.layers.Activation, keras.layers.Add)
+
+    def recording(call: Callable[..., Tensor], *arguments: Any, **options: Any) -> Tensor:
+        output = call(*arguments, **options)
+        if len(output.shape) > 3 and min(output.shape[1:-1]) > 1:
+            tape.watch(output)
+            maps.append(output)
+        return output
+
+    layers = [x for x in walk(model) if isinstance(x, kinds) or "Conv" in type(x).__name__]
+    calls = [layer.call for layer in layers]
+    try:
+        for layer, call in zip(layers, calls, strict=True):
+            layer.call = functools.partial(recording, call)
+        return model(tf.constant(batch, "float32"), training=False), maps
+    finally:
+        for layer, call in zip(layers, calls, strict=True):
+            layer.call = call
+
+
+def has_feature_maps(model: keras.Model) -> bool:
+    """Whether it has convolutions beyond one that cuts patches."""
+    kinds = (keras.layers.Conv2D, keras.layers.Conv3D)
+    return sum(isinstance(layer, kinds) for layer in walk(model)) > 1
+
+
+def gradcam_map(
+    model: keras.Model, task: Task, column: int, batch: np.ndarray, shape: Sequence[int]
+) -> np.ndarray:
+    """Grad-CAM (Selvaraju et al., 2017) on the last feature map, at a shape, scaled to 0-1.
+
+    `batch` holds one image or volume. Among a model's views, the first is the unmirrored one.
+    """
+    with tf.GradientTape() as tape:
+        outputs, maps = _with_feature_maps(model, batch, tape)
+        evidence = task.evidence(outputs, column, keras.ops)
+    values, slopes = (x.numpy()[0] for x in (maps[-1], tape.gradient(evidence, maps[-1])))
+    contributions = values @ slopes.reshape(-1, slopes.shape[-1]).mean(axis=0)
+    coarse = task.relevance(contributions - np.median(contributions))[..., None]
+    heat = (resize_volume if len(shape) == 3 else resize)(coarse, shape)[..., 0]
     return heat / max(heat.max(), 1e-12)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import betaincinv, ndtr, ndtri, stdtrit
+from scipy.special import betaincinv, ndtr, ndtri, stdtr, stdtrit
 
-from ..tasks.scores import UNBOUNDED, CalibrationError, Score
+from ..tasks.scores import CalibrationError, Score
 
 _TAIL = 0.025
 _Z = float(ndtri(1 - _TAIL))
@@ -111,21 +111,48 @@ def _wald(score: Score, groups: np.ndarray | None) -> Estimate:
     return Estimate(value, *(value + reach).tolist())
 
 
-def difference(first: Score, second: Score, groups: np.ndarray | None = None) -> Estimate:
-    """Of two scores on the same images. As in Agresti and Min's, a disagreement is added."""
+class Difference(NamedTuple):
+    """Of two scores, with its interval and the two-sided p-value that agrees with that."""
+
+    value: float
+    low: float
+    high: float
+    p: float
+
+    def __str__(self) -> str:
+        return str(Estimate(*self[:3]))
+
+
+def paired_test(first: Score, second: Score, groups: np.ndarray | None = None) -> Difference:
+    """Of two scores on the same images.
+
+    For areas under the ROC curve it is DeLong's test. For shares, as in Agresti and Min's interval,
+    a disagreement is added.
+    """
     value, exposure = first.value - second.value, (first.exposure + second.exposure) / 2
-    if np.isinf(first.span).any():
-        paired = Score(value, first.influence - second.influence, exposure, span=UNBOUNDED)
-        return _wald(paired, _numbered(groups))
-    sample = EffectiveSample(
-        Score(value, first.influence - second.influence, exposure), _numbered(groups)
-    )
+    paired = Score(value, first.influence - second.influence, exposure)
+    sample, most = EffectiveSample(paired, _numbered(groups)), first.span[1] - first.span[0]
     if np.isnan(value) or sample.units < 1.5:
-        return Estimate(value, np.nan, np.nan)
-    most = float(first.span[1] - first.span[0])
-    variance = sample.variance + 1.5 / sample.images**2
-    reach = _Z * np.sqrt(variance * sample.inflation(sample.variance * sample.images**2 / 2))
-    return Estimate(value, max(float(value - reach), -most), min(float(value + reach), most))
+        return Difference(value, np.nan, np.nan, np.nan)
+    variance, freedom = sample.variance * sample.images / (sample.images - 1), np.inf
+    if first.sides:
+        variance = sample.variance * sample.images / max(sample.images - 2, 1)
+    elif np.isinf(most):
+        freedom = sample.units - 1
+    else:
+        variance = sample.variance + 1.5 / sample.images**2
+    # Squared errors have no count of disagreements, so their own clustering is believed sooner.
+    evidence = sample.units / 8 if np.isinf(most) else sample.variance * sample.images**2 / 2
+    deviation = np.sqrt(variance * sample.inflation(evidence))
+    reach = student_quantile(freedom) * deviation
+    p = 2 * stdtr(freedom, -abs(value) / max(deviation, 1e-300))
+    return Difference(
+        value, max(float(value - reach), -most), min(float(value + reach), most), float(p)
+    )
+
+
+def difference(first: Score, second: Score, groups: np.ndarray | None = None) -> Estimate:
+    return Estimate(*paired_test(first, second, groups)[:3])
 
 
 def _calibration(error: CalibrationError, groups: np.ndarray | None) -> Estimate:

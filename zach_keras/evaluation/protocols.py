@@ -1,17 +1,23 @@
 """Which images a training run learns from, and which it is judged on."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import pandas as pd
 
 from ..data import splitting
 from ..data.copies.search import Copies
+from ..data.covariates import header_in
 from ..data.dataset import Dataset, Split
-from ..errors import InputError, arg, counted
+from ..errors import InputError, arg, counted, listed
 from ..inputs.stores import for_random_access
+from ..tasks import Task
+from ..text import spelling_key
 
 FEW_PATIENTS = 15
+MOST_SITES = 30
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -150,3 +156,40 @@ def drawn(
     notes.append("The saved model was trained on all the images. The folds' models were scored.")
     method = f"{len(whole)} {whole.kind.name}s, out of fold in {folds} folds{grouped}"
     return EvaluationProtocol(fits, whole, method, "held-out fold", notes)
+
+
+def sites_of(split: Split, column: str) -> np.ndarray:
+    """Each image's site, in its first spelling."""
+    cells = pd.Series(split.columns[header_in(split.columns, column, arg("site"))]).astype(str)
+    if blank := list(itertools.compress(split.names(), cells.str.strip() == "")):
+        raise InputError(
+            listed(f"{counted(len(blank), 'image')} have no site under {column}.", blank, 10)
+        )
+    sites = cells.groupby(cells.map(spelling_key)).transform("first").to_numpy(object)
+    if not 1 < (count := len(set(sites))) <= MOST_SITES:
+        raise InputError(f"{arg('site')} takes 2 to {MOST_SITES} sites, and {column} has {count}.")
+    return sites
+
+
+def leave_each_site_out(whole: Split, task: Task, sites: np.ndarray) -> EvaluationProtocol:
+    """And then a fit on all. No fit learns from a patient or a copy that its left-out site has."""
+    whole = dataclasses.replace(whole, paths=np.array(whole.names(), object))
+    units, fits, notes = Copies.find({"train": whole}).joined("train").groups, [], []
+    for site in sorted(set(sites)):
+        is_shared = np.isin(units, units[sites == site]) if units is not None else sites == site
+        train, rows = whole.take(np.flatnonzero(~is_shared)), np.flatnonzero(sites == site)
+        try:
+            task.check_labels(train.labels)
+        except InputError as error:
+            raise InputError(f"With the site {site!r} left out: {error}") from error
+        if count := int(is_shared.sum() - len(rows)):
+            notes.append(
+                f"With {site!r} left out, so were {counted(count, whole.kind.name)} of its "
+                "patients, "
+                "or copies of its images, at other sites."
+            )
+        fits.append(Fold(train, rows, whole.take(rows)))
+    notes += ["The saved model was trained on all the sites.", *patient_notes(whole)]
+    method = f"{len(whole)} {whole.kind.name}s, each with its site left out of training"
+    last = Fold(whole, np.arange(0), None)
+    return EvaluationProtocol([*fits, last], whole, method, "left-out site", notes)

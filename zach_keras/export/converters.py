@@ -17,17 +17,17 @@ import numpy as np
 from ..common import Tensor, tf
 from ..errors import require
 from .preprocessing import to_input
-from .serving import answering, exported_signature, predicting, statement
+from .serving import answering, exported_signature, input_specs, predicting, statement
 
-Runner = Callable[[np.ndarray], np.ndarray]
+Runner = Callable[..., np.ndarray]
+"""Takes a batch of images, and any covariates' codes by name."""
 
 ONNX_OPSET = 17
 
 
 def _serving(model: keras.Model, preprocessing: bool) -> tuple[Any, list[tf.TensorSpec]]:
     if not preprocessing:
-        signature = [tf.TensorSpec((None, *model.input_shape[1:]), "float32", name="images")]
-        return predicting(model), signature
+        return predicting(model), input_specs(model, as_text=False)
     decoding, answers = exported_signature(model).decoding, answering(model, as_text=False)
 
     def serve(image: Tensor) -> dict[str, Tensor]:
@@ -60,7 +60,7 @@ def litert_runner(path: Path, output: str) -> Runner:
     run = runtime.Interpreter(model_content=path.read_bytes()).get_signature_runner()
     if "image" in run.get_input_details():
         return lambda images: np.concatenate([run(image=one)[output] for one in images])
-    return lambda images: run(images=images)[output]
+    return lambda images, **codes: run(images=images, **codes)[output]
 
 
 def write_onnx(model: keras.Model, path: Path, preprocessing: bool = False) -> None:
@@ -82,4 +82,4 @@ def onnx_runner(path: Path, output: str) -> Runner:
         return lambda images: np.concatenate(
             [session.run([output], {"image": one})[0] for one in images]
         )
-    return lambda images: session.run([output], {"images": images})[0]
+    return lambda images, **codes: session.run([output], {"images": images, **codes})[0]

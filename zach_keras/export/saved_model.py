@@ -1,6 +1,7 @@
 """A SavedModel for TF Serving."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,9 @@ import numpy as np
 
 from ..common import Tensor, tf
 from ..files import write_json
-from ..models.signature import is_packaged, signature_of
+from ..models.signature import image_model_of, is_packaged, signature_of
 from .preprocessing import decode
-from .serving import answering, predicting, reads_plain_files, statement, traced_once
+from .serving import answering, input_specs, predicting, reads_plain_files, statement, traced_once
 
 BYTES_SIGNATURE = "serve_bytes"
 GRAPH = "saved_model.pb"
@@ -21,7 +22,7 @@ _MUST_COMPILE = "_XlaMustCompile"
 
 
 def write(model: keras.Model, path: Path) -> None:
-    shape, named = tuple(model.input_shape[1:]), is_packaged(model)
+    shape, named = tuple(image_model_of(model).input_shape[1:]), is_packaged(model)
     serve, serve_details = predicting(model), answering(model, as_text=True)
 
     def serve_bytes(image_bytes: Tensor) -> dict[str, Tensor]:
@@ -31,10 +32,9 @@ def write(model: keras.Model, path: Path) -> None:
 
     archive = keras.export.ExportArchive()
     archive.track(model)
-    pixels = tf.TensorSpec((None, *shape), "float32", name="images")
-    archive.add_endpoint("serve", serve, [pixels])
+    archive.add_endpoint("serve", serve, inputs := input_specs(model, as_text=True))
     if named:
-        archive.add_endpoint("serve_details", serve_details, [pixels])
+        archive.add_endpoint("serve_details", serve_details, inputs)
     if named and reads_plain_files(model):
         decoding = signature_of(model).decoding
         decoded = traced_once(lambda file: decode(file, decoding), tf.TensorSpec((), "string"))
@@ -65,18 +65,20 @@ def _without_xla(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def signatures(path: Path) -> Iterator[dict[str, Callable[[Any], dict[str, np.ndarray]]]]:
+def signatures(path: Path) -> Iterator[dict[str, Callable[..., dict[str, np.ndarray]]]]:
     """Open a SavedModel on the CPU, through the session loader that TF Serving uses."""
     config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
     with contextlib.closing(tf.compat.v1.Session(graph=tf.Graph(), config=config)) as session:
         with session.graph.as_default():
             definitions = tf.compat.v1.saved_model.load(session, ["serve"], str(path)).signature_def
 
-        def runner(signature: Any) -> Callable[[Any], dict[str, np.ndarray]]:
+        def run(signature: Any, images: Any, **others: Any) -> dict[str, np.ndarray]:
             outputs = {name: tensor.name for name, tensor in signature.outputs.items()}
-            (source,) = signature.inputs.values()
-            return lambda value: session.run(outputs, {source.name: value})
+            feeds = {t.name: others.get(name, images) for name, t in signature.inputs.items()}
+            return session.run(outputs, feeds)
 
         yield {
-            name: runner(signature) for name, signature in definitions.items() if signature.inputs
+            name: functools.partial(run, signature)
+            for name, signature in definitions.items()
+            if signature.inputs
         }

@@ -4,6 +4,7 @@ from .attention import SelfAttention
 from .calibration import Calibration
 from .cases import CaseImages, CasePooling, CaseTokens
 from .class_names import ClassNames
+from .covariates import CovariateRegression
 from .dropout import CounterDropout
 from .encoder import AdaptiveResidual, ZeroTokenEncoder
 from .frames import TrimFrame
@@ -24,6 +25,7 @@ __all__ = [
     "ClassNames",
     "ClassToken",
     "CounterDropout",
+    "CovariateRegression",
     "MeanOverViews",
     "PatchEmbedding",
     "PatchWhitening",

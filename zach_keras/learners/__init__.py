@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..errors import InputError, arg
+from ..models.signature import image_model_of
 from ..models.trained import load_model
 from .auto import Auto
 from .distilled import Distilled
@@ -36,4 +37,4 @@ def make_learner(
         )
     if named := named_learner(teacher):  # The weights are then the teacher's.
         return Distilled(model=model, teacher=named(**shared), **learner.shared(weights=None))
-    return Distilled(model=model, teacher=teacher and load_model(teacher), **shared)
+    return Distilled(model=model, teacher=teacher and image_model_of(load_model(teacher)), **shared)

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import keras
 
@@ -16,11 +16,11 @@ from ..inputs import KINDS
 from ..models.copying import copy_of, fingerprint
 from ..models.head import classifier_of, output_width
 from ..models.registry import ModelSpec, is_import_path, list_models, model_spec
-from ..models.signature import Signature, signature_of
+from ..models.signature import Signature, image_model_of, signature_of
 from ..models.trained import load_model, network_of
 from ..training.recipes import Recipe
 from ..training.result import UNTRACKED, FitResult, Tracking
-from .learner import Learner
+from .learner import Learner, Wrapper
 
 RATE_FACTOR = 0.25
 """Fine-tuning takes this share of the recipe's learning rate."""
@@ -35,7 +35,7 @@ class EarlierModel:
 
     @classmethod
     def open(cls, source: PathLike | keras.Model) -> "EarlierModel":
-        model = load_model(source)
+        model = image_model_of(load_model(source))
         if isinstance(source, keras.Model):
             return cls(model, f"an earlier model, sha256:{fingerprint(model)}")
         file = Path(source) / "model.keras" if Path(source).is_dir() else Path(source)
@@ -108,27 +108,19 @@ def slowed(recipe: Recipe) -> Recipe:
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class FineTuned(Learner):
+class FineTuned(Wrapper):
     """Another learner, started from an earlier model's weights.
 
     Attributes:
-        learner: It trains that model's `rebuilt` network.
+        earlier: The learner trains its `rebuilt` network.
         inherits_thresholds: The fit is put on the scale that those were set on.
     """
 
-    learner: Learner
     earlier: EarlierModel
     inherits_thresholds: bool = False
 
-    @property
-    def spec(self) -> ModelSpec:
-        return self.learner.spec
-
     def ancestors(self) -> dict[str, keras.Model]:
         return self.learner.ancestors() | {seen.EARLIER: self.earlier.model}
-
-    def with_unlabelled(self, pool: Split | None) -> Self:
-        return self.replace(learner=self.learner.with_unlabelled(pool))
 
     def _started(self, names: Sequence[str]) -> Learner:
         load = functools.partial(self.earlier.load_into, class_names=names)

@@ -103,3 +103,33 @@ class Learner(abc.ABC):
     @abc.abstractmethod
     def fit(self, split: Split, signature: Signature, tracking: Tracking = UNTRACKED) -> FitResult:
         """Train on a split, whose labels are those of the signature's task."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Wrapper(Learner):
+    """A learner that adds to another `learner`, and takes its input as that one does."""
+
+    learner: Learner
+
+    @property
+    def spec(self) -> ModelSpec:
+        return self.learner.spec
+
+    @property
+    def name(self) -> str:
+        return self.learner.name
+
+    def image_size(self) -> Shape | Area | None:
+        return self.learner.image_size()
+
+    def check(self, kind: InputKind) -> None:
+        self.learner.check(kind)
+
+    def ancestors(self) -> dict[str, keras.Model]:
+        return self.learner.ancestors()
+
+    def with_unlabelled(self, pool: Split | None) -> Self:
+        return self.replace(learner=self.learner.with_unlabelled(pool))
+
+    def settings(self, shape: Sequence[int], width: int) -> dict[str, Any]:
+        return self.learner.settings(shape, width)

@@ -10,13 +10,14 @@ import numpy as np
 
 from .. import migration
 from ..data.copies.digests import DIGEST
+from ..data.covariates import Covariate
 from ..data.dataset import Split
 from ..data.familiarity import Familiar
 from ..decoding.rule import Decoding
 from ..errors import InputError
 from ..inputs import InputKind, kind_of
 from ..inputs.levels import Levels
-from ..layers import ClassNames, Views
+from ..layers import ClassNames, CovariateRegression, Views
 from ..layers.class_names import ARGUMENTS
 from ..sources.listing import StoredReading
 from ..tasks import Task, stored_task
@@ -57,6 +58,7 @@ class Signature:
         task: With the outputs' names and the decision rule.
         decoding: How files become pixels.
         reading: How files are found and joined.
+        covariates: The columns of a table that it takes beside the images.
         levels, familiar: Statistics of the training images.
         seen: The images that it has learned from.
         calibration: The goal that it last met on held-out images.
@@ -71,6 +73,7 @@ class Signature:
     task: Task
     decoding: Decoding
     reading: StoredReading = dataclasses.field(default_factory=StoredReading)
+    covariates: tuple[Covariate, ...] = ()
     levels: Levels | None = None
     familiar: Familiar | None = None
     seen: tuple[Seen, ...] = ()
@@ -137,6 +140,7 @@ class Signature:
 
 _STORED: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "reading": ("reading", dict),
+    "covariates": ("covariates", lambda entries: tuple(map(Covariate.from_dict, entries))),
     "levels": ("levels", dict),
     "familiar": ("familiar", Familiar.from_dict),
     "seen": ("seen", lambda entries: tuple(map(Seen.from_dict, entries))),
@@ -171,9 +175,16 @@ def class_names_of(model: keras.Model) -> ClassNames:
     return model.layers[-1]
 
 
+def image_model_of(model: keras.Model) -> keras.Model:
+    """The trained model inside one that takes covariates too. Any other is returned as it is."""
+    if not any(isinstance(layer, CovariateRegression) for layer in model.layers):
+        return model
+    return next(layer for layer in model.layers if isinstance(layer, keras.Model))
+
+
 def signature_of(model: keras.Model) -> Signature:
     has_views = any(isinstance(layer, Views) for layer in model.layers)
-    return Signature.read(class_names_of(model), model.input_shape[1:], has_views)
+    return Signature.read(class_names_of(model), image_model_of(model).input_shape[1:], has_views)
 
 
 def with_signature(model: keras.Model, signature: Signature) -> keras.Model:

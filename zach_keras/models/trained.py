@@ -15,7 +15,7 @@ from ..tasks import stored_task
 from .copying import copy_of, stops_training
 from .head import outputs_of
 from .parts import image_input, resized
-from .signature import is_packaged, signature_of
+from .signature import image_model_of, is_packaged, signature_of
 
 
 def package(
@@ -71,7 +71,8 @@ def network_of(model: keras.Model) -> keras.Model:
     """
     if not is_packaged(model):
         return model
-    return next((layer for layer in model.layers if isinstance(layer, keras.Model)), model)
+    nested = (layer for layer in image_model_of(model).layers if isinstance(layer, keras.Model))
+    return next(nested, model)
 
 
 def views_of(model: keras.Model) -> tuple[int, ...]:
@@ -90,7 +91,7 @@ def read_model_file(path: PathLike, **options: Any) -> keras.Model:
             if (member := archive.testzip()) is not None:
                 raise ValueError(f"{member} fails its checksum")
         model = keras.saving.load_model(path, **{"compile": False, "safe_mode": True, **options})
-        shapes = model.input_shape, model.output_shape
+        shapes = image_model_of(model).input_shape, model.output_shape
     except Exception as error:  # Keras, h5py and zipfile raise many kinds on a bad file.
         reason = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
         raise InputError(

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -9,29 +11,43 @@ from ..evaluation.layout_probe import LayoutProbe
 from ..evaluation.metrics import TITLES
 from ..training.checkpoint import History
 from . import style
+from .plots import Plot
 
 
 @style.house_style()
-def learning_curves(fits: Sequence[History], watched: str, metric: str) -> Figure:
-    """One line for each fit, on its training batches and on the images that it was watched on."""
+def training_plot(fits: Sequence[History], watched: str, metric: str, reported: float) -> Plot:
+    """One line for each fit, on its training batches and on the images that it was watched on.
+
+    `reported` is the table's value of the metric. It takes the place of the last watched point.
+    """
+    epochs = [{"fit": n, **epoch} for n, history in enumerate(fits, 1) for epoch in history]
+    numbers = pd.DataFrame(epochs).reindex(
+        columns=["fit", "epoch", "loss", metric, "val_loss", f"val_{metric}"]
+    )
+    numbers.loc[
+        is_last := numbers.epoch == numbers.epoch.groupby(numbers.fit).transform("max"),
+        f"val_{metric}",
+    ] = np.nan
+    numbers.loc[is_last, f"reported_{metric}"] = reported
     figure, panels = style.panels(2, extra=1.8)
     for axes, name in zip(panels, ("loss", metric), strict=True):
-        for history in fits:
-            for index, (key, label) in enumerate(
-                ((name, "training batches"), (f"val_{name}", watched))
+        for _, fit in numbers.groupby("fit"):
+            for colour, key, label in zip(
+                style.COLOURS, (name, f"val_{name}"), ("training batches", watched), strict=False
             ):
-                if points := [(epoch["epoch"], epoch[key]) for epoch in history if key in epoch]:
-                    axes.plot(
-                        *zip(*points, strict=True),
-                        ".-",
-                        label=label,
-                        color=style.COLOURS[index],
-                        ms=3,
-                    )
+                if len(points := fit[["epoch", key]].dropna()):
+                    axes.plot(points.epoch, points[key], ".-", label=label, color=colour, ms=3)
         axes.set(xlabel="Epoch", ylabel=TITLES.get(name, name.capitalize()))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.plot(numbers.epoch.max(), reported, "*", color="black", ms=9, label="as in the table")
     style.shared_legend(figure)
-    return figure
+    caption = (
+        "Training. The last weights are kept: no curve was used to choose them. Training batches "
+        "are augmented. The watched line is the unfinished network on up to 300 images, without "
+        "its "
+        "calibration and rule. The star is the finished model on the tested images."
+    )
+    return Plot("training", figure, caption, numbers, on_page=False)
 
 
 @style.house_style()

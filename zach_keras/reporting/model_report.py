@@ -4,7 +4,8 @@ import dataclasses
 import functools
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,17 +13,20 @@ from ..data.dataset import Split
 from ..data.summary import Inspection
 from ..decoding.rule import Decoding
 from ..errors import WARNING, counted
-from ..evaluation.assessment import Assessment
+from ..evaluation.assessment import Assessment, Recorded
 from ..files import PathLike, write_csv
 from ..inference.predictions import Predictions
 from ..inputs.reading import original
 from ..outputs import replacing
+from ..runs.fingerprints import image_ids
 from ..training.checkpoint import History
-from . import model_figures, score_tables
+from . import score_tables
 from .inspection_page import add_samples, classes_table
+from .model_figures import training_plot
 from .page import Page
-from .plots import Plot
+from .plots import Plot, write_plots
 from .sections import Sections
+from .study import Study
 from .tables import Table
 
 NOT_A_DEVICE = (
@@ -55,14 +59,18 @@ class Report(Assessment):
         model_name: With its size, in words.
         rule: How it picks a class, and what its probabilities mean.
         decoding: How it reads files.
+        covariates: The columns that it takes beside the images.
         shift: How the images as a group differ from the training images, if they do.
+        study: What else was asked for.
     """
 
     model_name: str = "model"
     rule: Sequence[str] = ()
     decoding: Decoding | None = None
+    covariates: Sequence[str] = ()
     training: Training | None = None
     shift: str | None = None
+    study: Study = dataclasses.field(default_factory=Study)
 
     @property
     def baseline(self) -> Assessment | None:
@@ -96,29 +104,55 @@ class Report(Assessment):
         return f"Be careful: {'; '.join([*points, f'and {general}']) if points else general}."
 
     def summary(self) -> list[str]:
-        """Three sentences: what was trained, how well it did, and what to be careful of."""
+        """What was trained, how well it did, and what to be careful of."""
         purpose = self.sections.purpose()
         first = f"A {self.model_name} was tested on how well it can {purpose}."
         if self.training:
             train = self.training.train
             patients = counted(len(set(np.asarray(train.groups).ravel())), "patient")
             whose = f" of {patients}" if train.has_patients else ""
-            images = f"{counted(len(train), self.noun)}{whose}"
+            beside = f", with {', '.join(self.covariates)}," if self.covariates else ""
+            images = f"{counted(len(train), self.noun)}{whose}{beside}"
             first = f"A {self.model_name} was trained on {images} to {purpose}."
-        return [first, f"On {self.method}, it {self.sections.how_well()}.", self._what_to_mind()]
+        how_well = f"On {self.method}, it {self.sections.how_well()}."
+        return [first, *self.study.headline(self), how_well, self._what_to_mind()]
 
     def tables(self, intervals: bool = True) -> list[Table]:
-        """Without `intervals`, the wide ones fit a terminal."""
+        """Without `intervals`, the wide ones fit a terminal. Any sites come first."""
+        study = list(self.study.tables(self))
         return [
+            *study[: (sites := self.study.sites is not None)],
             score_tables.overall_table(self, self.baseline),
             *self.sections.tables(intervals),
+            *study[sites:],
             *score_tables.subgroup_tables(self),
             *score_tables.robustness_tables(self),
         ]
 
     @functools.cached_property
     def plots(self) -> list[Plot]:
-        return list(self.sections.plots())
+        plots, training = [*self.sections.plots(), *self.study.plots(self)], self.training
+        if training and any(training.histories):
+            metric = self.task.training_metric
+            plots.append(
+                training_plot(
+                    training.histories, training.watched, metric, self.scores[metric].value
+                )
+            )
+        return plots
+
+    def as_dict(self) -> Recorded:
+        return cast(Recorded, {**super().as_dict(), **self.study.as_dict(self)})
+
+    def write_figures(self, folder: PathLike, overwrite: bool = False) -> None:
+        """Each figure as a PDF of its own, with its numbers as CSV."""
+        write_plots(Path(folder), self.plots, overwrite)
+
+    def write_columns(self, path: PathLike, overwrite: bool = False) -> None:
+        """For `compare`: each image's path, a digest of it, and its other cells in the table."""
+        columns = [self.split.names(), image_ids(self.split), *self.split.columns.values()]
+        with replacing(path, overwrite):
+            write_csv(path, ["path", "digest", *self.split.columns], zip(*columns, strict=True))
 
     def _opening(self) -> Page:
         page = Page(self.sections.title)
@@ -164,14 +198,9 @@ class Report(Assessment):
             add_samples(page, shown, self.class_names, _SAMPLES_A_CLASS)
         if training:
             page.heading("Training")
-            if any(training.histories):
-                page.figure(
-                    model_figures.learning_curves(
-                        training.histories, training.watched, self.task.training_metric
-                    ),
-                    "Learning curves. The last weights are kept: no curve was used to choose them. "
-                    "Training batches are augmented, and their loss includes label smoothing.",
-                )
+            page.figures(
+                (plot.figure, plot.caption) for plot in self.plots if plot.name == "training"
+            )
             page.table(Table("", ["Setting", "Value"], list(training.settings.items())))
         with replacing(path, overwrite) as file:
             page.write(file)

@@ -5,7 +5,9 @@ salt of the patients' hashes is stored beside them, so it does not stop anyone f
 record number: it only makes the hashes of two runs differ. None of this goes into the model.
 """
 
+import contextlib
 import hashlib
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -110,3 +112,22 @@ def overlap_notes(
         "they are the same people, the model does better on them than on new ones."
     )
     return notes + ([listed(heading, patients, 10)] if patients else [])
+
+
+def image_ids(split: Split) -> list[str]:
+    """For each row, what was hashed and the hash: the ends of its first file, or else its pixels.
+
+    Two ids can be compared only if the same was hashed.
+    """
+
+    def of_file(path: Path) -> str:
+        with (path if path.is_file() else max(path.iterdir())).open("rb") as file:
+            start = file.read(2**16)
+            file.seek(max(0, file.seek(0, os.SEEK_END) - 2**20))
+            return hashlib.blake2b(start + file.read(), digest_size=8).hexdigest()
+
+    with contextlib.suppress(OSError):
+        if split.files is not None:
+            return [f"file:{of_file(Path(facts.path))}" for facts in split.files]
+    shape = "x".join(map(str, split.images.shape[1:]))
+    return [f"pixels {shape}:{text.decode()[:16]}" for text in _hashes(split.images)]

@@ -15,6 +15,7 @@ FILES = (
     "model.keras",
     "report.html",
     "predictions.csv",
+    "columns.csv",
     "history.csv",
     "model-card.md",
     "review.csv",
@@ -23,8 +24,20 @@ FILES = (
 )
 """In the order of publishing. The last marks the run as finished. Not every run has each."""
 
+FIGURES = "figures"
+PLOT_NAMES = (
+    *("confusion-matrix", "roc", "calibration", "precision-recall", "decision-curve", "table-1"),
+    *("predicted-against-true", "bland-altman", "sites", "learning-curve", "training"),
+)
+"""Of the files that a run may write there. Any others are the user's."""
 _UNFINISHED = "unfinished"
 _PUBLISHING = "publishing"
+
+
+def staged_files(stage: Path) -> list[str]:
+    """Those to publish, in order."""
+    figures = sorted(path.relative_to(stage).as_posix() for path in stage.glob(f"{FIGURES}/[!.]*"))
+    return figures + [name for name in FILES if (stage / name).exists()]
 
 
 class Output:
@@ -34,6 +47,11 @@ class Output:
 
     def _check(self, stage: str) -> None:
         present = [name for name in FILES if (self.path / name).exists()]
+        present += [
+            f"{FIGURES}/{path.name}"
+            for path in self.path.glob(f"{FIGURES}/*")
+            if path.stem in PLOT_NAMES
+        ]
         interrupted = FILES[-1] not in present and any(self.path.glob(f"{stage}/{_PUBLISHING}"))
         if present and not interrupted and not self.overwrite:
             raise InputError(
@@ -66,9 +84,11 @@ class Output:
             (stage / _PUBLISHING).touch()
             earlier = self._earlier_files()
             (self.path / FILES[-1]).unlink(missing_ok=True)
-            for name in FILES:
-                if (stage / name).exists():
-                    (stage / name).replace(self.path / name)
-                elif name in earlier:
-                    (self.path / name).unlink(missing_ok=True)
+            names = staged_files(stage)
+            ours = {*FILES, *(f"{FIGURES}/{n}.{end}" for n in PLOT_NAMES for end in ("pdf", "csv"))}
+            for name in ours.intersection(earlier).difference(names):
+                (self.path / name).unlink(missing_ok=True)
+            for name in names:
+                (self.path / name).parent.mkdir(exist_ok=True)
+                (stage / name).replace(self.path / name)
             shutil.rmtree(stage)

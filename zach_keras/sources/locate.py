@@ -106,7 +106,8 @@ class Locator:
         by_id = collections.defaultdict(list)
         for name in (name for name in self._files if name.lower().endswith(formats.NIFTI)):
             subject = os.path.basename(subject_and_sequence(_fold(name))[0])
-            for key in {subject, _stem(self._files[name][-1])} - {""}:
+            has_id = any(map(str.isdigit, subject))  # Not the name of a class's folder.
+            for key in {subject * has_id, _stem(self._files[name][-1])} - {""}:
                 by_id[key].append(name)
         return by_id
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
+import pandas as pd
 
 from ..common import Tensor, tf
 from ..common import lazy_keras as keras
@@ -68,6 +69,13 @@ class Classification(Task):
     mix: tuple[float, ...] | None = None
     positive_since: Mapping[str, str] = dataclasses.field(default_factory=dict, hash=False)
 
+    compared: ClassVar[tuple[str, ...]] = (
+        "roc_auc",
+        "balanced_accuracy",
+        "macro_f1",
+        "accuracy",
+        "brier",
+    )
     noun = "classes"
     has_classes = True
     output_name = "probabilities"
@@ -211,6 +219,11 @@ class Classification(Task):
         weights = tuple(np.exp(logarithms).tolist()) if weighted else None
         return self.replace(class_weights=weights, mix=members[0].mix)
 
+    def weighing_equally(self, labels: np.ndarray) -> Self:
+        mix = np.nanmean(self.targets(labels), axis=0, dtype="float64")
+        weights = (1 - mix) / mix if self.several_labels else 1 / (self.width * mix)
+        return self.replace(class_weights=tuple(weights.tolist()), mix=tuple(mix.tolist()))
+
     def served_decisions(self, outputs: Tensor, as_text: bool) -> dict[str, Tensor]:
         decisions = tf.cast(self.choose(outputs, tf), "int32")
         if not as_text:
@@ -234,6 +247,14 @@ class Classification(Task):
                 header = f"p({header})"
             columns.append((header, probabilities))
         return columns
+
+    def parsed(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        outputs = table.iloc[:, 2 : 2 + self.width].to_numpy("float32")
+        return self.from_texts(table[self.truth_column]), outputs, self.from_texts(table["label"])
+
+    def from_texts(self, texts: Iterable[str]) -> np.ndarray:
+        """The inverse of `texts`."""
+        return np.array(list(map(self.names.index, texts)))
 
     def statement(self) -> dict[str, Any]:
         return {

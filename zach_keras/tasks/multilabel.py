@@ -70,6 +70,12 @@ class Multilabel(Classification):
 
         return list(map(text, labels))
 
+    def from_texts(self, texts: Iterable[str]) -> np.ndarray:
+        rows = (text.split(SEPARATOR) for text in texts)
+        return np.array(
+            [[UNKNOWN if f"{n}?" in row else n in row for n in self.names] for row in rows], "int64"
+        )
+
     def check_labels(self, labels: np.ndarray) -> None:
         if labels.shape[1:] != (self.width,):
             raise InputError(f"Each label must be a row of {self.width} findings, each 0 or 1.")
@@ -81,8 +87,8 @@ class Multilabel(Classification):
                 )
             if not (column == 0).any():
                 raise InputError(
-                    f"No training image is known to lack {name!r}. A blank cell counts as "
-                    "unknown: write 0 where the finding is absent."
+                    f"No training image is known to lack {name!r}. Add some that do, and "
+                    "write 0 where the finding is absent."
                 )
 
     def check_outputs(self, width: int, activation: str) -> None:

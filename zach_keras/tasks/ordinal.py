@@ -49,6 +49,7 @@ class Ordinal(Multiclass):
 
     name = "ordinal"
     headline = "quadratic_kappa"
+    compared = (*Multiclass.compared, "quadratic_kappa", "mean_error")
     noun = "grades"
 
     def __post_init__(self) -> None:

@@ -132,6 +132,7 @@ class Regression(Task):
     name = "regression"
     link = IDENTITY
     headline = "r2"
+    compared = ("mae", "rmse", "r2")
     noun = "ranges of values"
     has_classes = False
     output_name = "value"
@@ -277,6 +278,10 @@ class Regression(Task):
     ) -> list[Column]:
         cells = ([None if np.isnan(cell) else cell for cell in column] for column in decisions.T)
         return list(zip(("value", "low", "high"), cells, strict=True))
+
+    def parsed(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        decisions = table[["value", "low", "high"]].replace("", "nan").to_numpy("float32")
+        return table[self.truth_column].to_numpy("float64"), decisions[:, :1], decisions
 
     def statement(self) -> dict[str, Any]:
         return {"margin": self.margin, "coverage": COVERAGE}

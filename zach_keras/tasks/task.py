@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from ..common import Tensor
 from .cues import Cues, Sample
@@ -47,6 +48,7 @@ class Task(abc.ABC):
     Attributes:
         names: Of the outputs.
         headline: The score that candidates are compared by. More is better.
+        compared: The scores on which models are compared. The first has no threshold in it.
         noun: What the classes of `as_classes` are called.
         has_classes: Whether labels refer to the names, so that data is matched by name.
         several_labels: Whether a table may give an image several labels.
@@ -61,6 +63,7 @@ class Task(abc.ABC):
     name: ClassVar[str]
     link: ClassVar[Link]
     headline: ClassVar[str]
+    compared: ClassVar[tuple[str, ...]]
     noun: ClassVar[str]
     has_classes: ClassVar[bool]
     several_labels: ClassVar[bool] = False
@@ -197,6 +200,10 @@ class Task(abc.ABC):
         """With the mean `log_weights` of these."""
         return self
 
+    def weighing_equally(self, labels: np.ndarray) -> Self:
+        """With the `log_weights` for outputs that are risks at the mix of these labels."""
+        return self
+
     def weighted(self, outputs: Tensor) -> Tensor:
         """The outputs with `log_weights` applied."""
         return outputs
@@ -232,6 +239,10 @@ class Task(abc.ABC):
         self, outputs: np.ndarray, decisions: np.ndarray, taken: Sequence[str]
     ) -> list[Column]:
         """Those of a file of predictions, beside columns with the `taken` headers."""
+
+    @abc.abstractmethod
+    def parsed(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The labels, outputs and decisions in the text of a file of predictions."""
 
     @abc.abstractmethod
     def statement(self) -> dict[str, Any]:

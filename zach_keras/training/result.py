@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
@@ -13,6 +13,7 @@ from ..data.dataset import Split
 from ..inference.calibration import adjusted
 from ..inference.predictor import Predictor
 from ..inputs.stores import Images
+from ..models.joint import with_covariates
 from ..models.signature import Signature, signature_of
 from ..progress import OnProgress
 from ..tasks.calibrator import Adjustment
@@ -42,6 +43,7 @@ class FitResult:
         notes: What was inferred about the data, or left out of it.
         shortcut: Gives the model's outputs with less work than the model takes.
         features: Gives a linear probe's frozen features, which a student can learn to match.
+        parts: By name, fits of parts of its input, which a report sets beside it.
     """
 
     model: keras.Model
@@ -53,25 +55,27 @@ class FitResult:
     notes: tuple[str, ...] = ()
     shortcut: Callable[[Images], np.ndarray] | None = None
     features: Callable[[Images], np.ndarray] | None = None
+    parts: Mapping[str, "FitResult"] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def signature(self) -> Signature:
         return signature_of(self.model)
 
     def predictor(self) -> Callable[[Images], np.ndarray]:
+        """From images to outputs. With covariates, those of the image model."""
         return self.shortcut or self.compiled()
 
     def outputs_for(self, split: Split) -> np.ndarray:
-        return self.predictor()(split.images)
+        return with_covariates(self.model, self.predictor()(split.images), split.columns)
 
     def adjusted(self, adjustment: Adjustment, chosen_on: Images | None = None) -> "FitResult":
         """With another calibration and decision rule; see `inference.calibration.adjusted`."""
-        predict = self.predictor()
+        predict, is_joint = self.predictor(), bool(self.signature.covariates)
         return dataclasses.replace(
             self,
             model=adjusted(self.model, adjustment, chosen_on),
             notes=(*self.notes, *adjustment.notes),
-            shortcut=lambda images: adjustment(predict(images)),
+            shortcut=predict if is_joint else lambda images: adjustment(predict(images)),
         )
 
     def compiled(self) -> Predictor:

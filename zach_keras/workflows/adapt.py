@@ -13,7 +13,8 @@ from ..inference import seen
 from ..inputs.levels import levels_of
 from ..inputs.stores import for_random_access, taken
 from ..models.copying import copy_of
-from ..models.signature import signature_of, with_signature
+from ..models.joint import with_image_model
+from ..models.signature import image_model_of, signature_of
 from ..models.trained import load_model
 from ..progress import console
 from ..training.adaptation import MOST_IMAGES, adapt_batch_norm
@@ -47,8 +48,8 @@ def adapt(
             f"Give at least {LEAST_IMAGES}."
         )
     sample = taken(every, np.sort(np.random.RandomState(0).permutation(len(every))[:MOST_IMAGES]))
-    task, copy = signature.task, copy_of(model, "float32")
-    groups = task.balanced_by(task.decide(outputs_of_model(model, sample, verbose)))
+    task, copy = signature_of(image_model_of(model)).task, copy_of(image_model_of(model), "float32")
+    groups = task.balanced_by(task.decide(outputs_of_model(copy, sample, verbose)))
     patients = np.array(inputs.patients) if inputs.patients and all(inputs.patients) else None
     signature = signature.replace(familiar=Familiar.fit(every, patients), levels=levels_of(every))
     if adapt_batch_norm(copy, sample, groups):
@@ -61,4 +62,4 @@ def adapt(
         notes.append("This model has no batch norm to adapt, so its answers stay as they were.")
     for note in notes:
         console.print(note) if verbose else warnings.warn(note, stacklevel=2)
-    return with_signature(copy, signature)
+    return with_image_model(model, copy, signature)

@@ -67,7 +67,7 @@ def calibrate(
         raise InputError(shortage)
     # The data's name stays out of the model: a folder's name can identify a ward or a patient.
     outputs, where = (
-        outputs_of_model(model, split.images, verbose),
+        outputs_of_model(model, split.images, verbose, columns=split.columns),
         f"{len(split)} {split.kind.name}s",
     )
     held = HeldOut(split.labels, outputs, split.groups, where)

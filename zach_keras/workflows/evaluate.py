@@ -8,13 +8,15 @@ import keras
 import numpy as np
 
 from ..data.copies.search import Copies
+from ..data.covariates import covariate_notes
 from ..data.dataset import Split
 from ..evaluation.assessment import subgroups_of
 from ..evaluation.corruptions import CLEAN, CORRUPTIONS, each_corruption
 from ..evaluation.protocols import patient_notes
 from ..files import PathLike
 from ..inference.predictor import Predictor
-from ..models.signature import signature_of
+from ..models.joint import with_covariates
+from ..models.signature import image_model_of, signature_of
 from ..models.trained import load_model, network_of
 from ..progress import progress
 from ..reporting.model_report import Report
@@ -42,6 +44,7 @@ def report_on(
         "model_name": f"{name} model of {model.count_params():,} parameters",
         "rule": signature.rule_in_words(),
         "decoding": signature.decoding,
+        "covariates": [covariate.name for covariate in signature.covariates],
     }
     return Report(split, signature.task, outputs, method=method, notes=(*notes,), **fields | more)
 
@@ -82,13 +85,14 @@ def evaluate(
     notes = [*reading_note(dataset.inferred), *dataset.notes, *unlike.notes]
     notes += [*Copies.find({name: part}).notes(task), *patient_notes(part)]
     notes += signature.task.testing_notes(Classes(part.labels, part.class_names))
+    notes += covariate_notes(signature.covariates, part.columns)
     subgroups = subgroups_of(part, subgroup)
     if (seen := overlap_notes(source, model, part)) is not None:
         notes = seen + notes
     elif name == "train":
         notes.append("If the model was trained on any of these images, the scores flatter it.")
     where = f" of the {name} split" if len(dict(dataset.splits())) > 1 else ""
-    outputs = outputs_of_model(model, part.images, verbose)
+    outputs = outputs_of_model(model, part.images, verbose, columns=part.columns)
     known = report_on(model, part, outputs, f"{len(part)} {part.kind.name}s{where}", notes)
 
     def widened(outputs: np.ndarray) -> Report:
@@ -101,10 +105,11 @@ def evaluate(
 
     report, scores = widened(outputs), {}
     if robustness:
-        predict, metric = Predictor(model), report.task.main_metric
+        predict, metric = Predictor(image_model_of(model)), report.task.main_metric
         with progress("Corrupting", verbose) as tell:
             for corruption, severity, images in each_corruption(part.images):
-                scores[corruption, severity] = widened(predict(images)).scores[metric]
+                outputs = with_covariates(model, predict(images), part.columns)
+                scores[corruption, severity] = widened(outputs).scores[metric]
                 tell(len(scores), 3 * len(CORRUPTIONS))
         scores = {(CLEAN, 0): report.scores[metric], **scores}
     return dataclasses.replace(report, robustness=scores, shift=unlike.shift)

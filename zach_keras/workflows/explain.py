@@ -14,7 +14,7 @@ from ..files import PathLike, ensure_writable, write_csv
 from ..inference.predictor import Predictor
 from ..inputs import parts_of
 from ..inputs.stores import taken
-from ..models.signature import signature_of
+from ..models.signature import image_model_of, signature_of
 from ..models.trained import load_model
 from ..outputs import replacing
 from ..progress import progress
@@ -24,7 +24,11 @@ from .loading import inputs_for, novelty
 from .predict import outputs_of_model
 
 _SHOWN_IMAGES = 6
-_SCALES = {"occlusion": "Relative fall in evidence when hidden", "attention": "MDAttnTool weight"}
+_SCALES = {
+    "gradcam": "Grad-CAM",
+    "occlusion": "Relative fall in evidence when hidden",
+    "attention": "MDAttnTool weight",
+}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -63,8 +67,8 @@ def explain(
         images: Anything that `predict` takes.
         out: A folder for one PNG an image or a volume; a case also gets its ranking.
         class_name: The class to explain. Default: the predicted one.
-        method: "occlusion", or "attention" for the maps of `MDAttnTool`. "auto" is occlusion,
-            whose peak lies on the object far more often.
+        method: "gradcam", "occlusion", or "attention" for the maps of `MDAttnTool`. "auto" is the
+            first of these that applies. Covariates play no part in a map.
         overwrite: Replace files in `out` even if they have been edited.
         verbose: Show progress.
         **load_options: As for `load_dataset`, such as `skip_bad` and `image_root`.
@@ -74,11 +78,15 @@ def explain(
         >>> first.heat.shape
         (8, 8)
     """
-    model = load_model(model)
-    signature, method = signature_of(model), "occlusion" if method == "auto" else method
+    model = image_model_of(load_model(model))
+    signature = signature_of(model)
     task, kind = signature.task, signature.kind
-    has_tool = heat_maps.has_attention_tool(model) and kind.is_flat
-    if method not in _SCALES or (method == "attention" and not has_tool):
+    usable = {
+        "gradcam": heat_maps.has_feature_maps(model),
+        "occlusion": True,
+        "attention": heat_maps.has_attention_tool(model) and kind.is_flat,
+    }
+    if not usable.get(method := next(filter(usable.get, usable)) if method == "auto" else method):
         raise InputError(f"The method {method!r} does not apply to this model. Use occlusion.")
     if class_name is not None and class_name not in task.names:
         raise InputError(f"The model has no class {class_name!r}: {', '.join(task.names)}.")
@@ -103,6 +111,9 @@ def explain(
                 parts = parts[order[: _SHOWN_IMAGES if folder else 1]]
             if method == "attention":
                 heats = [heat_maps.attention_map(model, parts[0])]
+            elif method == "gradcam":
+                rows = ((kind.alone(part[None]), part.shape[:-1]) for part in parts)
+                heats = [heat_maps.gradcam_map(model, task, column, *one) for one in rows]
             else:
                 weigh = functools.partial(evidence, column)
                 heats = [heat_maps.occlusion_map(task, weigh, part) for part in parts]

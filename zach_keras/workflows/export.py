@@ -2,14 +2,17 @@
 
 import contextlib
 import dataclasses
+import functools
+import itertools
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
+from ..data.covariates import coded
 from ..data.dataset import Split
 from ..data.unlabelled import windowed
 from ..decoding.pixels import png_bytes
@@ -82,14 +85,21 @@ def _sample(model: keras.Model, data: Any, **options: Any) -> tuple[Split, list[
     """Images to compare on, and notes on them."""
     signature = exported_signature(model)
     if data is None:
-        shape, random = model.input_shape[1:], np.random.RandomState(0)
+        shape, random = signature.decoding.shape, np.random.RandomState(0)
         rows = (_BATCH, *(side or 3 for side in shape[:-3]))
         coarse = [random.uniform(0, 255, (*rows, n, n, shape[-1])) for n in (2, 5, 14)]
         images: Images = np.concatenate([to_bytes(resize(noise, shape[-3:-1])) for noise in coarse])
         if signature.kind.joins_files:
             np.asarray(images)[::2, -1] = 0  # Some are shorter.
             images = as_cases(images)
-        return Split(images, np.zeros(len(images), int)), []
+        cells = {
+            one.name: [*(one.levels or [one.centre + one.spread]), ""]
+            for one in signature.covariates
+        }
+        columns = {
+            name: np.resize(np.array(some, str), len(images)) for name, some in cells.items()
+        }
+        return Split(images, np.zeros(len(images), int), columns=columns), []
     dataset = load_for_model(signature_of(model), data, **options)
     split = dataset.split(default_split(dataset)).at_most(_CHECKED_IMAGES)
     return in_model_classes(signature.task, dataset, split), [
@@ -148,19 +158,23 @@ def export(
     task, client = signature.task, client_path(out, format)
     if preprocessing and not reads_plain_files(model):
         raise InputError(
-            "Only a model of whole, flat grey or RGB images can do its own preprocessing."
+            "Only a model of whole grey or RGB images alone can do its own preprocessing."
         )
     if client.exists():
         check_replaceable(client, overwrite)
     sample, notes = _sample(model, data, **load_options)
     # On a GPU, TF32 would move the reference by more than the tolerance.
-    expected, raw = outputs_of_model(model, sample.images, device="CPU"), sample.images
+    expected, raw = (
+        outputs_of_model(model, sample.images, False, "CPU", sample.columns),
+        sample.images,
+    )
+    codes = coded(signature.covariates, sample.columns, as_text=format == "savedmodel")
     with staged(out) as temporary, contextlib.ExitStack() as stack:
         pairs, key = [], task.output_name
         if format == "savedmodel":
             saved_model.write(model, temporary)
             served = stack.enter_context(saved_model.signatures(temporary))
-            run = lambda images: served["serving_default"](images)[key]  # noqa: E731
+            run = lambda *x, **codes: served["serving_default"](*x, **codes)[key]  # noqa: E731
             if encoded := served.get(saved_model.BYTES_SIGNATURE):
                 pairs.append((encoded(list(map(png_bytes, raw[:_BATCH])))[key], expected[:_BATCH]))
         elif format == "litert":
@@ -172,16 +186,24 @@ def export(
         if preprocessing:
             raw, prepared = _as_files(signature.decoding, sample.images)
             expected = outputs_of_model(model, prepared, device="CPU")
-        outputs = np.concatenate([run(x.astype("float32")) for x in batches(raw, _BATCH)])
-        one, outputs = raw[:1].astype("float32"), outputs.reshape(expected.shape)
-        pairs += [(outputs, expected), (run(one), expected[:1])]
+
+        def bound(images: np.ndarray, start: int = 0) -> Callable[[], np.ndarray]:
+            cells = {name: values[start : start + len(images)] for name, values in codes.items()}
+            return functools.partial(run, images.astype("float32"), **cells)
+
+        calls = map(bound, batches(raw, _BATCH), itertools.count(0, _BATCH))
+        outputs, one = (
+            np.concatenate([call() for call in calls]).reshape(expected.shape),
+            bound(raw[:1]),
+        )
+        pairs += [(outputs, expected), (one(), expected[:1])]
         differences = np.vstack([np.abs(got.reshape(want.shape) - want) for got, want in pairs])
         worst = differences.max(axis=1) / task.output_unit
         scores = {} if data is None else _scores(task, sample, expected, outputs)
         _judge(worst, scores, int8, RESIZED_TOLERANCE if preprocessing else FLOAT_TOLERANCE)
         files = temporary.rglob("*") if temporary.is_dir() else [temporary]
         size = sum(file.stat().st_size for file in files if file.is_file())
-        latency = _latency_ms(run, one)
+        latency = _latency_ms(one)
     write_client(model, out, format, preprocessing, overwrite)
     figures = len(sample), float(worst.max()), size, latency, scores
     return Exported(out, *figures, tuple(notes), statement(model)["rule"], client)
@@ -210,10 +232,10 @@ def _judge(worst: np.ndarray, scores: Mapping[str, Any], int8: bool, limit: floa
     raise ExportMismatch(f"The export was not kept: {fault}. {advice}")
 
 
-def _latency_ms(run: converters.Runner, image: np.ndarray) -> float:
+def _latency_ms(run: Callable[[], np.ndarray]) -> float:
     seconds = []
     for _ in range(11):
         start = time.perf_counter()
-        run(image)
+        run()
         seconds.append(time.perf_counter() - start)
     return 1000 * float(np.median(seconds))

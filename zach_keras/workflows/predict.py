@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from ..data.covariates import Cells, covariate_notes
 from ..errors import InputError
 from ..files import PathLike
 from ..inference.predictions import Predictions
@@ -12,18 +13,24 @@ from ..inference.predictor import Predictor
 from ..inputs.stores import Images
 from ..layers import MeanOverViews, Views
 from ..models.head import classifier_of, features_before
+from ..models.joint import with_covariates
 from ..models.parts import walk
-from ..models.signature import signature_of
+from ..models.signature import image_model_of, signature_of
 from ..models.trained import load_model, network_of
 from ..progress import progress
 from .loading import inputs_for, novelty
 
 
 def outputs_of_model(
-    model: keras.Model, images: Images, verbose: bool = False, device: str | None = None
+    model: keras.Model,
+    images: Images,
+    verbose: bool = False,
+    device: str | None = None,
+    columns: Cells | None = None,
 ) -> np.ndarray:
     with progress("Predicting", verbose) as report:
-        outputs = Predictor(model, device=device)(images, report)
+        outputs = Predictor(image_model_of(model), device=device)(images, report)
+    outputs = with_covariates(model, outputs, columns or {})
     if not np.isfinite(outputs).all():
         raise InputError("The model returns NaN, so its weights are damaged. Train it again.")
     return outputs
@@ -64,7 +71,8 @@ def predict(
     model = load_model(model)
     signature = signature_of(model)
     inputs = inputs_for(signature, images, verbose=verbose, **load_options)
-    outputs = outputs_of_model(model, inputs.images, verbose)
+    inputs.notes.extend(covariate_notes(signature.covariates, inputs.columns))
+    outputs = outputs_of_model(model, inputs.images, verbose, columns=inputs.columns)
     unlike = novelty(signature, inputs.images, inputs.names, inputs.patients)
     is_incomplete = signature.task.calibrator().is_required and not signature.calibration
     notes = [*inputs.notes, *unlike.notes, *(signature.rule_in_words() if is_incomplete else ())]
@@ -73,7 +81,7 @@ def predict(
         signature.task,
         outputs,
         signature.task.decide(outputs),
-        Predictor(embedding_model(model))(inputs.images) if embeddings else None,
+        Predictor(embedding_model(image_model_of(model)))(inputs.images) if embeddings else None,
         tuple(notes),
         unlike.flags,
         inputs.columns,

@@ -7,14 +7,19 @@ from typing import Any, NamedTuple, cast
 
 import keras
 
+from ..data.covariates import header_in
 from ..data.summary import abridged
 from ..errors import WARNING
 from ..evaluation.assessment import Assessment
 from ..evaluation.cross_validation import OutOfFold, cross_validate
+from ..evaluation.learning_curve import fit_curve
 from ..files import PathLike, digest
 from ..progress import console, progress
+from ..reporting.cohort import cohort_table
 from ..reporting.model_report import Report, Training
+from ..reporting.study import Study
 from ..runs.train_folder import Output
+from ..text import words
 from ..training.result import FitResult, Tracking
 from ..training.runtime import Runtime
 from .baseline import linear_baseline
@@ -39,10 +44,11 @@ class TrainRun:
 
 
 class Fits(NamedTuple):
-    """Those of the protocol, and any of the operating point's inner folds."""
+    """Those of the protocol, of the operating point's inner folds, and of a learning curve."""
 
     outer: OutOfFold
     inner: OutOfFold | None
+    smaller: Sequence[OutOfFold]
 
 
 def train(data: Any, out: PathLike, **keywords: Any) -> TrainRun | None:
@@ -89,13 +95,17 @@ def _fit(plan: Plan, stage: Path | None) -> Fits:
         outer = cross_validate(learner, signature, plan.protocol, tracking, bool(stage))
     with progress("Calibrating in inner folds", verbose and bool(plan.point.inner)) as on_progress:
         tracking = Tracking(stage and stage / "inner.npz", on_progress)
-        return Fits(
-            outer, plan.point.fit_inner(learner, signature, plan.pool, tracking, bool(stage))
-        )
+        inner = plan.point.fit_inner(learner, signature, plan.pool, tracking, bool(stage))
+    smaller = []
+    for number, protocol in enumerate(plan.smaller, 1):
+        with progress(f"Learning curve, {number} of {len(plan.smaller)}", verbose) as on_progress:
+            tracking = Tracking(stage and stage / f"share{number}.npz", on_progress)
+            smaller.append(cross_validate(learner, signature, protocol, tracking, bool(stage)))
+    return Fits(outer, inner, smaller)
 
 
 def _assess(plan: Plan, fits: Fits) -> tuple[FitResult, Report]:
-    protocol, decided = plan.protocol, plan.point.decide(*fits)
+    protocol, decided = plan.protocol, plan.point.decide(fits.outer, fits.inner)
     fitted, has_folds = decided.fitted, len(protocol.folds) > 1
     unlike = [] if has_folds else novelty_of(fitted.signature, protocol.tested).notes
     notes = [*fitted.notes, *(note for note in unlike if note.startswith(WARNING))]
@@ -108,7 +118,7 @@ def _assess(plan: Plan, fits: Fits) -> tuple[FitResult, Report]:
         describe(plan, fitted),
         plan.inspection,
     )
-    return fitted, report_on(
+    report = report_on(
         fitted.model,
         protocol.tested,
         decided.outputs,
@@ -120,3 +130,26 @@ def _assess(plan: Plan, fits: Fits) -> tuple[FitResult, Report]:
         subgroups=plan.subgroups,
         training=training,
     )
+
+    def assessed(folds: OutOfFold) -> Assessment:
+        task = folds.last.signature.task
+        return Assessment(protocol.tested, task, folds.outputs, task.decide(folds.outputs), "")
+
+    results = [*map(assessed, fits.smaller), report]
+    study = Study(
+        {name: assessed(part) for name, part in fits.outer.parts.items()},
+        plan.sites,
+        fit_curve([*plan.smaller, protocol], results) if plan.smaller else None,
+        cohort_table(plan.protocol, plan.inspection.dataset, _described_columns(plan, fitted)),
+    )
+    return fitted, dataclasses.replace(report, study=study)
+
+
+def _described_columns(plan: Plan, fitted: FitResult) -> list[str]:
+    """Those that the run uses, and age and sex."""
+    usual = [h for h in plan.protocol.tested.columns if {"age", "sex", "gender"} & set(words(h))]
+    used = [*(one.name for one in fitted.signature.covariates), *plan.subgroups]
+    site = (
+        [header_in(plan.protocol.tested.columns, plan.config.site, "")] if plan.config.site else []
+    )
+    return list(dict.fromkeys([*usual, *used, *site]))

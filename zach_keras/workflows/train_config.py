@@ -40,6 +40,9 @@ class TrainConfig:
         prevalence: Likewise.
         calibrate: Calibrate on those images, even without any of the three above.
         subgroup: One or several columns of a table to give scores by.
+        covariates: Columns of a table, such as age, for the model to take beside the images.
+        site: A column. Each site is left out in turn, and then all are trained on.
+        learning_curve: Also train on shares of the patients, and project to twice as many.
         init: An earlier model to fine-tune. It sets the model, the image size and the threshold.
         weights: "pretrained", "random" or a file. Models that have pretrained weights use them.
         teacher: See `fit`.
@@ -73,6 +76,9 @@ class TrainConfig:
     prevalence: float | None = None
     calibrate: bool = False
     subgroup: str | Iterable[str] | None = None
+    covariates: str | Iterable[str] | None = None
+    site: str | None = None
+    learning_curve: bool = False
     init: PathLike | keras.Model | None = None
     weights: PathLike | None = None
     teacher: PathLike | keras.Model | None = None
@@ -98,6 +104,8 @@ class TrainConfig:
                 raise InputError(
                     f"{arg('init')} does not go with {name}. Give a trained {arg('teacher')}."
                 )
+        if self.site and self.folds:
+            raise InputError(f"Give {arg('site')} or {arg('folds')}, not both.")
         if self.init and self.weights:
             raise InputError(f"Give {arg('init')} or {arg('weights')}, not both.")
 

@@ -11,7 +11,7 @@ from ..reporting.model_card import write_model_card
 from ..reporting.model_report import Report, Training
 from ..runs import fingerprints
 from ..runs.record import make_record, versions, write_record
-from ..runs.train_folder import FILES
+from ..runs.train_folder import FIGURES, staged_files
 from ..training.checkpoint import write_history
 from ..training.result import FitResult
 from . import baseline
@@ -34,6 +34,8 @@ def write_run(stage: Path, plan: Plan, fitted: FitResult, report: Report) -> Non
     write_history(stage / "history.csv", fitted.history)
     report.write_report(stage / "report.html", config.shareable, overwrite=True)
     report.write_predictions(stage / "predictions.csv", overwrite=True)
+    report.write_columns(stage / "columns.csv", overwrite=True)
+    report.write_figures(stage / FIGURES, overwrite=True)
     if report.folds is not None:
         report.write_review(stage / "review.csv")
     write_model_card(stage / "model-card.md", report)
@@ -42,7 +44,7 @@ def write_run(stage: Path, plan: Plan, fitted: FitResult, report: Report) -> Non
     record["arguments"], record["data"] = config.as_json(), plan.inspection.as_dict()
     record["rule"], record["floor"] = list(report.rule), plain(training.baseline.scores)
     record["model_bytes"] = (stage / "model.keras").stat().st_size
-    record["files"] = [name for name in FILES if (stage / name).exists()]
+    record["files"] = staged_files(stage)
     write_record(stage / "run.json", record)
 
 

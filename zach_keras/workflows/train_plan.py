@@ -1,21 +1,25 @@
 """All that `train` decides before it trains, so that a mistake costs no time."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 
-from ..data.dataset import Dataset
+from ..data.confounding import GIVEN_AWAY
+from ..data.covariates import header_in
+from ..data.dataset import Dataset, content_checksum
 from ..data.summary import Inspection
 from ..decoding.rule import Decoding, Shape, as_size
 from ..errors import WARNING, InputError, arg
 from ..evaluation.assessment import subgroups_of
-from ..evaluation.protocols import EvaluationProtocol, make_protocol
+from ..evaluation.learning_curve import smaller_protocols
+from ..evaluation.protocols import EvaluationProtocol, leave_each_site_out, make_protocol, sites_of
 from ..files import digest
 from ..inference import seen
 from ..learners import make_learner
+from ..learners.covariates import WithCovariates
 from ..learners.finetuned import EarlierModel, FineTuned, slowed
 from ..learners.learner import Learner
 from ..models.registry import list_models, options_in
@@ -41,6 +45,8 @@ class Plan:
         pool: The unlabelled images that may be learned from.
         subgroups: By column, that of each tested image.
         settings: All that the trained weights depend on.
+        sites: That of each tested image, if each is left out in turn.
+        smaller: The protocols of a learning curve.
     """
 
     config: TrainConfig
@@ -52,6 +58,8 @@ class Plan:
     pool: Pool | None
     subgroups: dict[str, np.ndarray]
     settings: dict[str, Any]
+    sites: np.ndarray | None
+    smaller: Sequence[EvaluationProtocol]
 
     def ancestors(self) -> Iterator[tuple[str, Any, keras.Model]]:
         """The use of each trained model that is learned from, what it was opened from, and it."""
@@ -67,9 +75,7 @@ def plan_run(config: TrainConfig, runtime: Runtime) -> Plan:
     if config.verbose:
         console.print(str(inspection), *runtime.summary(learner.spec.xla_on_cpu), sep="\n")
     learner.check(dataset.kind)
-    protocol = make_protocol(
-        dataset, config.seed, config.folds, config.test_share, inspection.found_copies
-    )
+    protocol, sites = _protocol(config, inspection)
     subgroups = subgroups_of(protocol.tested, config.subgroup)
     task, inherits_thresholds = _task(config, dataset.target, earlier)
     if earlier:
@@ -79,10 +85,16 @@ def plan_run(config: TrainConfig, runtime: Runtime) -> Plan:
             inherits_thresholds=inherits_thresholds,
             **learner.shared(),
         )
+    if config.covariates:
+        columns = _covariates(config.covariates, inspection, protocol.notes)
+        learner = WithCovariates(learner=learner, columns=columns, **learner.shared())
+    smaller = smaller_protocols(protocol, task, config.seed) if config.learning_curve else []
     signature = seen.inherited(
         Signature.for_data(dataset.split("train"), task), learner.ancestors()
     )
-    point = _operating_point(config, learner, task, protocol, dataset.val if dataset.test else None)
+    point = _operating_point(
+        config, learner, task, protocol, dataset.val if dataset.test and sites is None else None
+    )
     pool = None
     if config.unlabelled is not None:
         pool = Pool.read(
@@ -106,9 +118,25 @@ def plan_run(config: TrainConfig, runtime: Runtime) -> Plan:
         **learner.settings(dataset.image_shape, task.width),
         "folds": config.folds,
         "test_share": config.test_share,
+        "site": config.site,
+        "columns": content_checksum(
+            class_names=[str(c.tolist()) for c in dataset.columns.values()]
+        ),
     }
     signature = signature.replace(run=digest(settings))
-    plan = Plan(config, inspection, learner, signature, protocol, point, pool, subgroups, settings)
+    plan = Plan(
+        config,
+        inspection,
+        learner,
+        signature,
+        protocol,
+        point,
+        pool,
+        subgroups,
+        settings,
+        sites,
+        smaller,
+    )
     for use, source, ancestor in plan.ancestors():
         overlap = fingerprints.overlap_notes(source, ancestor, protocol.tested, use)
         unknown = f"If any tested images {seen.USES[use]}, the scores flatter the model."
@@ -159,6 +187,37 @@ def _load(config: TrainConfig, learner: Learner, earlier: EarlierModel | None) -
     reading = earlier.signature.reading.copy()  # A label that was ignored may be a new class now.
     reading["relabelled"] = {k: v for k, v in reading.get("relabelled", {}).items() if v}
     return load_for_model(earlier.signature.replace(reading=reading), config.data, **options)
+
+
+def _protocol(config: TrainConfig, inspection: Inspection) -> tuple[EvaluationProtocol, Any]:
+    """And the site of each tested image, if there are sites."""
+    dataset = inspection.dataset
+    if config.site is None:
+        drawing = config.seed, config.folds, config.test_share, inspection.found_copies
+        return make_protocol(dataset, *drawing), None
+    whole = dataset.merged().split("train")
+    protocol = leave_each_site_out(whole, dataset.target, sites := sites_of(whole, config.site))
+    if len(inspection.splits) > 1:
+        protocol.notes.append(
+            "The data's own splits were merged, since sites are left out instead."
+        )
+    return protocol, sites
+
+
+def _covariates(
+    given: str | Iterable[str], inspection: Inspection, notes: list[str]
+) -> tuple[str, ...]:
+    """Their headers. `notes` gain a warning on any that gives the label away."""
+    columns = inspection.dataset.columns
+    names = ([given] if given in columns else given.split(",")) if isinstance(given, str) else given
+    headers = tuple(dict.fromkeys(header_in(columns, n.strip(), arg("covariates")) for n in names))
+    notes += [
+        f"{WARNING}the covariate {header} gives the label away: alone, it has a ROC-AUC of "
+        f"{inspection.columns[header]:.2f}. Check that it is known before the diagnosis is."
+        for header in headers
+        if inspection.columns.get(header, 0) >= GIVEN_AWAY
+    ]
+    return headers
 
 
 def _task(config: TrainConfig, task: Task, earlier: EarlierModel | None) -> tuple[Task, bool]:

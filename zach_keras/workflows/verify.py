@@ -12,13 +12,13 @@ from ..data.dataset import Split
 from ..data.unlabelled import load_inputs, read_inputs
 from ..decoding.source import Source
 from ..errors import InputError
-from ..inference.predictor import Predictor
 from ..inputs.stores import Images
 from ..models.parts import walk
 from ..models.signature import signature_of
 from ..models.trained import read_model_file
 from ..sources.listing import Item, Listing, Reading
 from ..training.result import FitResult
+from .predict import outputs_of_model
 
 MOST_FILES = 64
 TOLERANCE = 2e-3
@@ -61,8 +61,8 @@ def _reloaded(path: Path, model: keras.Model) -> keras.Model:
 def verify_saved(path: Path, fitted: FitResult, split: Split) -> None:
     """Raise unless the file gives some of these images the fit's probabilities and labels."""
     saved, sample = _reloaded(path, fitted.model), _sample(split)
-    scored = fitted.predictor()(sample.images)
-    difference = np.abs(Predictor(saved)(_as_predict_reads(sample, saved)) - scored).max()
+    outputs = outputs_of_model(saved, _as_predict_reads(sample, saved), columns=sample.columns)
+    difference = np.abs(outputs - fitted.outputs_for(sample)).max()
     stored, task = signature_of(saved).task, fitted.signature.task
     if not difference / task.output_unit <= (GPU_TOLERANCE if gpus() else TOLERANCE):
         fault = f"its outputs differ from those that were scored by up to {difference:.2g}"

@@ -1,0 +1,42 @@
+"""A model of images and covariates: a trained image model, and a regression on top of it."""
+
+from collections.abc import Sequence
+
+import keras
+import numpy as np
+
+from ..data.covariates import Cells, coded, input_names
+from ..layers import Calibration
+from .parts import image_input
+from .signature import Signature, image_model_of, signature_of, with_signature
+
+
+def joint_model(
+    image_model: keras.Model, top: Sequence[keras.Layer], signature: Signature
+) -> keras.Model:
+    """`top` is a `CovariateRegression` and its `Calibration`. The inputs are a dictionary."""
+    images = image_input(image_model.input_shape[1:])
+    codes = {name: keras.Input((), name=name) for name in input_names(signature.covariates)}
+    regression, calibration = top
+    calibration = Calibration.from_config(calibration.get_config())  # A layer has one `input`.
+    outputs = calibration(regression([image_model(images), *codes.values()]))
+    return keras.Model({"images": images, **codes}, signature.layer()(outputs), name="joint")
+
+
+def with_image_model(
+    model: keras.Model, image_model: keras.Model, signature: Signature
+) -> keras.Model:
+    """A model, of either kind, with another image model and another signature."""
+    inner = with_signature(
+        image_model, signature.replace(covariates=(), task=signature_of(image_model).task)
+    )
+    return joint_model(inner, model.layers[-3:-1], signature) if signature.covariates else inner
+
+
+def with_covariates(model: keras.Model, outputs: np.ndarray, columns: Cells) -> np.ndarray:
+    """A model's outputs from those of its `image_model_of`, which may be the same."""
+    if image_model_of(model) is model:
+        return outputs
+    regression, calibration, _ = model.layers[-3:]
+    inputs = [outputs, *coded(signature_of(model).covariates, columns).values()]
+    return np.asarray(calibration(regression(list(map(keras.ops.convert_to_tensor, inputs)))))
