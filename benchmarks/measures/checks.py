@@ -172,7 +172,8 @@ def projection(source: str, seeds: Sequence[int]) -> Table:
         with tempfile.TemporaryDirectory() as out:
             data = dataclasses.replace(dataset, train=half, val=None, test=test)
             run = zk.train(data, out, seed=seed, learning_curve=True)
-        assert run and (curve := run.assessment.study.curve)
+        curve = run.assessment.study.curve if run else None
+        assert curve
         real = zk.evaluate(zk.fit(whole, seed=seed).model, test).scores[curve.metric]
         rows.append(
             [str(seed), f"{curve.scores[-1].value:.3f}", str(curve.doubled), f"{real.value:.3f}"]

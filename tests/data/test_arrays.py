@@ -41,7 +41,7 @@ def test_given_class_names_keep_their_images(labels):
     [
         (lambda: zk.Split(IMAGES / 255, LABELS), "from 0 to 1"),
         (lambda: zk.Split(IMAGES, LABELS[1:]), "18 images but 17"),
-        (lambda: zk.Split(IMAGES, LABELS / 2), "whole numbers"),
+        (lambda: zk.Split(IMAGES, LABELS - 1), "whole numbers"),
         (lambda: zk.fit(zk.Split(IMAGES, LABELS + 1), list("abc")), "go up to 3"),
         (lambda: zk.fit((IMAGES, np.array(list("abd"))[LABELS]), list("abc")), "'d'"),
         (lambda: zk.load_dataset(([IMAGES[0], IMAGES[1, 1:]], [0, 1])), "differ in size"),

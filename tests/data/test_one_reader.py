@@ -254,7 +254,7 @@ def test_the_estimator_takes_unknown_findings():
 
 
 def test_measurements_as_labels_get_a_short_error(tmp_path):
-    path = table(tmp_path, "path,label", lambda n: f"{n}.png,{100 + 1.37 * n:.2f}", 40)
+    path = table(tmp_path, "path,label", lambda n: f"{n}.png,{100 + 3 * n}", 40)
     with pytest.raises(zk.InputError, match="look like measurements") as error:
         zk.train(path, tmp_path / "run")
     assert len(str(error.value)) < 300

@@ -87,7 +87,7 @@ def test_other_layouts_are_read_rightly(arrays, tmp_path):
         ({"train_labels": None}, "no train_labels"),
         ({"test_labels": LABELS}, "no test_images"),
         ({"train_labels": LABELS[1:]}, "12 train_images but 11"),
-        ({"train_labels": LABELS / 2}, "train_labels must hold whole numbers"),
+        ({"train_labels": LABELS * np.nan}, "train_labels must hold numbers"),
         ({"train_labels": LABELS.astype(object)}, "Python objects"),
         ({"train_images": np.zeros((12, 8, 8, 4), "uint8")}, "neither 1 nor 3"),
         ({"train_images": IMAGES * np.nan}, "NaN"),

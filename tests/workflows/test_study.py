@@ -43,7 +43,7 @@ def table(tmp_path_factory):
         "noise": random.normal(size=COUNT),
         "calipers": np.where(ill, "yes", "no"),
         "site": np.array(["A", "B", "C"])[np.arange(COUNT) // 80],
-        "grade": grades,
+        "birads": grades,
         "weight": level + 0.01,
     }
     pd.DataFrame(columns).to_csv(folder / "t.csv", index=False)
@@ -158,7 +158,7 @@ def test_pooling_is_dersimonian_and_lairds():
 
 def test_inspect_ranks_the_columns(table):
     inspection = zk.inspect(table)
-    assert list(inspection.columns)[:3] == ["calipers", "grade", "Age (years)"]
+    assert list(inspection.columns)[:3] == ["calipers", "birads", "Age (years)"]
     assert inspection.columns["calipers"] == 1 and inspection.columns["noise"] < 0.6
     assert any(
         note.startswith("Warning") and "calipers (1.00)" in note for note in inspection.notes
@@ -256,13 +256,13 @@ def test_compare_matches_rows_by_image_and_refuses_others(joint, plain, table, t
 
 
 def test_a_reader_is_met_at_their_specificity(plain, table, tmp_path):
-    comparison, rows = zk.compare(plain.out, out=tmp_path, reader="grade"), pd.read_csv(table)
+    comparison, rows = zk.compare(plain.out, out=tmp_path, reader="birads"), pd.read_csv(table)
     truth, risks = rows.label == "ill", pd.read_csv(plain.out / "predictions.csv").ill
     assert comparison.scores["roc_auc"][1].value == pytest.approx(
-        roc_auc_score(truth, rows.grade.rank())
+        roc_auc_score(truth, rows.birads.rank())
     )
     point = comparison.points[1]
-    assert (point.cut, point.specificity.value) == ("4a", np.mean(rows.grade[~truth] < "4"))
+    assert (point.cut, point.specificity.value) == ("4a", np.mean(rows.birads[~truth] < "4"))
     threshold = np.quantile(risks[~truth], point.specificity.value, method="inverted_cdf")
     assert point.model_sensitivity.value == pytest.approx(
         np.mean(risks[truth] > threshold), abs=0.01
