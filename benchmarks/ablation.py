@@ -43,7 +43,8 @@ def parser() -> argparse.ArgumentParser:
 
 
 def benchmark(args: argparse.Namespace) -> int:
-    from zach_keras import RECIPES, InputError
+    from zach_keras.errors import InputError
+    from zach_keras.training.recipes import RECIPES
 
     from .summaries.ablation_tables import ablations
 

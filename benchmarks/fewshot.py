@@ -1,6 +1,7 @@
 """Train on a few images a class, over several seeds, and print the scores beside the paper's."""
 
 import argparse
+import dataclasses
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -40,12 +41,12 @@ def parser() -> argparse.ArgumentParser:
     )
     add("--validation-only", action="store_true", help="leave the test split unscored")
     common.add_grid_flags(parser, "results/fewshot", common.PAPER_SEEDS)
-    arguments.add_recipe_flags(parser, "paper")
+    arguments.add_recipe_flags(parser, "paper", papers.FULLER_RECIPE)
     return parser
 
 
 def _weights_by_model(given: Sequence[str], models: Sequence[str]) -> dict[str, str]:
-    from zach_keras import InputError
+    from zach_keras.errors import InputError
 
     chosen = {}
     for text in given:
@@ -60,6 +61,7 @@ def _weights_by_model(given: Sequence[str], models: Sequence[str]) -> dict[str, 
 
 
 def benchmark(args: argparse.Namespace) -> int:
+    from zach_keras.data.medmnist import catalogue
     from zach_keras.models.registry import expand_groups, model_spec
 
     from .summaries.fewshot_output import show_results
@@ -72,6 +74,8 @@ def benchmark(args: argparse.Namespace) -> int:
     splits = ("val",) if args.validation_only else ("val", "test")
     grid = common.make_grid(args, shots=args.shots, splits=splits)
     sources = [s for name in args.dataset for s in (papers.DATASETS if name == "all" else [name])]
+    if recipe.name == papers.FULLER_RECIPE and {s.lower() for s in sources} <= set(catalogue()):
+        grid = dataclasses.replace(grid, size=args.size or papers.FULLER_SIDE)
     runs = [
         run
         for data in common.data_specs(args, grid, sources)

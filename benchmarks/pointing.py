@@ -21,7 +21,7 @@ def parser() -> argparse.ArgumentParser:
 def measure(args: argparse.Namespace) -> None:
     from pathlib import Path
 
-    from zach_keras import InputError
+    from zach_keras.errors import InputError
     from zach_keras.reporting import style
 
     from .measures.pointing import study

@@ -39,7 +39,7 @@ def parser() -> argparse.ArgumentParser:
 
 
 def measure(args: argparse.Namespace, plain: dict[str, str]) -> None:
-    from zach_keras import InputError
+    from zach_keras.errors import InputError
 
     from .measures import commands, on_jax, steps
 

@@ -13,10 +13,10 @@ def parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add(
         "what",
-        choices=["grades", "volumes", "mosaics", "cases"],
+        choices=["grades", "volumes", "mosaics", "cases", "clips"],
         help="mosaics and cases are constructed from the images of DATA",
     )
-    add("data", metavar="DATA", help="with train, val and test splits")
+    add("data", metavar="DATA", help="with train, val and test splits; clips need none")
     add("--positive-class", metavar="NAME", help="for cases: one such image makes a case positive")
     add("--seeds", type=arguments.seed, nargs="+", default=[3, 5, 7], metavar="N")
     add("--split", choices=["val", "test"], default="test", help="to score; develop on val")
@@ -26,6 +26,10 @@ def parser() -> argparse.ArgumentParser:
 def measure(args: argparse.Namespace) -> None:
     from .measures import tasks
 
+    if args.what == "clips":
+        for seed in args.seeds:
+            tasks.clips(args.data, seed).show()
+        return
     more = [args.positive_class] if args.what == "cases" else []
     tasks.table(getattr(tasks, args.what)(args.data, args.split, *more), args.seeds).show()
 

@@ -29,6 +29,8 @@ def mdmlp(
     dropout: float = 0.0,
     md_block: bool = True,
     tool_starts_at_one: bool = False,
+    include_top: bool = True,
+    pooling: str | None = None,
 ) -> keras.Model:
     """Build MDMLP. It takes raw pixels, 0-255.
 
@@ -48,6 +50,9 @@ def mdmlp(
         dropout: The rate after each Dense layer of a block.
         md_block: False is Table 3's "no MDBlock": MLP-Mixer on the same patches.
         tool_starts_at_one: See `MDAttnTool`.
+        include_top: If False, the model ends in its tokens, (batch, tokens, width), or with a
+            `pooling` of "avg" or "max" in one vector an image, as in `keras.applications`.
+        pooling: "avg", the default under the top, or "max".
 
     Example:
         >>> mk.mdmlp((8, 8, 3), 2, depth=1).output_shape
@@ -57,6 +62,8 @@ def mdmlp(
         raise ValueError(f"input_shape must be (height, width, channels), not {input_shape}.")
     if min(num_classes, dim, depth) < 1 or (num_classes, classifier_activation) == (1, "softmax"):
         raise ValueError("dim and depth must be at least 1, and a softmax needs two classes.")
+    if pooling not in (None, "avg", "max"):
+        raise ValueError(f'pooling must be None, "avg" or "max", not {pooling!r}.')
     x = images = keras.Input(tuple(input_shape), dtype="float32", name="images")
     if resize:
         height, width = (resize, resize) if isinstance(resize, int) else resize
@@ -78,6 +85,11 @@ def mdmlp(
         x = keras.layers.Reshape((math.prod(grid), dim))(x)
     else:
         x = keras.layers.LayerNormalization(epsilon=EPSILON)(x)
+    if include_top or pooling:
+        pool = "GlobalMaxPooling1D" if pooling == "max" else "GlobalAveragePooling1D"
+        x = getattr(keras.layers, pool)(dtype="float32", name="pooling")(x)
+    if not include_top:
+        return keras.Model(images, x, name="mdmlp")
     classifier = keras.layers.Dense(
         num_classes,
         classifier_activation,
@@ -86,5 +98,4 @@ def mdmlp(
         dtype="float32",
         name="classifier",
     )
-    pooled = keras.layers.GlobalAveragePooling1D(dtype="float32", name="pooling")(x)
-    return keras.Model(images, classifier(pooled), name="mdmlp")
+    return keras.Model(images, classifier(x), name="mdmlp")

@@ -12,7 +12,16 @@ import mdmlp_keras as mk
 import zach_keras as zk
 
 ORDER = ["tasks", "layers", "decoding", "inputs", "sources", "data", "models", "inference"]
-ORDER += ["training", "evaluation", "learners", "export", "runs", "reporting", "workflows"]
+ORDER += [
+    "training",
+    "evaluation",
+    "learners",
+    "export",
+    "runs",
+    "reporting",
+    "workflows",
+    "serving",
+]
 PUBLIC = [getattr(package, name) for package in (zk, mk) for name in package.__all__]
 
 
@@ -94,3 +103,27 @@ print(keras.backend.backend())
 def test_layers_factories_and_saved_models_on_jax_without_tensorflow():
     pytest.importorskip("jax")
     assert finish(start("-c", ON_JAX, env={"KERAS_BACKEND": "jax"}))[0] == "jax\n"
+
+
+ON_DEMAND = """
+import sys
+from zach_cli.main import main
+
+assert main(["inspect", sys.argv[1]]) == 0 and "tensorflow" not in sys.modules
+assert main(["predict", sys.argv[2], sys.argv[1], "--out", sys.argv[3]]) == 0
+assert "jax" not in sys.modules
+import keras, zach_keras
+
+def layers():
+    kinds = keras.saving.get_custom_objects().values()
+    return {kind for kind in kinds if isinstance(kind, type) and issubclass(kind, keras.Layer)}
+
+before = layers()
+assert zach_keras.compact_cnn and layers() == before
+"""
+
+
+def test_commands_import_only_what_they_use(tmp_path):
+    folder = ROOT / "tests/formats/3/train"
+    finish(start("-c", ON_DEMAND, f"{folder}-images", folder, tmp_path / "a.csv"))
+    assert zk.predict(folder, f"{folder}-images").labels[0] in (tmp_path / "a.csv").read_text()

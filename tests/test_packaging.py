@@ -15,6 +15,8 @@ IMPORTS = {
     "dicom": "pydicom, libjpeg, openjpeg",
     "video": "av",
     "volumes": "nibabel",
+    "serve": "fastapi, prometheus_client, python_multipart, uvicorn",
+    "docs": "mkdocs, mkdocstrings",
     "notebooks": "ipykernel, nbclient, nbformat",
     "dev": "hypothesis, jax, mypy, pytest, ruff",
 }

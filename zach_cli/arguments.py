@@ -6,7 +6,8 @@ import math
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from zach_keras import Recipe, Runtime
+    from zach_keras.training.recipes import Recipe
+    from zach_keras.training.runtime import Runtime
 
 
 def positive(text: str) -> int:
@@ -112,14 +113,14 @@ def add_runtime_flags(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_recipe_flags(parser: argparse.ArgumentParser, default: str | None) -> None:
-    """Add the flags that override a recipe, and `--recipe` itself if there is a default."""
+def add_recipe_flags(parser: argparse.ArgumentParser, default: str | None, *more: str) -> None:
+    """Add the flags that override a recipe. With a default, add `--recipe` and `more` choices."""
     group = parser.add_argument_group("training (the recipe sets what is not given)")
     if default:
         group.add_argument(
             "--recipe",
             default=default,
-            choices=["paper", "tuned", "mdmlp"],
+            choices=["paper", "tuned", "mdmlp", *more],
             help=f"default: {default}",
         )
     group.add_argument("--epochs", type=positive, metavar="N")
@@ -152,13 +153,13 @@ def add_recipe_flags(parser: argparse.ArgumentParser, default: str | None) -> No
 
 
 def runtime_from(args: argparse.Namespace) -> "Runtime":
-    from zach_keras import Runtime
+    from zach_keras.training.runtime import Runtime
 
     return Runtime(args.strategy, args.precision, args.xla)
 
 
 def recipe_from(args: argparse.Namespace, name: str | None = None) -> "Recipe":
-    from zach_keras import RECIPES
+    from zach_keras.training.recipes import RECIPES
 
     return RECIPES[name or args.recipe].overridden(
         epochs=args.epochs,

@@ -1,29 +1,20 @@
-"""Each command: call the library, and print."""
+"""Each command: call the library, and print. Each imports its own part, since all take seconds."""
 
 import dataclasses
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import zach_keras as zk
-from zach_keras.data.summary import abridged
-from zach_keras.evaluation.metrics import TITLES
+from zach_keras.errors import InputError, abridged
 from zach_keras.files import ensure_writable, write_json
-from zach_keras.inference.predictions import embeddings_suffix
-from zach_keras.models.signature import signature_of
-from zach_keras.models.trained import save_model
 from zach_keras.outputs import check_replaceable, is_replaceable, replacing
-from zach_keras.reporting import style
-from zach_keras.reporting.inspection_page import classes_table
-from zach_keras.reporting.model_figures import probe_figure
-from zach_keras.reporting.model_report import Report
-from zach_keras.runs.record import without_nan
-from zach_keras.runs.train_folder import FIGURES
-from zach_keras.workflows import doctor as checks
 
 from . import arguments
+
+if TYPE_CHECKING:
+    from zach_keras.reporting.model_report import Report
 
 _GOAL = ("positive_class", "sensitivity", "specificity", "prevalence")
 
@@ -37,15 +28,18 @@ def _tell(notes: Sequence[str]) -> None:
         print(abridged(note, 20), file=sys.stderr)
 
 
-def _show(report: Report) -> None:
+def _show(report: "Report") -> None:
     for table in report.tables(intervals=False):
         table.show()
     print("", *report.rule, *report.cautions(), sep="\n")
 
 
 def inspect(args: Namespace) -> None:
+    from zach_keras.reporting.inspection_page import classes_table
+    from zach_keras.workflows.inspect import inspect
+
     options = _pick(args, "image_size", "overwrite") | arguments.reading_from(args)
-    inspection = zk.inspect(args.data, args.out, verbose=True, **options)
+    inspection = inspect(args.data, args.out, verbose=True, **options)
     print(inspection)
     if len(inspection.splits) > 1:
         dataclasses.replace(classes_table(inspection), title="Classes by split").show()
@@ -54,12 +48,15 @@ def inspect(args: Namespace) -> None:
 
 
 def train(args: Namespace) -> None:
+    from zach_keras.training.recipes import RECIPES
+    from zach_keras.workflows.train import train
+
     if ":" in (args.model or ""):  # As `python -m` would, find a module in the current folder.
         sys.path.append(str(Path.cwd()))
-    trained = zk.train(
+    trained = train(
         args.data,
         args.out,
-        recipe=zk.RECIPES[args.recipe].overridden(
+        recipe=RECIPES[args.recipe].overridden(
             **_pick(args, "batch_size", "symmetry", "mixup"), **arguments.jitter_from(args)
         ),
         options=dict(args.option),
@@ -77,16 +74,19 @@ def train(args: Namespace) -> None:
 
 
 def predict(args: Namespace) -> None:
+    from zach_keras.inference.predictions import embeddings_suffix
+    from zach_keras.workflows.predict import predict
+
     if Path(args.out).is_dir() or Path(args.out).suffix.lower() not in ("", ".csv", ".txt"):
-        raise zk.InputError(f"--out must name a .csv file, not {args.out}.")
+        raise InputError(f"--out must name a .csv file, not {args.out}.")
     outputs = [Path(path).resolve() for path in (args.out, args.embeddings) if path]
     if len(set(outputs)) < len(outputs):
-        raise zk.InputError(f"--out and --embeddings both name {args.out}. Give each its own file.")
+        raise InputError(f"--out and --embeddings both name {args.out}. Give each its own file.")
     check_replaceable(args.out, args.overwrite)
     if args.embeddings:
         embeddings_suffix(args.embeddings)
         check_replaceable(args.embeddings, args.overwrite)
-    predictions = zk.predict(
+    predictions = predict(
         args.model,
         args.images,
         embeddings=bool(args.embeddings),
@@ -113,7 +113,7 @@ def _evaluation_files(args: Namespace) -> list[Path]:
     if kept or table.resolve() == data:
         table = out / "evaluation-predictions.csv"
     if table.resolve() == data:
-        raise zk.InputError(f"The predictions would replace {args.data}. Choose another --out.")
+        raise InputError(f"The predictions would replace {args.data}. Choose another --out.")
     files = [
         out / "evaluation.html",
         out / "evaluation.json",
@@ -126,8 +126,12 @@ def _evaluation_files(args: Namespace) -> list[Path]:
 
 
 def evaluate(args: Namespace) -> None:
+    from zach_keras.runs.record import without_nan
+    from zach_keras.runs.train_folder import FIGURES
+    from zach_keras.workflows.evaluate import evaluate
+
     files = _evaluation_files(args) if args.out else []
-    assessment = zk.evaluate(
+    assessment = evaluate(
         args.model,
         args.data,
         **_pick(args, "split", "subgroup", "robustness"),
@@ -159,7 +163,9 @@ def evaluate(args: Namespace) -> None:
 
 
 def compare(args: Namespace) -> None:
-    comparison = zk.compare(args.a, args.b, args.out, **_pick(args, "reader", "overwrite"))
+    from zach_keras.workflows.compare import compare
+
+    comparison = compare(args.a, args.b, args.out, **_pick(args, "reader", "overwrite"))
     _tell(comparison.notes)
     for table in comparison.tables():
         table.show()
@@ -168,31 +174,40 @@ def compare(args: Namespace) -> None:
 
 def _model_out(args: Namespace) -> Path:
     if (out := Path(args.out)).suffix != ".keras" or out.is_dir():
-        raise zk.InputError(f"--out must name a .keras file, not {out}.")
+        raise InputError(f"--out must name a .keras file, not {out}.")
     if out.exists() and not args.overwrite:
-        raise zk.InputError(f"{out} exists. Choose another --out, or replace it with --overwrite.")
+        raise InputError(f"{out} exists. Choose another --out, or replace it with --overwrite.")
     ensure_writable(out.parent)
     return out
 
 
 def adapt(args: Namespace) -> None:
+    from zach_keras.models.trained import save_model
+    from zach_keras.workflows.adapt import adapt
+
     out = _model_out(args)
-    save_model(zk.adapt(args.model, args.images, verbose=True, **arguments.reading_from(args)), out)
+    save_model(adapt(args.model, args.images, verbose=True, **arguments.reading_from(args)), out)
     print(f"Wrote {out}.")
 
 
 def calibrate(args: Namespace) -> None:
+    from zach_keras.models.signature import signature_of
+    from zach_keras.models.trained import save_model
+    from zach_keras.workflows.calibrate import calibrate
+
     out = _model_out(args)
     options = _pick(args, *_GOAL) | arguments.reading_from(args)
-    model = zk.calibrate(args.model, args.data, verbose=True, **options)
+    model = calibrate(args.model, args.data, verbose=True, **options)
     save_model(model, out)
     print(f"Wrote {out}.", *signature_of(model).rule_in_words(), sep="\n")
     print("To measure it, run zach-keras evaluate on other images than these.")
 
 
 def explain(args: Namespace) -> None:
+    from zach_keras.workflows.explain import explain
+
     options = _pick(args, "class_name", "method", "overwrite") | arguments.reading_from(args)
-    explanations, notes = zk.explain(args.model, args.images, args.out, verbose=True, **options)
+    explanations, notes = explain(args.model, args.images, args.out, verbose=True, **options)
     _tell(notes)
     for item in explanations:
         print(f"{item.path}: {item.label} ({item.probability:.2f}) -> {item.picture}")
@@ -201,11 +216,16 @@ def explain(args: Namespace) -> None:
 
 
 def probe(args: Namespace) -> None:
+    from zach_keras.reporting import style
+    from zach_keras.reporting.model_figures import probe_figure
+    from zach_keras.runs.record import without_nan
+    from zach_keras.workflows.probe import probe
+
     runtime = arguments.runtime_from(args)
     out = ensure_writable(args.out) if runtime.devices().is_chief else None
     for name in ("probe.png", "probe.json") if out else ():
         check_replaceable(Path(args.out, name), args.overwrite)
-    layout = zk.probe(
+    layout = probe(
         args.data,
         args.seed,
         epochs=args.epochs,
@@ -235,7 +255,10 @@ def probe(args: Namespace) -> None:
 
 
 def export(args: Namespace) -> None:
-    done = zk.export_model(
+    from zach_keras.evaluation.metrics import TITLES
+    from zach_keras.workflows.export import export
+
+    done = export(
         args.model,
         args.out,
         args.format,
@@ -257,7 +280,15 @@ def export(args: Namespace) -> None:
         print(f"To try it: python {done.client} IMAGE...")
 
 
+def serve(args: Namespace) -> None:
+    from zach_keras.serving.run import serve
+
+    serve(args.model, args.host, args.port, args.name)
+
+
 def doctor(args: Namespace) -> int:
+    from zach_keras.workflows import doctor as checks
+
     failed = False
     for line in checks.doctor():
         print(line, flush=True)

@@ -162,6 +162,14 @@ def _export(parser: argparse.ArgumentParser) -> None:
     arguments.add_reading_flags(parser)
 
 
+def _serve(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help=_MODEL)
+    add("--host", default="127.0.0.1", help="any other needs a token in ZACH_KERAS_TOKEN")
+    add("--port", type=int, default=8501, help="default: 8501")
+    add("--name", default="model", help="as in /v1/models/NAME (default: model)")
+
+
 COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
     "inspect": ("show how a data set is read, and what in it could mislead", _inspect),
     "train": ("train a model, and report on held-out images", _train),
@@ -173,6 +181,7 @@ COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
     "explain": ("draw heat maps over images", _explain),
     "probe": ("measure how much layout matters in a data set", _probe),
     "export": ("write a SavedModel, LiteRT or ONNX file, and check it", _export),
+    "serve": ("answer over HTTP, as TF Serving does, and with a page to try it", _serve),
     "doctor": ("print versions and devices, and check that training works", lambda parser: None),
 }
 
@@ -203,4 +212,4 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         return getattr(commands, args.command)(args)
 
-    return run_command(work)
+    return run_command(work, keras=args.command != "inspect")

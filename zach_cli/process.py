@@ -2,16 +2,20 @@
 
 import contextlib
 import gc
+import importlib
 import logging
 import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from .settings import set_up
 
 USER_ERROR = 2
 INTERRUPTED = 130
+_SLOW_OPTIONS = {"jax", "matplotlib", "sklearn"}
+"""Keras and TensorFlow import these if they can, for features that no command uses."""
 
 
 @contextlib.contextmanager
@@ -43,24 +47,35 @@ def _quiet() -> Iterator[None]:
             os.dup2(real, 2)
 
 
-def _load() -> None:
+def _load(keras: bool, backend: str) -> None:
     """The imports make a million objects that last, which the collector would walk many times."""
     if first := "zach_keras" not in sys.modules:
         gc.disable()
+        os.environ["ZACH_KERAS_IMPORT_ON_DEMAND"] = "1"
     set_up()
+    if keras and "keras" not in sys.modules:
+        hidden: dict[str, Any] = dict.fromkeys(_SLOW_OPTIONS - {backend} - set(sys.modules))
+        sys.modules.update(hidden)  # An entry of None makes an import fail.
+        try:
+            importlib.import_module("keras")
+        finally:
+            for name in hidden:
+                del sys.modules[name]
     if first:
         gc.freeze()
         gc.enable()
 
 
-def run_command(work: Callable[[], int | None], backend: str = "tensorflow") -> int:
+def run_command(
+    work: Callable[[], int | None], backend: str = "tensorflow", keras: bool = True
+) -> int:
     """Load the library, do the work, and return the exit status."""
     os.environ["KERAS_BACKEND"] = backend
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with _quiet():
-            _load()
+            _load(keras, backend)
             from zach_keras.errors import InputError, arguments_as_flags
 
             try:

@@ -21,6 +21,6 @@ def set_up() -> None:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
-    from zach_keras.training.runtime import keep_freed_memory
+    from zach_keras.common import keep_freed_memory
 
     keep_freed_memory()

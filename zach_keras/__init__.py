@@ -1,74 +1,16 @@
 """Compact image classifiers for people with few labelled images."""
 
-from .data.dataset import Dataset, Split
-from .data.loading import load_dataset
-from .errors import InputError
-from .layers import AdaptiveResidual, ClassNames, ZeroTokenEncoder
-from .models import (
-    compact_cnn,
-    create_model,
-    list_models,
-    set_reference_weights,
-    zach_vit,
-    zach_vit_plus,
-)
-from .models.signature import class_names_of
-from .models.trained import load_model, network_of, package
-from .training.prepare import prepare
-from .training.recipes import RECIPES, Recipe
-from .training.runtime import Runtime
-from .version import __version__
-from .workflows.adapt import adapt
-from .workflows.calibrate import calibrate
-from .workflows.compare import compare
-from .workflows.estimator import ImageClassifier, ImageRegressor
-from .workflows.evaluate import evaluate
-from .workflows.explain import explain
-from .workflows.export import export as export_model
-from .workflows.fit import fit
-from .workflows.inspect import inspect
-from .workflows.predict import predict
-from .workflows.probe import probe
-from .workflows.read import read_for_export
-from .workflows.train import train
-from .workflows.train_config import TrainConfig
+import importlib.util
+import os
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "RECIPES",
-    "AdaptiveResidual",
-    "ClassNames",
-    "Dataset",
-    "ImageClassifier",
-    "ImageRegressor",
-    "InputError",
-    "Recipe",
-    "Runtime",
-    "Split",
-    "TrainConfig",
-    "ZeroTokenEncoder",
-    "__version__",
-    "adapt",
-    "calibrate",
-    "class_names_of",
-    "compact_cnn",
-    "compare",
-    "create_model",
-    "evaluate",
-    "explain",
-    "export_model",
-    "fit",
-    "inspect",
-    "list_models",
-    "load_dataset",
-    "load_model",
-    "network_of",
-    "package",
-    "predict",
-    "prepare",
-    "probe",
-    "read_for_export",
-    "set_reference_weights",
-    "train",
-    "zach_vit",
-    "zach_vit_plus",
-]
+# The commands set this variable, and import only the modules that they use.
+if TYPE_CHECKING or not os.environ.pop("ZACH_KERAS_IMPORT_ON_DEMAND", None):
+    from .api import *  # noqa: F403
+    from .api import __all__ as __all__
+else:
+
+    def __getattr__(name: str) -> Any:
+        if importlib.util.find_spec(f"{__name__}.{name}"):  # `from . import module` asks first.
+            raise AttributeError(name)
+        return getattr(importlib.import_module(".api", __name__), name)

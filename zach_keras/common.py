@@ -1,9 +1,11 @@
 """The few names that every package needs."""
 
 import contextlib
+import ctypes
 import functools
 import importlib
 import os
+import platform
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -83,3 +85,16 @@ def memory_bytes() -> int:
     limits = _limits("memory.max") + _limits("memory.limit_in_bytes")
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return min([physical, *(limit for (limit,) in limits)])
+
+
+def keep_freed_memory() -> bool:
+    """Have glibc reuse large blocks in this process, and say whether it agreed.
+
+    By default it maps and unmaps each large tensor, and the page faults can double a step's time.
+    `zach_cli.set_up` calls this; the library leaves the choice to its caller.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        return False
+    trim_threshold, mmap_threshold = -1, -3
+    libc = ctypes.CDLL(None)
+    return bool(libc.mallopt(trim_threshold, 2**30) and libc.mallopt(mmap_threshold, 2**28))

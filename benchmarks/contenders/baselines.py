@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import keras
 from keras import layers
 
-from zach_keras import load_dataset
+from zach_keras.data.loading import load_dataset
 from zach_keras.data.sampling import few_shot_rows
 from zach_keras.decoding.resize import with_channels
 

@@ -24,13 +24,14 @@ Jobs = dict[str, Callable[[], Any]]
 def _ours(work: Work, images: np.ndarray, labels: np.ndarray) -> Jobs:
     import tensorflow as tf
 
-    from zach_keras import RECIPES, Runtime, create_model
     from zach_keras.inference.predictor import Predictor
     from zach_keras.learners.network import make_stepper
     from zach_keras.models import model_spec
+    from zach_keras.models.registry import create_model
     from zach_keras.training.labelled import labelled
     from zach_keras.training.prepare import Setup
-    from zach_keras.training.runtime import keep_freed_memory
+    from zach_keras.training.recipes import RECIPES
+    from zach_keras.training.runtime import Runtime, keep_freed_memory
 
     keep_freed_memory()
     spec, network = model_spec(work.model), create_model(work.model, work.shape, work.classes)

@@ -29,6 +29,14 @@ TABLE_2: dict[str, tuple[Score, ...]] = {
 }
 """Macro-F1, or AUC@0.5 on the binary sets, at 50 images a class, in `SCRATCH_MODELS` order."""
 
+FULLER_RECIPE, FULLER_SIDE = "best-epoch", 224
+FULLER_PROTOCOL = {
+    23: dict(zip(DATASETS, (0.680, 0.494, 0.565, 0.719, 0.316, 0.232, 0.440), strict=True)),
+    47: dict(zip(DATASETS, (0.804, 0.607, 0.598, 0.738, 0.369, 0.263, 0.498), strict=True)),
+}
+"""ZACH-ViT's macro-F1 by epochs, from Angelakis, "Towards Democratising Low-Data Medical Image
+Classification", 2026."""
+
 TABLE_1 = {
     "abmil": 0.09,
     "zach-vit": 0.25,

@@ -3,7 +3,8 @@
 import argparse
 from collections.abc import Iterator, Sequence
 
-from zach_keras import Dataset, InputError
+from zach_keras.data.dataset import Dataset
+from zach_keras.errors import InputError
 
 from ..runs.folder import RunFolder
 from ..runs.grid import open_data

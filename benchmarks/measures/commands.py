@@ -12,7 +12,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from zach_keras import InputError
+from zach_keras.errors import InputError
 from zach_keras.reporting.tables import Table
 from zach_keras.sources.walk import images_below
 

@@ -7,16 +7,17 @@ import time
 import keras
 import numpy as np
 
-from zach_keras import RECIPES, create_model
 from zach_keras.layers import PatchWhitening
 from zach_keras.models.copying import precision_policy
 from zach_keras.models.parts import seeded, walk
+from zach_keras.models.registry import create_model
 from zach_keras.progress import progress
 from zach_keras.reporting.tables import Table
 from zach_keras.tasks.multiclass import Multiclass
 from zach_keras.training.objective import Objective
 from zach_keras.training.plan import make_plan
 from zach_keras.training.prepare import Compilation
+from zach_keras.training.recipes import RECIPES
 
 from ..contenders.works import Work
 

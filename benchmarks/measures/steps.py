@@ -11,7 +11,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 
-from zach_keras import create_model
+from zach_keras.models.registry import create_model
 from zach_keras.progress import progress
 from zach_keras.reporting.tables import Table
 

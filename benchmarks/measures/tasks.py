@@ -153,7 +153,7 @@ def table(study: Study, seeds: Sequence[int]) -> Table:
     return Table(study.title, header, rows).without_empty_columns()
 
 
-def clips(source: str, seed: int, folds: int, side: int) -> Table:
+def clips(source: str, seed: int, folds: int = 3, side: int = 56) -> Table:
     """Cross-validated by patient: a model of whole clips, and the mean of a model of frames."""
     dataset = zk.load_dataset(source, side)
     whole, task, rows = dataset.split("train"), dataset.target, []

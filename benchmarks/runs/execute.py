@@ -65,6 +65,7 @@ def execute(
         "seed": run.seed,
         "runtime": run.runtime,
         "features": _features,
+        "validation": dataset.val if dataset.target.has_classes else None,
     }
     learner = make_learner(run.model, options=run.options, weights=run.weights, **shared)
     tracking = Tracking(path / "checkpoint.npz", tell, dataset.val if run.curves else None)

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from zach_keras import RECIPES
 from zach_keras.evaluation.metrics import TITLES
 from zach_keras.files import digest
 from zach_keras.reporting import style
 from zach_keras.reporting.tables import Table, mean_std
+from zach_keras.training.recipes import RECIPES
 
 from ..grids import papers
 from ..grids.studies import STUDIES, Study

@@ -15,6 +15,12 @@ from ..runs.folder import RunFolder
 from ..runs.groups import Group, group_results
 from .score_tables import by_data, data_key, labels_of, score_table
 
+_TUNED = (
+    "This protocol is not our best: on a part of PathMNIST, --recipe tuned gave a macro-F1 of "
+    "TUNEDPATH where the paper's gave 0.35."
+)
+"""From docs/results/tuned.md and docs/results/zach-vit.md."""
+
 
 @style.house_style()
 def shots_figure(groups: Sequence[Group]) -> Figure | None:
@@ -84,3 +90,5 @@ def show_results(groups: Sequence[Group], out: Path) -> None:
     if figure := shots_figure(groups):
         style.save(figure, out / "learning-curve.png", out / "learning-curve.pdf")
         print(f"Learning curve: {out / 'learning-curve.png'}")
+    if groups and not any(group["recipe"] == "tuned" for group in groups):
+        print(_TUNED)

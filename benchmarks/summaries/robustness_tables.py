@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 from matplotlib.figure import Figure
 
-from zach_keras import InputError
+from zach_keras.errors import InputError
 from zach_keras.evaluation.corruptions import CLEAN
 from zach_keras.reporting import style
 from zach_keras.reporting.tables import Table

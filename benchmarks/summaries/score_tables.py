@@ -11,10 +11,24 @@ from ..runs.groups import Group
 INTERVALS = " Intervals are over both test images and seeds, and need at least two seeds."
 
 
+def _is_as_published(group: Group) -> bool:
+    return group["official"] and group["settings"]["shots"] == 50 and group.split == "test"
+
+
 def paper_score(group: Group) -> papers.Score | None:
     """The quoted score, but only beside a run on the official set at the paper's 50 shots."""
-    comparable = group["official"] and group["settings"]["shots"] == 50 and group.split == "test"
-    return papers.table_2(group["dataset"], group["model"]) if comparable else None
+    is_comparable = _is_as_published(group) and group["recipe"] != papers.FULLER_RECIPE
+    return papers.table_2(group["dataset"], group["model"]) if is_comparable else None
+
+
+def fuller_score(group: Group) -> str:
+    """Likewise, the macro-F1 under the author's fuller protocol, at its size and its epochs."""
+    run = group["model"], group["recipe"], group["settings"]["image_shape"][0]
+    if not _is_as_published(group) or run != ("zach-vit", papers.FULLER_RECIPE, papers.FULLER_SIDE):
+        return ""
+    by_dataset = papers.FULLER_PROTOCOL.get(group["plan"]["epochs"], {})
+    score = by_dataset.get(group["dataset"].removesuffix(f"_{papers.FULLER_SIDE}"))
+    return f"{score:.3f}" if score else ""
 
 
 def data_key(group: Group) -> tuple:
@@ -71,14 +85,15 @@ def score_table(title: str, groups: Sequence[Group]) -> Table:
             mean_std([result.gap for result in group.results]),
             str(group.interval()),
             papers.shown(paper_score(group)),
+            fuller_score(group),
         ]
         for group, label in zip(groups, labels_of(groups), strict=True)
     ]
     note = f"Mean ± standard deviation over seeds. Main score: {main}; the gap is in that score."
     note += INTERVALS
-    if any(row[-1] for row in rows):
+    if any(row[-2] for row in rows):
         note += " The paper's figure is that score under its own protocol."
     elif not first["official"]:
         note += " This is not an official MedMNIST file, so no published score applies."
-    header += ["Main score (95% interval)", "Paper (quoted)"]
+    header += ["Main score (95% interval)", "Paper (quoted)", "Author's macro-F1 (quoted)"]
     return Table(f"{title}, {first.split} split", header, rows, note).without_empty_columns()

@@ -9,10 +9,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from zach_keras import create_model
 from zach_keras.data.natural import SOURCES
 from zach_keras.models.parts import trainable_parameters
-from zach_keras.models.registry import is_import_path
+from zach_keras.models.registry import create_model, is_import_path
 from zach_keras.reporting import style
 from zach_keras.reporting.tables import Table, mean_std
 

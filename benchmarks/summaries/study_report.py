@@ -6,7 +6,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from zach_keras import InputError
+from zach_keras.errors import InputError
 from zach_keras.files import ensure_writable
 from zach_keras.reporting import style
 from zach_keras.reporting.page import Page

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 from filelock import FileLock, Timeout
 
-from zach_keras import InputError, create_model, list_models, load_model, package
+from zach_keras.errors import InputError
+from zach_keras.models.registry import create_model, list_models
+from zach_keras.models.trained import load_model, package
 from zach_keras.progress import progress
 from zach_keras.training.symmetry import SYMMETRIES
 

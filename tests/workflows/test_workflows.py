@@ -29,7 +29,13 @@ def test_the_report_is_self_contained_and_names_stay_text(trained):
     tags, text = parse(trained.out / "report.html")
     assert not {"b", "script"} & {tag for tag, _ in tags}
     assert all(a.get("src", a.get("href", "data:")).startswith("data:") for _, a in tags)
-    for words in ("<b>é $x^$", "not a medical device", "Logistic regression", "PR-AUC", "NPV"):
+    for words in (
+        "<b>é $x^$",
+        "not a medical device",
+        "Baseline: logistic regression",
+        "PR-AUC",
+        "NPV",
+    ):
         assert words in text
 
 

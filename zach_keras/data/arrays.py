@@ -15,6 +15,7 @@ from ..sources.cells import as_text
 from ..tasks import DEFAULT_TASK, UNKNOWN, task_type
 from ..text import spelling_key
 from .dataset import SPLITS, Dataset, Split, check_labels, content_checksum, headers_of
+from .streams import is_stream, labelled_pair
 
 
 def read_labels(
@@ -82,13 +83,18 @@ def _is_pair(source: Any) -> bool:
     return isinstance(source, tuple | list) and len(source) == 2
 
 
+def _is_split(part: Any) -> bool:
+    return is_stream(part) or (isinstance(part, tuple) and _is_pair(part))
+
+
 def _pairs(source: Any) -> dict[str, Any]:
     if isinstance(source, Mapping) and source and set(source) <= set(SPLITS):
         pairs = dict(source)
-    elif isinstance(source, tuple) and all(isinstance(p, tuple) and _is_pair(p) for p in source):
+    elif isinstance(source, tuple) and all(map(_is_split, source)):
         pairs = dict(zip(SPLITS if len(source) == 3 else ("train", "test"), source, strict=False))
     else:
         pairs = {"train": source}
+    pairs = {name: labelled_pair(p) if is_stream(p) else p for name, p in pairs.items()}
     if not pairs or not all(map(_is_pair, pairs.values())):
         raise InputError(
             f"Cannot read data from a {type(source).__name__}. "

@@ -10,8 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import load_digits
-from sklearn.model_selection import train_test_split
 
 from ..decoding import formats
 from ..decoding.rule import Area, Decoding, Shape, Size, as_size
@@ -43,7 +41,8 @@ def load_dataset(
     """Open a data set. Large ones stay on disk, and are read as they are used.
 
     Args:
-        source: A folder; a CSV file, a workbook or a DataFrame; `(images, labels)`; a `.npz`; a
+        source: A folder; a CSV file, a workbook or a DataFrame; `(images, labels)`, or a
+            `tf.data.Dataset` or `PyDataset` that yields them; a `.npz`; a
             MedMNIST name; "digits"; "cifar10", "cifar100", "flowers102" or "food101"; or one or
             several `medmnist` dataset objects. A name wins over a folder called the same: write
             `./digits` for the folder.
@@ -89,6 +88,14 @@ def load_dataset(
             shape = dataset.kind.at_side(shape, size)
         return resized(dataset, dataset.read_by.at(shape))
     return dataset
+
+
+def load_for_training(data: Any, side: Any, **options: Any) -> Dataset:
+    """`load_dataset`, but at any side of a MedMNIST set: from the nearest of its files."""
+    entry = medmnist.catalogue().get(data.lower()) if isinstance(data, str) else None
+    if entry and isinstance(side, int):
+        data = medmnist.load_official(entry.name, entry.nearest_size(side), options.get("data_dir"))
+    return load_dataset(data, side, **options)
 
 
 def _from_arrays(
@@ -296,6 +303,9 @@ def resized(dataset: Dataset, decoding: Decoding) -> Dataset:
 
 def _digits() -> Dataset:
     """scikit-learn's 8 px digits, rescaled from 0-16 to 0-255, in a fixed 60/10/30 split."""
+    from sklearn.datasets import load_digits  # A second, which `predict` need not wait.
+    from sklearn.model_selection import train_test_split
+
     digits = load_digits()
     whole = Split(np.rint(digits.images * (255 / 16)).astype("uint8")[..., None], digits.target)
     rows = np.arange(len(whole))

@@ -12,7 +12,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.tree import DecisionTreeClassifier
 
 from ..decoding.files import FileFacts
-from ..errors import abbreviated, counted, listed
+from ..errors import abbreviated, abridged, counted, listed
 from ..inputs.levels import flat_note, flat_rows
 from ..sources.listing import understood
 from ..tasks import DEFAULT_TASK
@@ -221,9 +221,3 @@ class Inspection:
             "columns": self.columns,
             "notes": list(self.notes),
         }
-
-
-def abridged(note: str, most: int = 5) -> str:
-    """A note for the terminal. The pages and the JSON files hold all of it."""
-    lines = note.split("\n")
-    return note if len(lines) <= most + 2 else "\n".join([*lines[: most + 1], "  ..."])

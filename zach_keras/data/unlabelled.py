@@ -26,6 +26,7 @@ from ..sources.unlabelled import list_unlabelled
 from .cases import Cases
 from .dataset import Split
 from .reader import read_listed
+from .streams import drained, is_stream
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -54,6 +55,8 @@ def load_inputs(
 
     `known` are a model's classes, by which their folders are told from others.
     """
+    if is_stream(source):
+        return _from_stream(source, decoding, reading)
     several = source if isinstance(source, list | tuple | pd.Series) else [source]
     if isinstance(source, np.ndarray) and source.dtype.kind in "UO" and source.ndim == 1:
         several = list(source)
@@ -91,6 +94,23 @@ def read_inputs(listing: Listing, decoding: Decoding, reading: Reading) -> Input
         [max(patients[row] for row in rows) for rows in cases.rows],
         {header: cases.shared(cells) for header, cells in columns.items()},
     )
+
+
+def _from_stream(stream: Any, decoding: Decoding, reading: Reading) -> Inputs:
+    """Rows are named by its `file_paths`, if it has them."""
+    images, _, varies = drained(stream)
+    paths = list(getattr(stream, "file_paths", ()))
+    if varies and len(paths) != len(images):
+        raise InputError(
+            "This data set gives another order, or other images, on each pass, so the rows could "
+            "not be matched to it. Leave out its shuffling and augmentation, or use evaluate."
+        )
+    if varies:
+        inputs = load_inputs(paths, decoding, reading)
+        inputs.notes.append("The data set reshuffles, so its files were read. Match rows by path.")
+        return inputs
+    inputs = _from_array(images, decoding)
+    return dataclasses.replace(inputs, names=paths) if len(paths) == len(images) else inputs
 
 
 def _from_array(source: Any, decoding: Decoding) -> Inputs:

@@ -115,3 +115,7 @@ def as_size(given: Any) -> Size:
     if len(sides) == 3:
         return Shape((*map(int, sides), 1))
     return int(sides[0]) if len(sides) == 1 else Shape(tuple(map(int, sides)))
+
+
+USUAL_SIDE = 112
+"""Of the `Area` at which the default model reads files."""

@@ -10,10 +10,20 @@ import keras
 import numpy as np
 
 from ..common import Tensor, tf
+from ..decoding.pixels import png_bytes
 from ..files import write_json
 from ..models.signature import image_model_of, is_packaged, signature_of
 from .preprocessing import decode
-from .serving import answering, input_specs, predicting, reads_plain_files, statement, traced_once
+from .serving import (
+    answering,
+    blank_inputs,
+    input_specs,
+    predicting,
+    reads_plain_files,
+    statement,
+    traced_once,
+)
+from .warm_up import write_warm_up
 
 BYTES_SIGNATURE = "serve_bytes"
 GRAPH = "saved_model.pb"
@@ -33,16 +43,22 @@ def write(model: keras.Model, path: Path) -> None:
     archive = keras.export.ExportArchive()
     archive.track(model)
     archive.add_endpoint("serve", serve, inputs := input_specs(model, as_text=True))
+    requests = {"serving_default": blank_inputs(inputs)}
     if named:
         archive.add_endpoint("serve_details", serve_details, inputs)
+        requests["serve_details"] = requests["serving_default"]
     if named and reads_plain_files(model):
         decoding = signature_of(model).decoding
         decoded = traced_once(lambda file: decode(file, decoding), tf.TensorSpec((), "string"))
         encoded = tf.TensorSpec((None,), "string", name="image_bytes")
         archive.add_endpoint(BYTES_SIGNATURE, serve_bytes, [encoded])
+        requests[BYTES_SIGNATURE] = {
+            "image_bytes": np.array([png_bytes(np.zeros(shape, "uint8"))], object)
+        }
     archive.write_out(str(path), verbose=False)
     _without_xla(path)
     write_json(path / "assets.extra/model.json", statement(model))
+    write_warm_up(path, requests)
 
 
 def _without_xla(path: Path) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 
 from ..common import Tensor, tf, traced
 from ..data.covariates import MISSING, Covariate, input_names
@@ -35,6 +36,16 @@ def input_specs(model: keras.Model, as_text: bool) -> list[Any]:
         dtype = "string" if as_text and covariate.levels is not None else "float32"
         specs.append(tf.TensorSpec((None,), dtype, name=name))
     return specs
+
+
+def blank_inputs(specs: Sequence[Any]) -> dict[str, np.ndarray]:
+    """One row that fits the `input_specs`."""
+    return {
+        spec.name: np.full([side or 1 for side in spec.shape], b"", object)
+        if spec.dtype == tf.string
+        else np.ones([side or 1 for side in spec.shape], "float32")
+        for spec in specs
+    }
 
 
 def _codes(covariate: Covariate, cells: Tensor) -> Tensor:

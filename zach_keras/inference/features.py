@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 import keras
 import numpy as np
 
+from ..common import gpus
 from ..inputs import kind_in
 from ..inputs.stores import Images, batches
 from .predictor import Predictor
@@ -13,6 +14,10 @@ from .predictor import Predictor
 
 def _batches(images: Images) -> Iterator[np.ndarray]:
     return batches(images, 256 if kind_in(images).is_flat else 1)
+
+
+def _on_gpu() -> bool:
+    return keras.backend.backend() == "tensorflow" and bool(gpus())
 
 
 class FeatureCache:
@@ -33,7 +38,7 @@ class FeatureCache:
         return lambda images: np.concatenate([predict(extract(x)) for x in _batches(images)])
 
     def extractor(self, backbone: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
-        predict = Predictor(backbone, batch_size=8)
+        predict = Predictor(backbone, xla=True) if _on_gpu() else Predictor(backbone, batch_size=8)
         if not backbone.weights:
             return predict
         identity = hashlib.sha256(repr(backbone.input_shape).encode())

@@ -1,7 +1,6 @@
 """How images differ from a model's training images, in words: as a group, and one by one."""
 
 import numpy as np
-import pandas as pd
 
 from ..data.familiarity import Familiar, describe, measures
 from ..inputs import pictures_of
@@ -16,13 +15,20 @@ away. Few training images give a poor centre, so it must also be this share of `
 _MOST_WORDS = 3
 
 
-def _descriptions(images: Images) -> tuple[np.ndarray, np.ndarray]:
+def _means_by(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    _, owners, counts = np.unique(groups, return_inverse=True, return_counts=True)
+    sums = np.zeros((len(counts), rows.shape[1]))
+    np.add.at(sums, owners, rows)
+    return sums / counts[:, None]
+
+
+def described(images: Images) -> tuple[np.ndarray, np.ndarray]:
     """The mean description of each row's pictures, and the name of each column."""
     pictures, owners = pictures_of(images)
     rows = np.vstack([describe(part.astype("float32")) for part in batches(pictures, 64)])
     named = measures(pictures[:1].astype("float32"))
     names = np.array([name for name, part in named for _ in range(part.shape[1])])
-    return pd.DataFrame(rows).groupby(owners).mean().to_numpy(), names
+    return _means_by(rows, owners), names
 
 
 def _in_words(familiar: Familiar, description: np.ndarray, names: np.ndarray) -> str:
@@ -56,11 +62,19 @@ def reasons(familiar: Familiar, images: Images, flags: np.ndarray) -> list[str]:
     """For each row that is flagged as unfamiliar, why. For the others, a blank."""
     texts, rows = [""] * len(flags), np.flatnonzero(flags)
     if len(rows):
-        descriptions, names = _descriptions(taken(images, rows))
+        descriptions, names = described(taken(images, rows))
         for row, description in zip(rows, descriptions, strict=True):
             is_blank = description[0] < 0.5
             texts[row] = "blank" if is_blank else _in_words(familiar, description, names)
     return texts
+
+
+def drift(familiar: Familiar, descriptions: np.ndarray) -> float:
+    """How far a group's mean lies from the training images'. Above 1, it has shifted."""
+    white = (descriptions - familiar.centre) @ familiar.whitening
+    # Chance alone adds the variance of a mean to its squared distance.
+    squared = np.square(white.mean(axis=0)).sum() - white.var(axis=0, ddof=1).sum() / len(white)
+    return float(np.sqrt(max(squared, 0)) / max(_DISTANCE, _LIMIT_SHARE * familiar.limit))
 
 
 def group_shift(familiar: Familiar, images: Images, patients: np.ndarray | None) -> str | None:
@@ -69,11 +83,8 @@ def group_shift(familiar: Familiar, images: Images, patients: np.ndarray | None)
     units = rows if patients is None else np.unique(patients[rows], return_inverse=True)[1]
     if len(set(units)) < LEAST_GROUP:
         return None
-    descriptions, names = _descriptions(taken(images, rows))
-    descriptions = pd.DataFrame(descriptions).groupby(units).mean().to_numpy()
-    white = (descriptions - familiar.centre) @ familiar.whitening
-    # Chance alone adds the variance of a mean to its squared distance.
-    squared = np.square(white.mean(axis=0)).sum() - white.var(axis=0, ddof=1).sum() / len(white)
-    if squared <= max(_DISTANCE, _LIMIT_SHARE * familiar.limit) ** 2:
+    descriptions, names = described(taken(images, rows))
+    descriptions = _means_by(descriptions, units)
+    if drift(familiar, descriptions) <= 1:
         return None
     return _in_words(familiar, descriptions.mean(axis=0), names)

@@ -139,10 +139,12 @@ class PatchWhitening(keras.layers.Layer):
         return self._standardised(x) if self.standardising else x
 
     def _standardised(self, x: Tensor) -> Tensor:
-        x = x - self.per_image * ops.mean(x, axis=(1, 2), keepdims=True)
+        # When off, the mean is clipped to 0 and the variance to 1. LiteRT's converter would give
+        # a product with 0 the wrong shape.
+        room = 1e9 * self.per_image
+        x = x - ops.minimum(ops.maximum(ops.mean(x, axis=(1, 2), keepdims=True), -room), room)
         variance = ops.mean(ops.square(x), axis=(1, 2), keepdims=True) + _LEAST_VARIANCE
-        # It is clipped to 1 when off. LiteRT's converter gives a product with 0 the wrong shape.
-        variance = ops.minimum(ops.maximum(variance, 1 - self.per_image), 1 + 1e9 * self.per_image)
+        variance = ops.minimum(ops.maximum(variance, 1 - self.per_image), 1 + room)
         return x * ops.rsqrt(variance)
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:

@@ -10,6 +10,7 @@ import keras
 
 from ..data.dataset import Split
 from ..decoding.rule import Area, Shape
+from ..errors import InputError
 from ..files import checksum, digest
 from ..inference.features import FeatureCache
 from ..inputs import InputKind
@@ -36,6 +37,7 @@ class Learner(abc.ABC):
         weights: None for random ones, "pretrained", a path, or a function that sets a network's
             weights and describes them.
         features: Remembers what frozen backbones make of images, from fit to fit.
+        validation: What a recipe's `best_epoch` is chosen on.
     """
 
     recipe: Recipe = RECIPES["tuned"]
@@ -44,9 +46,15 @@ class Learner(abc.ABC):
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     weights: Any = None
     features: FeatureCache = dataclasses.field(default_factory=FeatureCache)
+    validation: Split | None = None
 
     def __post_init__(self) -> None:
         check_seed(self.seed)
+        if self.recipe.best_epoch and self.validation is None:
+            raise InputError(
+                f"The recipe {self.recipe.name} chooses its epoch on a validation split. Run it "
+                "with python -m benchmarks.fewshot, on data that has one and a test split."
+            )
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
@@ -95,7 +103,7 @@ class Learner(abc.ABC):
             "recipe": dataclasses.asdict(self.recipe),
             "weights": f"sha256:{checksum(source, 'sha256')}" if Path(source).is_file() else source,
             "seed": self.seed,
-            "strategy": self.runtime.strategy_name(),
+            "strategy": self.runtime.for_batch(self.recipe.batch_size).strategy_name(),
             "precision": self.runtime.policy(),
             "xla": self.runtime.compiles(spec.xla_on_cpu),
         }

@@ -30,6 +30,7 @@ from ..models.registry import (
 )
 from ..models.signature import Signature, is_packaged
 from ..models.trained import load_model
+from ..training.best_epoch import BestEpoch
 from ..training.checkpoint import Checkpoint, Epoch
 from ..training.distillation import DistillationTargets, with_feature_outputs
 from ..training.labelled import Labelled, shape_for
@@ -49,8 +50,8 @@ class Network(Learner):
     """One network.
 
     Attributes:
-    model: Anything that `model_spec` takes. Default: the recipe's.
-    taught: What a teacher says of more images.
+        model: Anything that `model_spec` takes. Default: the recipe's.
+        taught: What a teacher says of more images.
     """
 
     model: str | keras.Model | ModelSpec | None = None
@@ -87,7 +88,8 @@ class Network(Learner):
         return given or bool(self.weights is not None and self.spec.load_pretrained)
 
     def fit(self, split: Split, signature: Signature, tracking: Tracking = UNTRACKED) -> FitResult:
-        started, spec, runtime = time.perf_counter(), self.spec, self.runtime
+        started, spec = time.perf_counter(), self.spec
+        runtime = self.runtime.for_batch(self.recipe.batch_size)
         devices, width = runtime.devices(), signature.task.width
         signature.task.check_labels(split.labels)
         split = dataclasses.replace(split, images=for_random_access(split.images))
@@ -116,7 +118,13 @@ class Network(Learner):
             state = Checkpoint(tracking.checkpoint, owner.hexdigest())
         seconds = time.perf_counter() - started
         monitor = _monitor(stepper, tracking.watch) if tracking.watch and not head_only else None
-        history = run_epochs(stepper, batches, plan, devices, state, tracking.on_progress, monitor)
+        best = None
+        if self.recipe.best_epoch and (held := self.validation):
+            seen_as = self.features(parts[0], held.images) if parts and head_only else held.images
+            best = BestEpoch(stepper, seen_as, held.labels)
+        history = run_epochs(
+            stepper, batches, plan, devices, state, tracking.on_progress, monitor, best
+        )
         trained.set_weights(stepper.network.get_weights())
         used: RuntimeUsed = {
             "strategy": devices.name,

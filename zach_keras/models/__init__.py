@@ -2,6 +2,7 @@
 
 import functools
 
+from ..decoding.rule import USUAL_SIDE
 from ..inputs import KINDS
 from . import mdmlp, mil
 from .compact_cnn import compact_cnn
@@ -51,8 +52,8 @@ for _spec in (
         xla_on_cpu=True,
         micro_batch=lambda shape: 8,
     ),
-    ModelSpec("compact-cnn", compact_cnn, side=112, kinds=tuple(KINDS)),
-    ModelSpec("zach-vit-plus", zach_vit_plus, side=112, kinds=tuple(KINDS)),
+    ModelSpec("compact-cnn", compact_cnn, side=USUAL_SIDE, kinds=tuple(KINDS)),
+    ModelSpec("zach-vit-plus", zach_vit_plus, side=USUAL_SIDE, kinds=tuple(KINDS)),
     ModelSpec("logreg", logreg, ("frozen",), logistic_c=1.0, kinds=("image", "volume")),
     ModelSpec("abmil", mil.abmil, _SCRATCH, xla_on_cpu=True),
     ModelSpec("cnn-abmil", mil.cnn_abmil, (*_SCRATCH, "frozen")),

@@ -9,7 +9,7 @@ from ..common import Tensor
 from ..inputs import kind_of
 from ..layers import PatchWhitening, PositionalEmbedding, SliceConv3D, ZeroTokenEncoder
 from .cases import case_model
-from .parts import classify, image_input
+from .parts import classify, headless, image_input
 
 WORKING_SIDE = 40
 """Larger images are halved by strided layers until their mean side is at most this."""
@@ -98,10 +98,11 @@ def compact_cnn(
     halvings: int | None = None,
     whitening: bool = True,
     positional_embedding: bool = False,
-    pooling: str = "both",
+    pooling: str | None = None,
     largest_patch: int = 4,
     standardising: bool = True,
     centred: bool = True,
+    include_top: bool = True,
 ) -> keras.Model:
     """Build the model. It takes raw pixels, 0-255.
 
@@ -120,12 +121,15 @@ def compact_cnn(
         halvings: How often the image is halved before the stem. Default: see `WORKING_SIDE`.
         whitening: If False, only colours are whitened, not patches.
         positional_embedding: Add learned positions, for data in which layout gives the class.
-        pooling: "mean", or "both" for the maximum too, which sees a finding of a few pixels.
+        pooling: Under the top: "mean"; or "both", the default, for the maximum too, which sees a
+            finding of a few pixels.
         largest_patch: 2 or 4. Whitening patches of 4 px halves an image twice at little cost.
         standardising: Each image's whitened patches are standardised on their own, if the recipe
             finds that colour and brightness may vary.
         centred: Patches and pooling lie alike from both edges, so that tied filters give a mirrored
             image exactly the same answer.
+        include_top: If False, the model ends in its tokens, (batch, tokens, width), or with a
+            `pooling` of "avg" or "max" in one vector an image, as in `keras.applications`.
 
     Example:
         >>> zk.compact_cnn((56, 56, 3), 8).count_params() < 300_000
@@ -133,9 +137,11 @@ def compact_cnn(
     """
     if halvings is not None and halvings < 0:
         raise ValueError(f"halvings must be at least 0, not {halvings}.")
-    if pooling not in ("mean", "both") or largest_patch not in (2, 4):
+    pooling = {None: "both", "avg": "mean"}.get(pooling, pooling) if include_top else pooling
+    if (include_top and pooling not in ("mean", "both")) or largest_patch not in (2, 4):
         raise ValueError('pooling must be "mean" or "both", and largest_patch 2 or 4.')
-    kind = kind_of(input_shape)
+    if (kind := kind_of(input_shape)).joins_files and not include_top:
+        raise ValueError("A model of cases needs its top. Give the shape of one image.")
     images = image_input(input_shape[-1 - kind.axes :] if kind.joins_files else input_shape)
     if kind.axes == 3:
         x, transformer_units = _volume_stem(images, stem_units), transformer_units or VOLUME_ENCODER
@@ -148,6 +154,8 @@ def compact_cnn(
         x = PositionalEmbedding(1.0, name="positions")(x)
     if transformer_units:
         x = ZeroTokenEncoder(transformer_units, num_heads, dropout=0.0, name="encoder")(x)
+    if not include_top:
+        return headless(images, x, pooling, "compact_cnn")
     if positional_embedding and not transformer_units and pooling == "both":
         # Without an encoder, something else must read each token together with its place.
         x = keras.layers.Dense(x.shape[-1], "relu")(x)

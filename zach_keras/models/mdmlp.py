@@ -30,6 +30,8 @@ def mdmlp(
     classifier_activation: str | None = "softmax",
     dropout: float = 0.0,
     md_block: bool = True,
+    include_top: bool = True,
+    pooling: str | None = None,
 ) -> keras.Model:
     """`mdmlp_keras.mdmlp` with the 32 px preset up to 64 px, and the 224 px preset above."""
     patch_size = patch_size or _preset((resize, resize) if resize else input_shape)["patch_size"]
@@ -47,6 +49,8 @@ def mdmlp(
         classifier_activation,
         dropout=dropout,
         md_block=md_block,
+        include_top=include_top,
+        pooling=pooling,
     )
 
 

@@ -12,6 +12,11 @@ from ..common import Tensor
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
+TOKEN_POOLINGS = {
+    None: None,
+    "avg": keras.layers.GlobalAveragePooling1D,
+    "max": keras.layers.GlobalMaxPooling1D,
+}
 
 
 def image_input(input_shape: Sequence[int | None]) -> Tensor:
@@ -68,6 +73,14 @@ def classify(features: Tensor, num_classes: int, activation: str | None = "softm
     activation = None if num_classes == 1 and activation == "softmax" else activation
     dense = keras.layers.Dense(int(num_classes), activation, dtype="float32", name="classifier")
     return dense(features)
+
+
+def headless(images: Tensor, tokens: Tensor, pooling: str | None, name: str) -> keras.Model:
+    """What `include_top=False` gives: the tokens, or their "avg" or "max"."""
+    if pooling not in TOKEN_POOLINGS:
+        raise ValueError(f'Without the top, pooling must be None, "avg" or "max", not {pooling!r}.')
+    pool = TOKEN_POOLINGS[pooling]
+    return keras.Model(images, pool(name="pooling")(tokens) if pool else tokens, name=name)
 
 
 def first_token(tokens: Tensor) -> Tensor:

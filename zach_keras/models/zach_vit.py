@@ -14,7 +14,7 @@ from ..layers import (
     ShuffleTokens,
     ZeroTokenEncoder,
 )
-from .parts import classify, first_token, image_input, scaled_pixels
+from .parts import classify, first_token, headless, image_input, scaled_pixels
 
 POOLINGS = ("average", "max", "attention", "cls")
 
@@ -31,13 +31,14 @@ def zach_vit(
     *,
     dropout: float = 0.1,
     positional_embedding: bool = False,
-    pooling: str = "average",
+    pooling: str | None = None,
     adaptive_residual: bool = True,
     shuffle_patches: bool = False,
     embedding_activation: str | None = "relu",
     projection_initializer: str = "glorot_uniform",
     fold_resize: bool = True,
     centre_pixels: bool = False,
+    include_top: bool = True,
 ) -> keras.Model:
     """Build ZACH-ViT. It takes raw pixels, 0-255.
 
@@ -52,19 +53,23 @@ def zach_vit(
         classifier_activation: "softmax", "sigmoid", or None for logits.
         dropout: The rate of every dropout.
         positional_embedding: Add learned positions after the patch embedding.
-        pooling: "average", "max", "attention", or "cls" to prepend and read out a learned token.
+        pooling: Under the top: "average", the default; "max"; "attention"; or "cls" to prepend and
+            read out a learned token.
         adaptive_residual: If False, drop the skip where the width changes.
         shuffle_patches: In training, permute each image's patches.
         embedding_activation: None is the paper's linear embedding.
         projection_initializer: "zeros" is the paper's zero-initialised skip projection.
         fold_resize: Fold the enlargement into the embedding where possible. Outputs are the same.
         centre_pixels: Scale pixels from -1 to 1, where the authors' code scales them from 0 to 1.
+        include_top: If False, the model ends in its tokens, (batch, tokens, width), or with a
+            `pooling` of "avg" or "max" in one vector an image, as in `keras.applications`.
 
     Example:
         >>> zk.zach_vit((28, 28, 3), 9, resize=224).output_shape
         (None, 9)
     """
-    if pooling not in POOLINGS:
+    pooling = "average" if include_top and pooling in (None, "avg") else pooling
+    if include_top and pooling not in POOLINGS:
         raise ValueError(f"pooling must be one of {', '.join(POOLINGS)}, not {pooling!r}.")
     if num_classes == 1 and classifier_activation == "softmax":
         raise ValueError(
@@ -96,6 +101,8 @@ def zach_vit(
     if pooling == "cls":
         x = ClassToken(name="class_token")(x)
     x = encoder(x)
+    if not include_top:
+        return headless(images, x, pooling, "zach_vit")
     if pooling == "cls":
         x = first_token(x)
     else:
@@ -103,7 +110,7 @@ def zach_vit(
             "average": keras.layers.GlobalAveragePooling1D,
             "max": keras.layers.GlobalMaxPooling1D,
             "attention": AttentionPooling,
-        }[pooling](name="pooling")(x)
+        }[str(pooling)](name="pooling")(x)
     for index, units in enumerate(mlp_head_units):
         x = keras.layers.Dense(units, "relu", name=f"head_{index}")(x)
         x = CounterDropout(dropout)(x)

@@ -18,10 +18,11 @@ def zach_vit_plus(
     halvings: int | None = None,
     whitening: bool = True,
     positional_embedding: bool = False,
-    pooling: str = "both",
+    pooling: str | None = None,
     largest_patch: int = 4,
     standardising: bool = True,
     centred: bool = True,
+    include_top: bool = True,
 ) -> keras.Model:
     """Build the model. Its arguments are those of `compact_cnn`, with one block of the encoder.
 
@@ -43,6 +44,7 @@ def zach_vit_plus(
         largest_patch=largest_patch,
         standardising=standardising,
         centred=centred,
+        include_top=include_top,
     )
     network.name = "zach_vit_plus"
     return network

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..data.dataset import Split, check_labels
 from ..data.loading import load_dataset
+from ..data.streams import is_stream
 from ..decoding.rule import Area, Shape
 from ..errors import InputError
 from ..layers import ClassNames
@@ -50,6 +51,9 @@ def labelled(
     """Read the train split of anything that `load_dataset` takes, or images and then labels."""
     if isinstance(data, np.ndarray):
         data, class_names = (data, class_names), None
+    if is_stream(data) and class_names is None and (order := getattr(data, "class_names", None)):
+        given = labelled(data, order, size, **options)  # Its own labels index its names.
+        return dataclasses.replace(given, labels=tuple(range(len(order))))
     layer = class_names
     if class_names is not None and not isinstance(class_names, ClassNames):
         layer = ClassNames(class_names)

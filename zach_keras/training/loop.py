@@ -4,16 +4,18 @@ That is several machines, XLA on several devices, micro-batches, and resuming to
 """
 
 import contextlib
+import itertools
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from ..common import ceil_div, tf
+from ..common import ceil_div, gpus, tf
 from ..errors import InputError, arg
 from ..progress import OnProgress
+from .best_epoch import BestEpoch
 from .checkpoint import Checkpoint, Epoch, History
 from .pipeline import Batches
 from .plan import TrainingPlan, schedule
@@ -23,10 +25,31 @@ from .step import Stepper
 MONITORED_EPOCHS = 20
 STEPS_AHEAD = 16
 """The loss is read once in so many steps, since reading it waits for a GPU."""
+GPU_CHECKPOINT_SECONDS = 2
+"""The least time between two. A GPU's epoch can be shorter than writing one."""
+Spans = Sequence[tuple[int, int]]
 
 
 class TrainingDiverged(InputError):
     """The loss or the weights stopped being finite."""
+
+
+def on_host(stepper: Stepper, batches: Batches, spans: Spans) -> Iterator[np.ndarray]:
+    """Train, and yield each span's summed loss and metric, and its images. tf.data augments."""
+    source = iter(batches.between(spans[0][0], spans[-1][1]))
+    for span in spans:
+        sums, count = [], 0
+        for step, (images, targets) in zip(range(*span), source, strict=False):
+            sums.append(stepper.start(images, targets, batches.seed, step))
+            count += len(images)
+        yield np.r_[np.sum([pair.numpy() for pair in sums], 0, "float64"), count]
+
+
+def on_device(stepper: Stepper, batches: Batches, spans: Spans) -> Iterator[np.ndarray]:
+    """The same, for a GPU: tf.data delivers raw pixels, and a span is one call that augments."""
+    for (first, _), (pixels, targets) in zip(spans, batches.stacked(spans), strict=True):
+        sums = stepper.start_many(pixels, targets, batches.change, batches.seed, first)
+        yield np.r_[sums.numpy(), math.prod(pixels.shape[:2])]
 
 
 def run_epochs(
@@ -37,33 +60,28 @@ def run_epochs(
     checkpoint: Checkpoint,
     report: OnProgress | None = None,
     monitor: Callable[[], Epoch] | None = None,
+    best: BestEpoch | None = None,
 ) -> History:
     """Train to the end of the plan, from the checkpoint if there is one.
 
     Returns:
         An entry for each epoch. Up to `MONITORED_EPOCHS` of them add what `monitor` returns.
     """
-    history = checkpoint.restore(stepper.variables, devices)
-    step, rate = len(history) * plan.steps_per_epoch, schedule(plan.recipe, plan.steps)
-    started = time.perf_counter()
-    source = iter(batches.between(step, plan.steps))
-    for epoch in range(len(history) + 1, plan.epochs + 1):
+    state = [*stepper.variables, *(best.variables if best else ())]
+    history = checkpoint.restore(state, devices)
+    rate, on_gpu = schedule(plan.recipe, plan.steps), bool(gpus())
+    started = saved = time.perf_counter()
+    spans = [batches.order.spans(n, STEPS_AHEAD) for n in range(len(history), plan.epochs)]
+    results = (on_device if on_gpu else on_host)(stepper, batches, list(itertools.chain(*spans)))
+    for epoch, epoch_spans in enumerate(spans, len(history) + 1):
         totals = np.zeros(3)
-        for first in range(0, plan.steps_per_epoch, STEPS_AHEAD):
-            started_steps = []
+        for _, step in epoch_spans:
             with _explained(devices):
-                for _ in range(min(STEPS_AHEAD, plan.steps_per_epoch - first)):
-                    images, targets = next(source)
-                    started_steps.append(stepper.start(images, targets, batches.seed, step))
-                    totals[2] += len(images)
-                    step += 1
-                    if report:
-                        report(step, plan.steps)
-                totals[:2] += np.sum([sums.numpy() for sums in started_steps], 0, "float64")
+                totals += next(results)
             if not math.isfinite(totals[0]):
                 raise _diverged(epoch, checkpoint.path)
-        if not all(np.isfinite(weights).all() for weights in stepper.network.get_weights()):
-            raise _diverged(epoch, checkpoint.path)
+            if report:
+                report(step, plan.steps)
         now = time.perf_counter()
         history.append(
             {
@@ -76,9 +94,18 @@ def run_epochs(
         )
         if monitor and (plan.epochs - epoch) % ceil_div(plan.epochs, MONITORED_EPOCHS) == 0:
             history[-1].update(monitor())
+        if best:
+            history[-1].update(best.consider())
         started = time.perf_counter()
+        if on_gpu and started - saved < GPU_CHECKPOINT_SECONDS and epoch < plan.epochs:
+            continue
+        if not all(np.isfinite(weights).all() for weights in stepper.network.get_weights()):
+            raise _diverged(epoch, checkpoint.path)
         if devices.is_chief:
-            checkpoint.save(stepper.variables, history)
+            checkpoint.save(state, history)
+        saved = started
+    if best:
+        best.restore()
     return history
 
 

@@ -133,16 +133,21 @@ class SharedLossScale(keras.optimizers.LossScaleOptimizer):
 
 
 def make_optimizer(
-    name: str, rate: Any, weight_decay: float, variables: Sequence[Any], head: Sequence[Any]
+    name: str,
+    rate: Any,
+    weight_decay: float,
+    variables: Sequence[Any],
+    head: Sequence[Any],
+    epsilon: float = 1e-7,
 ) -> keras.Optimizer:
     """An optimiser for these variables, of which `head` are the classifier's."""
     if name == "adam":
-        return keras.optimizers.Adam(rate)
+        return keras.optimizers.Adam(rate, epsilon=epsilon)
     if name == "sgd":
         return CoupledSGD(rate, l2=weight_decay)
     if name == "muon":
         places = [i for i, variable in enumerate(variables) if any(variable is v for v in head)]
         return ConvMuon(rate, head=places, weight_decay=weight_decay)
-    optimizer = keras.optimizers.AdamW(rate, weight_decay)
+    optimizer = keras.optimizers.AdamW(rate, weight_decay, epsilon=epsilon)
     optimizer.exclude_from_weight_decay([v for v in variables if not is_kernel(v)])
     return optimizer

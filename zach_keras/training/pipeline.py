@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,12 @@ class Order:
     def steps(self) -> int:
         return ceil_div(self.length, self.batch_size)
 
+    def spans(self, epoch: int, most: int) -> list[tuple[int, int]]:
+        """An epoch's steps, from 0, in runs of up to `most` batches of one size."""
+        first, full = epoch * self.steps, self.length // self.batch_size
+        cuts = dict.fromkeys([*range(0, full, most), full, self.steps])
+        return list(itertools.pairwise(first + cut for cut in cuts))
+
     def rows(self, labels: np.ndarray, seed: int, epoch: int) -> np.ndarray:
         random = np.random.RandomState([seed, epoch])
         if not self.balanced:
@@ -42,6 +49,21 @@ class Order:
         each = ceil_div(self.length, len(classes))
         drawn = [np.resize(random.permutation(np.flatnonzero(labels == c)), each) for c in classes]
         return random.permutation(np.concatenate(drawn))[: self.length]
+
+
+@dataclasses.dataclass(frozen=True)
+class Change:
+    """From raw pixels and targets to a float32 batch, given the seed and the step as a key."""
+
+    augmentation: Augmentation | None
+    mixup: float
+
+    def __call__(self, images: Tensor, targets: Tensor, key: Tensor) -> tuple[Tensor, Tensor]:
+        x = self.augmentation(images, key) if self.augmentation else tf.cast(images, "float32")
+        y = targets
+        if self.mixup:
+            x, y = mixup(x, y, tf.random.experimental.stateless_fold_in(key, 7), self.mixup)
+        return tf.ensure_shape(x, images.shape), tf.ensure_shape(y, targets.shape)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -61,6 +83,10 @@ class Batches:
         """Of one row of a batch."""
         return kind_in(self.images).trained_shape(self.images)
 
+    @property
+    def change(self) -> Change:
+        return Change(self.augmentation, self.mixup)
+
     def _reader(self) -> Callable[[Any], tuple[np.ndarray, np.ndarray]]:
         order, images = self.order, kind_in(self.images).reader(self.images)
 
@@ -78,11 +104,20 @@ class Batches:
     def _changed(self, images: Tensor, targets: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
         x = tf.ensure_shape(images, (None, *self.shape))
         y = tf.ensure_shape(targets, (None, *self.targets.shape[1:]))
-        key = tf.stack([tf.constant(self.seed, "int64"), step])
-        x = self.augmentation(x, key) if self.augmentation else tf.cast(x, "float32")
-        if self.mixup:
-            x, y = mixup(x, y, tf.random.experimental.stateless_fold_in(key, 7), self.mixup)
-        return x, y
+        return self.change(x, y, tf.stack([tf.constant(self.seed, "int64"), step]))
+
+    def stacked(self, spans: Sequence[tuple[int, int]]) -> tf.data.Dataset:
+        """For each span of steps, its unchanged batches in one tensor, and their targets."""
+        read, types = self._reader(), [self.images.dtype, "float32"]
+
+        def read_span(span: np.ndarray) -> list[np.ndarray]:
+            return list(map(np.stack, zip(*map(read, range(*span)), strict=True)))
+
+        def make(span: Tensor) -> tuple[Tensor, ...]:
+            return tuple(tf.numpy_function(read_span, [span], types, stateful=False))
+
+        steps = tf.data.Dataset.from_tensor_slices(np.array(spans, "int64").reshape(-1, 2))
+        return _ahead(steps.map(tf.autograph.experimental.do_not_convert(make)), tf.data.Options())
 
     def between(self, first: int, stop: int) -> tf.data.Dataset:
         """The batches of a range of steps."""

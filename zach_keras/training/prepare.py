@@ -42,6 +42,7 @@ from .runtime import warn_of_the_slow_path
 from .statistics import NORM_BATCHES, refresh_batch_norm
 from .symmetry import SYMMETRIES
 from .tying import Ties, can_tie, tie_statistics
+from .user_metrics import OnPlainLabels
 
 WHITENING_IMAGES = 500
 
@@ -56,7 +57,9 @@ class Compilation:
     outputs: int
     mirrors: tuple[int, ...] = ()
 
-    def apply(self, network: keras.Model, jit_compile: bool = False) -> keras.Model:
+    def apply(
+        self, network: keras.Model, jit_compile: bool = False, metrics: Sequence[Any] = ()
+    ) -> keras.Model:
         """Compile the network, with any outputs for a teacher's features, in its own strategy."""
         recipe, head, task = self.recipe, classifier_of(network, self.outputs), self.objective.task
         use_link(network, task.link)
@@ -72,6 +75,7 @@ class Compilation:
                 recipe.weight_decay,
                 network.trainable_variables,
                 [*head.weights, *guesses] if head else (),
+                recipe.epsilon,
             )
             if isinstance(optimizer, ConvMuon):
                 optimizer.ties = ties
@@ -81,7 +85,10 @@ class Compilation:
             network.compile(
                 optimizer,
                 TaskLoss(**config),
-                metrics=[TRAINING_METRICS[task.training_metric](**config)],
+                metrics=[
+                    TRAINING_METRICS[task.training_metric](**config),
+                    *(OnPlainLabels(m, **config) for m in metrics if m != task.training_metric),
+                ],
                 jit_compile=jit_compile and not spread,
             )
         return network
@@ -241,6 +248,7 @@ def prepare(
     epochs: int | None = None,
     jit_compile: bool | None = None,
     pretrained: bool | None = None,
+    metrics: Sequence[Any] = (),
     **load_options: Any,
 ) -> Setup:
     """Adapt a model to its training images and compile it, ready for `model.fit`.
@@ -259,6 +267,8 @@ def prepare(
         jit_compile: Default: on a GPU, and on a CPU for the models that gain from XLA.
         pretrained: Use the recipe's gentler optimiser for pretrained models. Default: if
             `create_model` loaded its weights, or it has over a million and has been trained.
+        metrics: More of Keras's metrics, or their names. They get hard labels, in training too.
+            One of a binary target, such as `AUC`, is about the second of two classes.
         **load_options: For `load_dataset`, such as `task`. A softmax in the model's classifier
             becomes the task's link, such as a sigmoid for several findings.
 
@@ -286,11 +296,13 @@ def prepare(
     for note in given.notes:
         warnings.warn(note, stacklevel=2)
     recipe = get_recipe(recipe).overridden(epochs=epochs)
+    if recipe.best_epoch:
+        raise InputError("model.fit keeps the last epoch. Use best_epoch=False, and a callback.")
     if is_pretrained(model) if pretrained is None else pretrained:
         recipe = recipe.for_pretrained()
     given = dataclasses.replace(given, signature=given.signature.replace(seen=()))
     setup = Setup(model, given, recipe, seed)
     if jit_compile is None:
         jit_compile = keras.backend.backend() == "jax" or bool(gpus()) or suits_xla(model)
-    setup.compilation.apply(model, jit_compile)
+    setup.compilation.apply(model, jit_compile, metrics)
     return setup

@@ -53,6 +53,9 @@ class Recipe:
         fresh_statistics: After training, measure batch norm's statistics anew on the last weights.
         temperature: `train` fits one, if it has images that are neither trained nor reported on.
         revision: Counts changes to the recipe's rules, so that no run by older ones is reused.
+        epsilon: Of Adam and AdamW.
+        best_epoch: Keep the weights of the epoch with the best macro-F1 on the validation split.
+            Only the benchmarks can, since they report on another.
 
     Example:
         >>> zk.RECIPES["paper"].replace(batch_size=8, epochs=None).epochs is None
@@ -92,6 +95,8 @@ class Recipe:
     revision: int = 1
     site_changes: float = 0.0
     trim_frames: bool = False
+    epsilon: float = 1e-7
+    best_epoch: bool = False
 
     def __post_init__(self) -> None:
         for name in ("learning_rate", "batch_size", "epochs", "logit_scale", "centre_crop"):
@@ -131,6 +136,7 @@ class Recipe:
 # Commands, run times and scores: docs/results/.
 RECIPES = {
     "paper": Recipe(),
+    "best-epoch": Recipe(name="best-epoch", epsilon=1e-8, best_epoch=True),
     "tuned": Recipe(
         name="tuned",
         default_model="compact-cnn",

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import dataclasses
 import functools
 import importlib.util
 import json
 import os
-import platform
 import warnings
 from pathlib import Path
 from typing import Any
@@ -19,10 +17,12 @@ import numpy as np
 
 from ..common import cpu_cores as cpu_cores
 from ..common import gpus, tf
+from ..common import keep_freed_memory as keep_freed_memory
 from ..errors import InputError, arg, counted
 from ..models.copying import precision_policy as precision_policy
 
 NVIDIA_GPUS = Path("/proc/driver/nvidia/gpus")
+LEAST_IMAGES_A_GPU = 64
 
 CHOICES = {
     "strategy": ("auto", "single", "mirrored", "multi-worker"),
@@ -36,8 +36,8 @@ class Runtime:
     """Where and how to compute.
 
     Attributes:
-        strategy: "auto" is multi-worker if TF_CONFIG names several workers, mirrored if there are
-            several GPUs, and otherwise single.
+        strategy: "auto" is multi-worker if TF_CONFIG names several workers, mirrored if a batch has
+            64 images for each of several GPUs, and otherwise single.
         precision: "auto" is float32 on CPU, bfloat16 on GPUs from compute capability 8, and
             float16 with loss scaling on 7.x.
         xla: "auto" is on for GPUs, and on CPU for the models whose registry entry says it helps.
@@ -59,9 +59,13 @@ class Runtime:
     def strategy_name(self) -> str:
         if self.strategy != "auto":
             return self.strategy
-        if _cluster_size() > 1:
-            return "multi-worker"
-        return "mirrored" if len(gpus()) > 1 else "single"
+        return "multi-worker" if _cluster_size() > 1 else "single"
+
+    def for_batch(self, batch_size: int) -> Runtime:
+        """Mirrored, where that is left open and each of several GPUs would have enough to do."""
+        is_open = self.strategy == "auto" and self.strategy_name() == "single"
+        is_large = 1 < len(gpus()) <= batch_size // LEAST_IMAGES_A_GPU
+        return dataclasses.replace(self, strategy="mirrored") if is_open and is_large else self
 
     def policy(self) -> str:
         if self.precision != "auto":
@@ -157,16 +161,3 @@ def warn_of_the_slow_path() -> None:
             "before importing Keras or zach_keras.",
             stacklevel=1,  # So that Python shows it once.
         )
-
-
-def keep_freed_memory() -> bool:
-    """Have glibc reuse large blocks in this process, and say whether it agreed.
-
-    By default it maps and unmaps each large tensor, and the page faults can double a step's time.
-    `zach_cli.set_up` calls this; the library leaves the choice to its caller.
-    """
-    if platform.libc_ver()[0] != "glibc":
-        return False
-    trim_threshold, mmap_threshold = -1, -3
-    libc = ctypes.CDLL(None)
-    return bool(libc.mallopt(trim_threshold, 2**30) and libc.mallopt(mmap_threshold, 2**28))

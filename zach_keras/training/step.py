@@ -7,6 +7,7 @@ only the exchange of gradients lies outside it.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +16,7 @@ import keras
 import numpy as np
 
 from ..common import Tensor, ceil_div, tf, traced
+from .pipeline import Change
 from .statistics import running_statistics
 
 
@@ -57,6 +59,7 @@ class Stepper:
         # Under a strategy the update talks to the other replicas, which a nested function cannot.
         self._apply = self._update if self._distributed else traced(self._update, jit_compile=xla)
         self._step = traced(self._run)
+        self._loops: dict[tuple, Any] = {}
 
     @property
     def variables(self) -> list[keras.Variable]:
@@ -79,6 +82,30 @@ class Stepper:
         """The same two numbers as a tensor, without waiting for a GPU to finish."""
         self._largest = max(self._largest, len(images))
         return self._step(images, targets, tf.constant([seed, step], "int64"))
+
+    def start_many(
+        self, pixels: Tensor, targets: Tensor, change: Change, seed: int, step: int
+    ) -> Tensor:
+        """Augment and train on a stack of raw batches, in one call that stays on the device."""
+        self._largest = max(self._largest, pixels.shape[1])
+        stacks = (tf.TensorSpec((None, *x.shape[1:]), x.dtype) for x in (pixels, targets))
+        specs = (*stacks, tf.TensorSpec((2,), "int64"))
+        if (key := (change, *specs)) not in self._loops:
+            loop = functools.partial(self._loop, change)
+            self._loops[key] = traced(loop).get_concrete_function(*specs)
+        return self._loops[key](pixels, targets, tf.constant([seed, step], "int64"))
+
+    def _loop(self, change: Change, pixels: Tensor, targets: Tensor, first: Tensor) -> Tensor:
+        def body(number: Tensor, totals: Tensor) -> tuple[Tensor, Tensor]:
+            key = first + tf.stack([0 * number, number])
+            return number + 1, totals + self._run(
+                *change(pixels[number], targets[number], key), key
+            )
+
+        count, start = tf.shape(pixels, "int64")[0], (tf.constant(0, "int64"), tf.zeros(2))
+        return tf.while_loop(lambda number, _: number < count, body, start, parallel_iterations=1)[
+            1
+        ]
 
     def _run(self, images: Tensor, targets: Tensor, key: Tensor) -> Tensor:
         totals = self.strategy.run(self._replica, (images, targets, key))

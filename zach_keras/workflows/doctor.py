@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..common import tf
+from ..common import gpus, tf
 from ..data.dataset import Split
+from ..decoding.rule import USUAL_SIDE
 from ..inference.predictor import Predictor
 from ..models.trained import load_model, save_model
 from ..training.recipes import RECIPES
@@ -26,6 +27,7 @@ EXTRAS = {
     "video": ("av",),
     "volumes": ("nibabel",),
     "export": ("onnxruntime", "tf2onnx", "ai-edge-litert"),
+    "serve": ("fastapi", "uvicorn"),
     "pretrained": ("huggingface_hub", "safetensors"),
     "medmnist": ("medmnist",),
 }
@@ -52,6 +54,16 @@ def _checked(name: str, check: Callable[[], float], limit: float) -> str:
     return f"{name}: {verdict}, differs by {difference:.0e}, {time.perf_counter() - started:.0f} s"
 
 
+def _speed() -> str:
+    """Of the default model at its usual size, on the path that `train` takes here."""
+    images = np.random.RandomState(0).randint(0, 256, (64, USUAL_SIDE, USUAL_SIDE, 3), "uint8")
+    recipe = RECIPES["tuned"].replace(epochs=50 if gpus() else 2, fresh_statistics=False)
+    fitted = fit((images, np.arange(64) % 2), recipe=recipe)
+    each = fitted.plan["steps"] * recipe.batch_size / len(fitted.history)
+    rate = each / np.median([epoch["seconds"] for epoch in fitted.history[1:]])
+    return f"Training the default model at {USUAL_SIDE} px: {rate:,.0f} images a second"
+
+
 def doctor() -> Iterator[str]:
     """Lines for a bug report. That of a check which fails holds `FAILED`."""
     yield f"zach-keras {__version__}, Python {platform.python_version()}, {platform.platform()}"
@@ -76,6 +88,7 @@ def doctor() -> Iterator[str]:
             return float(np.abs(trained(precision).predictor()(split.images) - expected).max())
 
         yield _checked(f"A short fit in {precision}, against the CPU", short_fit, _TOLERANCE)
+    yield _speed()
     with tempfile.TemporaryDirectory() as folder:
 
         def reloaded() -> float:

@@ -1,13 +1,13 @@
 """Heat maps drawn over image files."""
 
 import dataclasses
-import functools
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
+from ..data.unlabelled import Inputs
 from ..errors import InputError
 from ..evaluation import heat_maps
 from ..files import PathLike, ensure_writable, write_csv
@@ -49,6 +49,64 @@ class Explanation:
     ranking: tuple[tuple[str, float], ...] = ()
 
 
+class Explainer:
+    """Makes one model's heat maps, a row at a time. See `explain` for the arguments."""
+
+    def __init__(
+        self, model: keras.Model, method: str = "auto", class_name: str | None = None
+    ) -> None:
+        self.model = model = image_model_of(model)
+        self.signature, self.predict = signature_of(model), Predictor(model)
+        usable = {
+            "gradcam": heat_maps.has_feature_maps(model),
+            "occlusion": True,
+            "attention": heat_maps.has_attention_tool(model) and self.signature.kind.is_flat,
+        }
+        self._method = next(filter(usable.get, usable)) if method == "auto" else method
+        if not usable.get(self._method):
+            raise InputError(f"The method {method!r} does not apply to this model. Use occlusion.")
+        if class_name not in (None, *(names := self.signature.task.names)):
+            raise InputError(f"The model has no class {class_name!r}: {', '.join(names)}.")
+        self._column = None if class_name is None else names.index(class_name)
+
+    def _heat(self, part: np.ndarray, column: int) -> np.ndarray:
+        task, kind = self.signature.task, self.signature.kind
+
+        def evidence(copies: np.ndarray) -> np.ndarray:
+            return task.evidence(self.predict(kind.alone(copies)).astype("float64"), column)
+
+        if self._method == "attention":
+            return heat_maps.attention_map(self.model, part)
+        if self._method == "gradcam":
+            batch = kind.alone(part[None])
+            return heat_maps.gradcam_map(self.model, task, column, batch, part.shape[:-1])
+        return heat_maps.occlusion_map(task, evidence, part)
+
+    def __call__(
+        self, inputs: Inputs, row: int, outputs: np.ndarray, shown: int = _SHOWN_IMAGES
+    ) -> tuple[Explanation, Heated]:
+        """`outputs` are the model's for that row. So many of a case's images are `shown`."""
+        task, kind = self.signature.task, self.signature.kind
+        column = task.explained(outputs[None])[0] if self._column is None else self._column
+        parts = np.asarray(parts_of(taken(inputs.images, np.array([row]))).images)
+        file, ranking = inputs.files[row] if inputs.files else None, list[tuple[str, float]]()
+        if kind.joins_files:
+            alone = self.predict(kind.alone(parts))
+            order = np.argsort(-task.evidence(alone.astype("float64"), column), kind="stable")
+            names = file.frame_names() if file else [f"image {n}" for n in range(len(parts))]
+            ranking = [(names[n], float(alone[n, column])) for n in order]
+            parts = parts[order[:shown]]
+        heats = [self._heat(part, column) for part in parts]
+        path, value = Path(inputs.names[row]), float(outputs[column])
+        name = style.short(fonts.escaped(path.name), 40)
+        title = f"{name}: {fonts.class_labels(task.names)[column]} ({value:.2f})"
+        decoding, scale = self.signature.decoding, _SCALES[self._method]
+        return (
+            Explanation(path, task.names[column], value, heats[0], None, tuple(ranking)),
+            Heated(parts, heats, ranking, file, decoding, title, scale),
+        )
+
+
 def explain(
     model: PathLike | keras.Model,
     images: Any,
@@ -78,63 +136,25 @@ def explain(
         >>> first.heat.shape
         (8, 8)
     """
-    model = image_model_of(load_model(model))
-    signature = signature_of(model)
-    task, kind = signature.task, signature.kind
-    usable = {
-        "gradcam": heat_maps.has_feature_maps(model),
-        "occlusion": True,
-        "attention": heat_maps.has_attention_tool(model) and kind.is_flat,
-    }
-    if not usable.get(method := next(filter(usable.get, usable)) if method == "auto" else method):
-        raise InputError(f"The method {method!r} does not apply to this model. Use occlusion.")
-    if class_name is not None and class_name not in task.names:
-        raise InputError(f"The model has no class {class_name!r}: {', '.join(task.names)}.")
+    explainer = Explainer(load_model(model), method, class_name)
+    signature, task = explainer.signature, explainer.signature.task
     folder = None if out is None else ensure_writable(out)
     inputs = inputs_for(signature, images, verbose=verbose, **load_options)
-    outputs, predict = outputs_of_model(model, inputs.images), Predictor(model)
     explanations, used = [], set[str]()
-
-    def evidence(column: int, parts: np.ndarray) -> np.ndarray:
-        return task.evidence(predict(kind.alone(parts)).astype("float64"), column)
-
     with progress("Explaining", verbose) as on_progress:
-        for row, column in enumerate(task.explained(outputs)):
-            column = column if class_name is None else task.names.index(class_name)
-            parts = np.asarray(parts_of(taken(inputs.images, np.array([row]))).images)
-            file, ranking = inputs.files[row] if inputs.files else None, list[tuple[str, float]]()
-            if kind.joins_files:
-                alone = predict(kind.alone(parts))
-                order = np.argsort(-task.evidence(alone.astype("float64"), column), kind="stable")
-                names = file.frame_names() if file else [f"image {n}" for n in range(len(parts))]
-                ranking = [(names[n], float(alone[n, column])) for n in order]
-                parts = parts[order[: _SHOWN_IMAGES if folder else 1]]
-            if method == "attention":
-                heats = [heat_maps.attention_map(model, parts[0])]
-            elif method == "gradcam":
-                rows = ((kind.alone(part[None]), part.shape[:-1]) for part in parts)
-                heats = [heat_maps.gradcam_map(model, task, column, *one) for one in rows]
-            else:
-                weigh = functools.partial(evidence, column)
-                heats = [heat_maps.occlusion_map(task, weigh, part) for part in parts]
-            path, value = Path(inputs.names[row]), float(outputs[row, column])
-            picture = None
+        for row, outputs in enumerate(outputs_of_model(explainer.model, inputs.images)):
+            explanation, heated = explainer(inputs, row, outputs, _SHOWN_IMAGES if folder else 1)
             if folder:
-                stem = _free_stem(path, row, used)
-                shown = style.short(fonts.escaped(path.name), 40)
-                title = f"{shown}: {fonts.class_labels(task.names)[column]} ({value:.2f})"
-                heated = Heated(
-                    parts, heats, ranking, file, signature.decoding, title, _SCALES[method]
-                )
+                stem = _free_stem(explanation.path, row, used)
                 with replacing(folder / f"{stem}-heat.png", overwrite) as picture:
-                    style.save(HEAT_FIGURES[kind.name](heated), picture)
-                if ranking:
-                    ranks = ([rank, *pair] for rank, pair in enumerate(ranking, 1))
+                    style.save(HEAT_FIGURES[signature.kind.name](heated), picture)
+                if heated.ranking:
+                    ranks = ([rank, *pair] for rank, pair in enumerate(heated.ranking, 1))
                     with replacing(folder / f"{stem}-ranking.csv", overwrite) as table:
                         header = "probability" if task.has_classes else task.output_name
                         write_csv(table, ["rank", "path", header], ranks)
-            label = task.names[column]
-            explanations.append(Explanation(path, label, value, heats[0], picture, tuple(ranking)))
+                explanation = dataclasses.replace(explanation, picture=picture)
+            explanations.append(explanation)
             on_progress(row + 1, len(inputs.images))
     return explanations, [*inputs.notes, *novelty(signature, inputs.images, inputs.names).notes]
 

@@ -205,6 +205,11 @@ def export(
         size = sum(file.stat().st_size for file in files if file.is_file())
         latency = _latency_ms(one)
     write_client(model, out, format, preprocessing, overwrite)
+    if format == "savedmodel" and not out.name.isdecimal():
+        notes.append(
+            f"TF Serving loads the highest numbered subfolder of a model's folder. To serve this "
+            f"one, export it to {Path(out.name, '1')}."
+        )
     figures = len(sample), float(worst.max()), size, latency, scores
     return Exported(out, *figures, tuple(notes), statement(model)["rule"], client)
 

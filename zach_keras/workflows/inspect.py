@@ -3,15 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+from ..data.loading import load_for_training
 from ..data.summary import Inspection
-from ..decoding.rule import as_size
+from ..decoding.rule import USUAL_SIDE, Area, as_size
 from ..files import PathLike, write_json
-from ..models.registry import model_spec
 from ..outputs import check_replaceable, replacing
 from ..reporting.inspection_page import write_inspection
-from ..training.labelled import area_for
-from ..training.recipes import RECIPES
-from .loading import load_for_training
 
 
 def inspect(
@@ -38,7 +35,7 @@ def inspect(
     files = [] if out is None else [Path(out, f"inspection.{end}") for end in ("html", "json")]
     for file in files:
         check_replaceable(file, overwrite)
-    size = as_size(image_size) or area_for(model_spec(RECIPES["tuned"].default_model))
+    size = as_size(image_size) or Area(USUAL_SIDE)
     inspection = Inspection(load_for_training(data, size, **load_options))
     if files:
         with replacing(files[0], overwrite) as page, replacing(files[1], overwrite) as record:

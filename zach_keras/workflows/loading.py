@@ -1,4 +1,4 @@
-"""Reading data for a new model, or as a trained model expects it."""
+"""Reading data as a trained model expects it."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data import medmnist
 from ..data.dataset import Dataset, Split
 from ..data.loading import load_dataset
 from ..data.unlabelled import Inputs, load_inputs
@@ -17,13 +16,6 @@ from ..inputs.stores import Images
 from ..models.signature import Signature
 from ..sources.listing import Reading
 from ..tasks import Task
-
-
-def load_for_training(data: Any, side: Any, **options: Any) -> Dataset:
-    entry = medmnist.catalogue().get(data.lower()) if isinstance(data, str) else None
-    if entry and isinstance(side, int):
-        data = medmnist.load_official(entry.name, entry.nearest_size(side), options.get("data_dir"))
-    return load_dataset(data, side, **options)
 
 
 def load_for_model(signature: Signature, data: Any, **options: Any) -> Dataset:

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple, cast
 import keras
 
 from ..data.covariates import header_in
-from ..data.summary import abridged
-from ..errors import WARNING
+from ..errors import WARNING, abridged
 from ..evaluation.assessment import Assessment
 from ..evaluation.cross_validation import OutOfFold, cross_validate
 from ..evaluation.learning_curve import fit_curve

@@ -10,6 +10,7 @@ import numpy as np
 from ..data.confounding import GIVEN_AWAY
 from ..data.covariates import header_in
 from ..data.dataset import Dataset, content_checksum
+from ..data.loading import load_for_training
 from ..data.summary import Inspection
 from ..decoding.rule import Decoding, Shape, as_size
 from ..errors import WARNING, InputError, arg
@@ -30,7 +31,7 @@ from ..runs import fingerprints
 from ..tasks import Task
 from ..training.recipes import get_recipe
 from ..training.runtime import Runtime
-from .loading import load_for_model, load_for_training, novelty_of
+from .loading import load_for_model, novelty_of
 from .operating_point import OperatingPoint
 from .pool import Pool
 from .train_config import TrainConfig

@@ -1,0 +1,276 @@
+"""`zach-keras serve`. Real servers listen on a free loopback port."""
+
+import base64
+import contextlib
+import os
+import shutil
+import signal
+import socket
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import numpy as np
+import pandas as pd
+import pytest
+from fastapi.testclient import TestClient
+from helpers import ROOT, run, start, striped
+from PIL import Image
+from prometheus_client.parser import text_string_to_metric_families
+from scans import write_dicom, write_nifti, write_series
+
+import zach_keras as zk
+from zach_keras.export.saved_model import signatures
+from zach_keras.serving import guard
+from zach_keras.serving.app import make_app
+
+MODEL = "/v1/models/cells"
+
+
+def client_for(model, token=None):
+    return TestClient(make_app(model, "cells", token), base_url="http://localhost")
+
+
+@pytest.fixture(scope="module")
+def client(trained):
+    with client_for(trained.model) as client:
+        yield client
+
+
+def upload(client, *paths, **options):
+    return client.post(
+        "/predict", files=[("f", (p.name, p.read_bytes())) for p in paths], **options
+    )
+
+
+def metrics(client):
+    families = text_string_to_metric_families(client.get("/metrics").text)
+    return {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
+
+
+def test_it_answers_as_the_saved_model_does(client, trained, photos, tmp_path):
+    images, file = striped(1, 12)[0], next(photos.glob("*/*.png")).read_bytes()
+    zk.export_model(trained.model, tmp_path / "1")
+    with signatures(tmp_path / "1") as served:
+        expected, names = served["serve_details"](images), set(served)
+        from_bytes = served["serve_bytes"]([file])
+    ask = lambda **body: client.post(f"{MODEL}:predict", json=body).json()  # noqa: E731
+    for answer in (
+        ask(instances=images.tolist())["predictions"],
+        ask(instances=[{"images": image} for image in images.tolist()])["predictions"],
+        ask(inputs=images.tolist())["outputs"],
+        ask(inputs={"images": images.tolist()}, signature_name="serve_details")["outputs"][
+            "probabilities"
+        ],
+    ):
+        np.testing.assert_allclose(answer, expected["probabilities"], atol=1e-5)
+    encoded = [{"b64": base64.b64encode(file).decode()}] * 2
+    row, _ = ask(instances=encoded, signature_name="serve_bytes")["predictions"]
+    assert set(row) == set(from_bytes) and row["label"] == from_bytes["label"][0].decode()
+    assert client.get(MODEL).json()["model_version_status"][0]["state"] == "AVAILABLE"
+    listed = client.get(f"{MODEL}/versions/1/metadata").json()["metadata"]["signature_def"][
+        "signature_def"
+    ]
+    assert set(listed) == names - {"serve"}
+    tensor = listed["serving_default"]["inputs"]["images"]
+    assert (tensor["dtype"], [d["size"] for d in tensor["tensor_shape"]["dim"]]) == (
+        "DT_FLOAT",
+        ["-1", "12", "12", "3"],
+    )
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"{", b"[1]", b"{}", b'{"instances": []}', b'{"instances": [[1]]}', b'{"instances": 3}',
+        b'{"inputs": {"pixels": [1]}}', b'{"inputs": [1], "instances": [1]}', b'{"inputs": null}',
+        b'{"instances": [1], "signature_name": ["x"]}', b"[" * 100_000,
+        b'{"instances": [{"b64": "AAAA"}], "signature_name": "serve_bytes"}',
+        b'{"instances": [{"b64": "%"}], "signature_name": "serve_bytes"}',
+    ],
+    ids=lambda body: body[:30].decode(),
+)  # fmt: skip
+def test_a_bad_request_gets_400_in_tf_servings_form(client, body):
+    answer = client.post(f"{MODEL}:predict", content=body)
+    assert (answer.status_code, list(answer.json())) == (400, ["error"])
+
+
+def test_uploads_are_answered_as_predict_does_and_not_kept(client, trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch := tmp_path / "scratch"))
+    scratch.mkdir()
+    image = striped(1, 30)[0][1]
+    paths = [tmp_path / name for name in ("a.jpg", "b.tif", "c.bmp", "dark.png")]
+    for path, pixels in zip(paths, (image, image, image, image // 9), strict=True):
+        Image.fromarray(pixels).save(path)
+    write_dicom(tmp_path / "IM1", image[..., 0].astype("uint16") * 9)
+    expected = zk.predict(trained.model, paths := [*paths, tmp_path / "IM1"])
+    rows = upload(client, *paths).json()["predictions"]
+    np.testing.assert_allclose(
+        [row["probabilities"] for row in rows], expected.probabilities, atol=1e-6
+    )
+    assert [(row["path"], row["label"], row["reason"]) for row in rows] == list(
+        zip((path.name for path in paths), expected.labels, expected.reasons, strict=True)
+    )
+    assert "darker" in rows[3]["reason"]
+    for name, content in (
+        ("../cut.png", paths[3].read_bytes()[:50]),
+        ("t.csv", f"path\n{paths[0]}"),
+        ("..", b""),
+    ):
+        answer = client.post("/predict", files={"f": (name, content)})
+        assert answer.status_code == 400 and str(scratch) not in answer.text
+    assert client.post("/predict").status_code == 400
+    assert not list(scratch.iterdir())
+
+
+def test_cases_volumes_numbers_and_covariates(tmp_path, random):
+    volumes = random.randint(0, 200, (12, 6, 8, 8)).astype("int16")
+    paths = [write_nifti(tmp_path / f"{n}.nii.gz", volume) for n, volume in enumerate(volumes)]
+    table = pd.DataFrame({"path": paths, "label": np.arange(12) + 0.5})
+    model = zk.fit(table, model="logreg").model
+    write_series(tmp_path / "series", volumes[0])
+    for source, files in (
+        (paths[0], paths[:1]),
+        (tmp_path / "series", (tmp_path / "series").iterdir()),
+    ):
+        (row,) = upload(client_for(model), *files, params={"heat_map": 1}).json()["predictions"]
+        assert row["value"] == pytest.approx(zk.predict(model, source).values[0], abs=1e-4)
+        assert row["low"] < row["value"] and row["heat_map"].startswith("data:image/png")
+    images, labels = striped(20, classes=2)
+    paths = [tmp_path / f"{n}.png" for n in range(40)]
+    for path, image in zip(paths, images, strict=True):
+        Image.fromarray(image).save(path)
+    table = pd.DataFrame(
+        {
+            "path": paths,
+            "label": labels,
+            "Age": 9 * labels + np.arange(40) // 2,
+            "visit": np.arange(40) // 2,
+        }
+    )
+    model = zk.train(
+        table, tmp_path / "run", model="logreg", covariates="Age", case_by="visit"
+    ).model
+    client = client_for(model)
+    (row,) = upload(client, *paths[:2], data={"Age": "0"}).json()["predictions"]
+    assert row["probabilities"] == pytest.approx(
+        zk.predict(model, table[:2]).probabilities[0], abs=1e-5
+    )
+    assert "Age" in upload(client, *paths[:2]).json()["error"]
+
+
+def test_who_may_ask_and_how_much(client, trained, monkeypatch, capfd):
+    statuses = [
+        client.get(MODEL, headers={"Host": host}).status_code
+        for host in ("[::1]:1", "127.0.0.1:8501", "localhost.example")
+    ]
+    assert statuses == [200, 200, 403]
+    assert client.get("/v1/models/other").json() == {"error": "Not Found"}
+    guarded = client_for(trained.model, "secret")
+    for token, status in (("", 401), ("Bearer wrong", 401), ("Bearer secret", 200)):
+        assert (
+            guarded.get("/metrics", headers={"Authorization": token, "Host": "a"}).status_code
+            == status
+        )
+    monkeypatch.delenv("ZACH_KERAS_TOKEN", raising=False)
+    assert run("serve", trained.out, "--host", "0.0.0.0") == 2
+    assert "ZACH_KERAS_TOKEN" in capfd.readouterr().err
+    monkeypatch.setattr(guard, "MOST_BYTES", 100)
+    assert client.post(f"{MODEL}:predict", content=iter([b" " * 60] * 2)).status_code == 413
+
+
+def test_metrics_count_answers_and_show_drift(trained):
+    client, (images, _) = client_for(trained.model), striped(10, 12, seed=5)
+    client.post(f"{MODEL}:predict", json={"instances": images.tolist()})
+    home = metrics(client)
+    assert home["zach_keras_drift",] < 1 and home["zach_keras_requests_total", "200"] == 1
+    assert home["zach_keras_answers_total", "label"] == zk.predict(
+        trained.model, images
+    ).labels.count("label")
+    client.post(f"{MODEL}:predict", json={"instances": (images // 3).tolist() * 7})
+    assert metrics(client)["zach_keras_drift",] > 1
+
+
+@pytest.fixture(scope="module")
+def server():
+    process = start("-m", "zach_cli", "serve", ROOT / "tests/formats/3/train", "--port", 0)
+    yield (
+        process,
+        process.stdout.readline().split()[-1],
+        next(ROOT.glob("tests/formats/3/train-images/**/*.png")),
+    )
+    process.kill()
+
+
+def test_requests_share_batches(server):
+    _, address, image = server
+    with httpx.Client(base_url=address, trust_env=False) as client, ThreadPoolExecutor(16) as pool:
+        alone = upload(client, image).json()["predictions"][0]["probabilities"]
+        for answer in pool.map(lambda _: upload(client, image), range(96)):
+            assert answer.json()["predictions"][0]["probabilities"] == pytest.approx(
+                alone, abs=1e-5
+            )
+        assert (
+            metrics(client)["zach_keras_batch_rows_count",]
+            < 97
+            == metrics(client)["zach_keras_batch_rows_sum",]
+        )
+
+
+def test_the_page_in_a_browser(server, tmp_path):
+    if not (browser := shutil.which("chromium")):
+        pytest.skip("needs Chromium")
+    _, address, image = server
+    expected, asked = zk.predict(ROOT / "tests/formats/3/train", image), []
+    flags = [
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-quic",
+        "--disable-sync",
+    ]
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        page = playwright.chromium.launch(
+            executable_path=browser, args=flags, chromium_sandbox=os.geteuid() != 0
+        ).new_page()
+        page.on("request", lambda request: asked.append(request.url))
+        page.goto(address)
+        drop = """bytes => { const dataTransfer = new DataTransfer();
+            dataTransfer.items.add(new File([new Uint8Array(bytes)], "<b>.png"));
+            drop.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true})); }"""
+        page.evaluate(drop, list(image.read_bytes()))
+        assert page.inner_text("h2", timeout=90_000) == expected.labels[0]
+        assert f"{expected.probabilities.max():.1%}" in page.inner_text("#answer")
+        assert (
+            page.evaluate("document.images[0].decode().then(() => document.images[0].width)") > 300
+        )
+        page.screenshot(path=tmp_path / "page.png")
+        page.set_input_files("#files", {"name": "a.png", "mimeType": "image/png", "buffer": b"no"})
+        page.get_by_text("cannot be used").wait_for()
+    assert all(url.startswith((address, "data:")) for url in asked)
+
+
+def test_a_large_body_is_not_read_and_sigterm_lets_a_request_finish(server):
+    process, address, image = server
+    url, body = (
+        httpx.URL(address),
+        b'{"signature_name": "serve_bytes", "instances": [{"b64": "%s"}]}'
+        % base64.b64encode(image.read_bytes()),
+    )
+
+    def begun(length):
+        connection = socket.create_connection((url.host, url.port), 60)
+        head = "POST /v1/models/model:predict HTTP/1.1\r\nHost: localhost\r\n"
+        head += f"Expect: 100-continue\r\nContent-Length: {length}\r\n\r\n"
+        connection.sendall(head.encode())
+        return connection
+
+    with begun(2**40) as large, begun(len(body)) as running:
+        assert large.recv(12) == b"HTTP/1.1 413"
+        assert running.recv(99).startswith(b"HTTP/1.1 100")
+        process.send_signal(signal.SIGTERM)
+        with contextlib.suppress(ConnectionError):
+            while True:  # Until it has stopped listening.
+                socket.create_connection((url.host, url.port)).close()
+        running.sendall(body)
+        assert running.recv(12) == b"HTTP/1.1 200"
+    assert process.communicate(timeout=60) == ("", "") and process.returncode == 0

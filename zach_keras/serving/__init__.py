@@ -1,0 +1,1 @@
+"""`zach-keras serve`: one model over HTTP. It needs the `serve` extra."""
