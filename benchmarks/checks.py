@@ -14,6 +14,7 @@ def parser() -> argparse.ArgumentParser:
     add("what", choices=["fit", "unfamiliar", "review", "risks", "protocol", "projection", "peaks"])
     add("data", nargs="+", metavar="DATA", help="with train and test splits")
     add("--seeds", type=arguments.seed, nargs="+", default=[3, 5, 7], metavar="N")
+    add("--reading", metavar="WORDS", help="for protocol: only the readings with these words")
     return parser
 
 
@@ -23,7 +24,7 @@ def measure(args: argparse.Namespace) -> None:
     if args.what == "unfamiliar":
         checks.unfamiliar(args.data).show()
     for source in args.data if args.what != "unfamiliar" else ():
-        getattr(checks, args.what)(source, args.seeds).show()
+        getattr(checks, args.what)(source, args.seeds, *filter(None, [args.reading])).show()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

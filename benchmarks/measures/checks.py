@@ -36,6 +36,7 @@ class Reading:
     pixels: Callable[[np.ndarray], np.ndarray] = np.asarray
     last_batch: bool = True
     sigmoid: bool = False
+    torch_start: bool = False
 
 
 READINGS = {
@@ -44,6 +45,7 @@ READINGS = {
     "Pixels from 0 to 255": Reading(lambda x: 255 * x),
     "No short last batch": Reading(last_batch=False),
     "One sigmoid": Reading(sigmoid=True),
+    "PyTorch's initial weights": Reading(torch_start=True),
 }
 
 
@@ -84,6 +86,9 @@ def _by_reading(reading: Reading, dataset: zk.Dataset, seed: int) -> float:
     keras.utils.set_random_seed(seed)
     width, activation = (1, "sigmoid") if reading.sigmoid else (classes, "softmax")
     model = zk.zach_vit(dataset.image_shape, width, 224, classifier_activation=activation)
+    for kernel in (v for v in model.weights if reading.torch_start and len(v.shape) > 1):
+        bound = np.prod(kernel.shape[:-1]) ** -0.5
+        kernel.assign(keras.random.uniform(kernel.shape, -bound, bound))
     loss = "binary_crossentropy" if reading.sigmoid else "sparse_categorical_crossentropy"
     model.compile(keras.optimizers.Adam(paper.learning_rate), loss, jit_compile=True)
     rows = tf.data.Dataset.from_tensor_slices((seen, train.labels)).shuffle(len(train))
@@ -94,10 +99,10 @@ def _by_reading(reading: Reading, dataset: zk.Dataset, seed: int) -> float:
     return scores[dataset.target.main_metric]
 
 
-def protocol(source: str, seeds: Sequence[int]) -> Table:
+def protocol(source: str, seeds: Sequence[int], only: str = "") -> Table:
     dataset, rows = zk.load_dataset(source), []
     for name, reading in READINGS.items():
-        if not reading.sigmoid or len(dataset.class_names) == 2:
+        if only in name and (not reading.sigmoid or len(dataset.class_names) == 2):
             found = [_by_reading(reading, dataset, seed) for seed in seeds]
             rows.append([name, *(f"{value:.3f}" for value in (np.mean(found), *found))])
     header = ["Reading", "Mean", *(f"Seed {seed}" for seed in seeds)]

@@ -223,7 +223,7 @@ def test_the_first_formats_sharpening_is_taken_out_of_its_weights():
     earlier = EarlierModel.open(path)
     spec, options = earlier.rebuilt(None, {})
     copy = zk.create_model(spec, (8, 8, 3), 3, **options)
-    earlier.load_into(copy, earlier.names.names)
+    earlier.load_into(copy, earlier.signature.task.names)
     stored = classifier_of(zk.network_of(earlier.model))
     np.testing.assert_allclose(1.5 * classifier_of(copy).kernel, stored.kernel, atol=1e-6)
 
@@ -244,7 +244,7 @@ def test_new_defaults_rename_runs_and_spare_old_models(stripes_npz, monkeypatch)
     assert run.relative_path() != before
     earlier = EarlierModel.open(ROOT / "tests/formats/1/train")
     spec, options = earlier.rebuilt(None, {"num_heads": 2})
-    assert earlier.load_into(zk.create_model(spec, (12, 12, 3), 2, **options), earlier.names.names)
+    assert earlier.load_into(zk.create_model(spec, (12, 12, 3), 2, **options), earlier.signature.task.names)
 
 
 def test_a_change_to_the_rules_comes_with_a_new_revision():
@@ -255,7 +255,7 @@ def test_a_change_to_the_rules_comes_with_a_new_revision():
         if k.isupper() and k not in ("AUGMENTATIONS", "CASE", "IMAGE", "VOLUME")
     }
     found = hashlib.sha256(json.dumps(constants, sort_keys=True).encode()).hexdigest()[:8]
-    assert (TUNED.revision, found) == (3, "61f195e1")
+    assert (TUNED.revision, found) == (4, "53f4aab1")
 
 
 def test_none_restores_a_rule():
