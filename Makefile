@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --constraint requirements.txt
 
-.PHONY: demo test lint install dev
+.PHONY: demo test lint docs install dev
 
 demo: install
 	$(BIN)/python -m benchmarks.fewshot --dataset digits --recipe tuned --seeds 3 5 --epochs 8 --out results/demo
@@ -16,6 +16,9 @@ lint: dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+docs: dev
+	$(BIN)/mkdocs build --strict --quiet
+
 install: $(VENV)/.base
 dev: $(VENV)/.dev
 
@@ -24,8 +27,8 @@ $(VENV)/.base: setup.cfg requirements.txt
 	$(INSTALL) --editable .
 	touch $@
 
-# The tests need only the tables of medmnist, not the PyTorch that it brings.
+# The tests need only medmnist's tables and TF Serving's messages, not the frameworks that they pin.
 $(VENV)/.dev: $(VENV)/.base
-	$(INSTALL) --editable ".[dev,dicom,export,notebooks,pretrained,video,volumes]"
-	$(INSTALL) --no-deps medmnist
+	$(INSTALL) --editable ".[dev,dicom,docs,export,notebooks,pretrained,serve,video,volumes]"
+	$(INSTALL) --no-deps medmnist tensorflow-serving-api
 	touch $@

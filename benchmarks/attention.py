@@ -25,6 +25,7 @@ def draw(args: argparse.Namespace) -> None:
 
     import zach_keras as zk
     from mdmlp_keras import attention_maps
+    from zach_keras.decoding.rule import Decoding
     from zach_keras.evaluation.heat_maps import has_attention_tool
     from zach_keras.inputs import conform
     from zach_keras.reporting import style
@@ -42,7 +43,7 @@ def draw(args: argparse.Namespace) -> None:
         if not has_attention_tool(network):
             raise zk.InputError(f"{path} has no MDAttnTool. Use --option attention_tool=True.")
         name = path if network.name in maps else network.name
-        maps[name] = attention_maps(network, conform(images, network.input_shape[1:]))
+        maps[name] = attention_maps(network, conform(images, Decoding(network.input_shape[1:])))
     style.save(attention_grid(images, maps), Path(args.out))
     print(f"Wrote {args.out}.")
 

@@ -14,6 +14,7 @@ def parser() -> argparse.ArgumentParser:
     add("what", choices=["speed", "memory", "copies"])
     add("data", nargs="*", metavar="DATA", help="for copies: folders or tables of image files")
     add("--rounds", type=arguments.positive, default=5, metavar="N", help="turns each (default: 5)")
+    add("--only", default="", metavar="WORDS", help="for memory: the rows with these words")
     return parser
 
 
@@ -23,7 +24,7 @@ def measure(args: argparse.Namespace) -> None:
     if args.what == "speed":
         loading.speed(args.rounds).show()
     elif args.what == "memory":
-        loading.memory().show()
+        loading.memory(args.only).show()
     else:
         loading.copies(args.data).show()
 

@@ -35,6 +35,13 @@ def parser() -> argparse.ArgumentParser:
         metavar="CHECKOUT",
         help="with --end-to-end: time zach-keras train and predict against another checkout's",
     )
+    add(
+        "--files",
+        type=arguments.positive,
+        default=5000,
+        metavar="N",
+        help="for --against to predict",
+    )
     return parser
 
 
@@ -52,7 +59,9 @@ def measure(args: argparse.Namespace, plain: dict[str, str]) -> None:
     elif args.against:
         if not args.end_to_end:
             raise InputError("--against needs a folder to train on: --end-to-end DATA.")
-        commands.against(Path(args.end_to_end), Path(args.against), args.rounds, plain).show()
+        commands.against(
+            Path(args.end_to_end), Path(args.against), args.rounds, args.files, plain
+        ).show()
     elif args.end_to_end:
         commands.five_seeds(args.end_to_end, plain)
     else:

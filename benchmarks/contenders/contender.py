@@ -10,8 +10,10 @@ import json
 import os
 import resource
 import sys
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -104,6 +106,19 @@ def _torch(work: Work, images: np.ndarray, labels: np.ndarray, compiled: bool = 
     return {"train": train, "predict": predict}
 
 
+def _onnx(work: Work, images: np.ndarray, labels: np.ndarray) -> Jobs:
+    """Our own export, in onnxruntime."""
+    from zach_keras.export import converters
+    from zach_keras.models.registry import create_model
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        converters.write_onnx(create_model(work.model, work.shape, work.classes), path)
+        run = converters.onnx_runner(path, "probabilities")
+    batches = np.split(images, len(images) // work.batch)
+    return {"predict": lambda: [run(batch.astype("float32")) for batch in batches]}
+
+
 def _matmul(work: Work, images: np.ndarray, labels: np.ndarray) -> Jobs:
     """A 1024-wide float32 product, on the device that the models use."""
     import tensorflow as tf
@@ -123,6 +138,7 @@ def main() -> None:
         "stock": _stock,
         "torch": _torch,
         "compiled": functools.partial(_torch, compiled=True),
+        "onnx": _onnx,
         "matmul": _matmul,
     }
     jobs = builders[framework](work, images, np.arange(count) % work.classes)

@@ -22,10 +22,10 @@ class Work:
 
 TORCH = ("torch", "compiled")
 WORKS = (
-    Work("zach-vit", (28, 28, 3), 8, "paper", ("stock", "torch")),
-    Work("mdmlp", (32, 32, 3), 10, "mdmlp", ("torch",)),
-    Work("compact-cnn", (28, 28, 3), 8, "tuned", TORCH, 32),
-    Work("compact-cnn", (112, 112, 3), 8, "tuned", TORCH, 32),
+    Work("zach-vit", (28, 28, 3), 8, "paper", ("stock", *TORCH)),
+    Work("mdmlp", (32, 32, 3), 10, "mdmlp", TORCH),
+    Work("compact-cnn", (28, 28, 3), 8, "tuned", (*TORCH, "onnx"), 32),
+    Work("compact-cnn", (112, 112, 3), 8, "tuned", (*TORCH, "onnx"), 32),
     Work("dinov2-small", (224, 224, 3), 8, None, TORCH),
 )
 MODELS = tuple(dict.fromkeys(work.model for work in WORKS))

@@ -10,7 +10,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 import zach_keras as zk
 from zach_keras.data.familiarity import Familiar
-from zach_keras.inference.shift import group_shift
+from zach_keras.inference.shift import Compared
 from zach_keras.reporting.tables import Table
 
 from .native import development_rows
@@ -45,9 +45,9 @@ def alarms(home: Path, outside: Path | None) -> Table:
             pools = (np.flatnonzero((split.labels == label) | (not one_class)) for label in labels)
             batches = (split.take(random.permutation(pool)[:BATCH]) for pool in pools)
             shares.append(
-                np.mean([bool(group_shift(familiar, b.images, b.groups)) for b in batches])
+                np.mean([bool(Compared(familiar, b.images).shift(b.groups)) for b in batches])
             )
-        words = group_shift(familiar, split.images, split.groups) or "none"
+        words = Compared(familiar, split.images).shift(split.groups) or "none"
         rows.append([site, *(f"{share:.0%}" for share in shares), words])
     header = ["Site", f"Of batches of {BATCH}", "Of one class", "All its images"]
     return Table(f"Shifts reported against {home}", header, rows)

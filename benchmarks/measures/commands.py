@@ -18,7 +18,7 @@ from zach_keras.sources.walk import images_below
 
 from .steps import spread
 
-FILES, SIDE = 5000, 64
+SIDE = 64
 
 
 def _seconds(command: list[object], environment: dict[str, str], checkout: Path) -> list[float]:
@@ -44,34 +44,36 @@ def five_seeds(data: str, plain: dict[str, str]) -> None:
     print(f"Speed-up: {stock / ours:.2f}x, from one turn each.")
 
 
-def _write_small_files(data: Path, folder: Path) -> None:
+def _write_small_files(data: Path, folder: Path, count: int) -> None:
     contents = []
-    for item in images_below(str(data))[0][:FILES]:
+    for item in images_below(str(data))[0][:count]:
         with Image.open(item.path) as image:
             image.convert("RGB").resize((SIDE, SIDE)).save(file := io.BytesIO(), "JPEG")
         contents.append(file.getvalue())
     folder.mkdir()
-    for number, content in zip(range(FILES), itertools.cycle(contents)):
+    for number, content in zip(range(count), itertools.cycle(contents)):
         (folder / f"{number}.jpg").write_bytes(content)
 
 
-def against(data: Path, other: Path, rounds: int, plain: dict[str, str]) -> Table:
-    """`train` on a folder and `predict` on small files, here and in another checkout."""
-    if not (other / "zach_cli").is_dir() or not data.is_dir():
-        raise InputError("--against takes a checkout of zach-keras, and --end-to-end a folder.")
+def against(data: Path, other: Path, rounds: int, count: int, plain: dict[str, str]) -> Table:
+    """`train` and `inspect` on data, and `predict` on small files, here and in another checkout."""
+    if not (other / "zach_cli").is_dir() or not data.exists():
+        raise InputError(
+            "--against takes a checkout of zach-keras, and --end-to-end a folder or a table."
+        )
     checkouts, rows = [Path(__file__).parents[2], other], []
     with tempfile.TemporaryDirectory() as name:
-        _write_small_files(data, files := Path(name, "files"))
+        _write_small_files(
+            data if data.is_dir() else data.parent, files := Path(name, "files"), count
+        )
         runs, out = [Path(name, "ours"), Path(name, "other")], ["--out", Path(name, "out.csv")]
         works: dict[str, list[list[object]]] = {
             f"train {data.name}": [["train", data.resolve(), "--out", run] for run in runs],
-            f"predict {FILES:,} files, each with its own model": [
+            f"predict {count:,} files, each with its own model": [
                 ["predict", run / "model.keras", files, *out] for run in runs
             ],
-            "The same, both with the other's model": [
-                ["predict", runs[1] / "model.keras", files, *out]
-            ]
-            * 2,
+            "predict one file": [["predict", run, files / "0.jpg", *out] for run in runs],
+            f"inspect {data.name}": [["inspect", data.resolve()]] * 2,
         }
         for title, commands in works.items():
             turns: list[list[list[float]]] = [[], []]

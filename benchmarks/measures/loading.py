@@ -16,6 +16,7 @@ from PIL import Image, ImageEnhance, ImageOps
 
 import zach_keras as zk
 from zach_keras.data.copies.search import Copies
+from zach_keras.errors import require
 from zach_keras.inputs.image import DEFAULT_SIDE
 from zach_keras.reporting.tables import Table
 
@@ -55,7 +56,7 @@ def _picture(number: int, side: int, channels: int = 3) -> np.ndarray:
     return np.asarray(Image.fromarray(coarse).resize((side, side), Image.Resampling.BICUBIC))
 
 
-def _fill(folder: Path, count: int, suffix: str, make: Callable[[int], np.ndarray]) -> list[Path]:
+def _fill(count: int, suffix: str, make: Callable[[int], np.ndarray], folder: Path) -> list[Path]:
     paths = [folder / "ab"[number % 2] / f"{number}.{suffix}" for number in range(count)]
     for number, path in enumerate(paths):
         path.parent.mkdir(exist_ok=True)
@@ -63,6 +64,28 @@ def _fill(folder: Path, count: int, suffix: str, make: Callable[[int], np.ndarra
             path, make(number), **({"photometric": "rgb"} if suffix == "tif" else {})
         )
     return paths
+
+
+def _write_clip(minutes: int, folder: Path) -> None:
+    av, picture = require("av", "video"), _picture(0, 640)
+    (folder / "a").mkdir()
+    with av.open(folder / "a/clip.mp4", "w") as container:
+        stream = container.add_stream("mpeg4", 25, width=640, height=640)
+        for number in range(minutes * 60 * 25):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(picture, number, 0))))
+        container.mux(stream.encode())
+
+
+def _write_series(slices: int, folder: Path) -> None:
+    pydicom, picture = require("pydicom", "dicom"), _picture(0, 512)[..., 0] * np.uint16(8)
+    (series := folder / "a/series").mkdir(parents=True)
+    for number in range(slices):
+        file = pydicom.Dataset()
+        file.SOPClassUID, file.SeriesInstanceUID = pydicom.uid.CTImageStorage, "1.2.3"
+        file.ImagePositionPatient, file.PixelSpacing = [0, 0, number / 2], [0.7, 0.7]
+        file.ImageOrientationPatient = [1, 0, 0, 0, 1, 0]
+        file.set_pixel_data(np.roll(picture, number, 0), "MONOCHROME2", 12)
+        file.save_as(series / f"{number}.dcm", enforce_file_format=True)
 
 
 def _seconds(work: Callable[[], object]) -> np.ndarray:
@@ -82,7 +105,7 @@ def speed(rounds: int) -> Table:
     rows = []
     for count, side in ((5000, 64), (12, 4000)):
         with tempfile.TemporaryDirectory() as folder:
-            paths = _fill(Path(folder), count, "jpg", functools.partial(_picture, side=side))
+            paths = _fill(count, "jpg", functools.partial(_picture, side=side), Path(folder))
             ours = functools.partial(zk.load_dataset, folder, DEFAULT_SIDE)
             plain = functools.partial(_pillow_loop, paths)
             turns = np.array([(_seconds(ours), _seconds(plain)) for _ in range(rounds)])
@@ -93,7 +116,7 @@ def speed(rounds: int) -> Table:
     return Table("load_dataset, in alternating turns", header, rows)
 
 
-def memory() -> Table:
+def memory(only: str = "") -> Table:
     """`inspect` in a process of its own: it loads the files, and then looks for copies."""
     cases: dict[str, tuple[int, str, Callable[[int], np.ndarray]]] = {
         **{
@@ -111,10 +134,19 @@ def memory() -> Table:
             lambda n: _picture(n, 8900).astype("float32"),
         ),
     }
+    writers: dict[str, Callable[[Path], object]] = {
+        name: functools.partial(_fill, *case) for name, case in cases.items()
+    }
+    for minutes in (1, 10):
+        writers[f"A clip of {minutes} min, 640 x 640"] = functools.partial(_write_clip, minutes)
+    for slices in (100, 1000):
+        writers[f"A series of 512 x 512 x {slices:,}"] = functools.partial(_write_series, slices)
     rows = []
-    for name, case in cases.items():
+    for name, write in writers.items():
+        if only not in name:
+            continue
         with tempfile.TemporaryDirectory() as folder:
-            _fill(Path(folder), *case)
+            write(Path(folder))
             # A shell in between, or the child would inherit this process's peak.
             timed = subprocess.run(
                 ["sh", "-c", '"$0" -m "$1" "$2"; :', sys.executable, __name__, folder],

@@ -23,6 +23,7 @@ NAMES = {
     "stock": "stock Keras",
     "torch": "PyTorch",
     "compiled": "torch.compile",
+    "onnx": "onnxruntime",
 }
 
 
@@ -77,7 +78,7 @@ def compare(work: Work, rounds: int, turn_seconds: float, plain: dict[str, str])
         for name in ("matmul", *frameworks):
             environment = dict(os.environ) if name in ("ours", "matmul") else plain
             contenders[name] = stack.enter_context(Contender(name, work, environment))
-            for job in ["matmul"] if name == "matmul" else images:
+            for job in {"matmul": ["matmul"], "onnx": ["predict"]}.get(name, images):
                 records[job, name] = Record(contenders[name].time(job))
                 contenders[name].time(job)
         for turn in range(rounds):
@@ -87,7 +88,7 @@ def compare(work: Work, rounds: int, turn_seconds: float, plain: dict[str, str])
     peak_rate = 1024**3 / statistics.median(records["matmul", "matmul"].seconds)
     rows = []
     for job in images:
-        for name in frameworks:
+        for name in (name for name in frameworks if (job, name) in records):
             record, ours = records[job, name], records[job, "ours"]
             seconds = statistics.median(record.seconds)
             ratios = [a / b for a, b in zip(record.seconds, ours.seconds, strict=True)]

@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import TINY, read_csv, run, striped, write_folder
+from helpers import TINY, read_csv, run, striped, task_over, write_folder
 from image_builders import fill, said, texture, write
 from PIL import Image
 from sklearn.metrics import balanced_accuracy_score
@@ -98,8 +98,10 @@ def test_auto_takes_the_probe_that_a_weights_file_is_for(monkeypatch, tmp_path):
 def test_an_image_has_the_same_changed_copy_among_any_others():
     images, labels = striped(4, side=24)
     recipe = zk.RECIPES["tuned"].replace(symmetry="all", exposure=0.0, tint=0.0)
-    copies = changed_copies(images, labels, recipe)[:]
-    np.testing.assert_array_equal(changed_copies(images[::-1], labels[::-1], recipe), copies[::-1])
+    copies = changed_copies(zk.Split(images, labels), task_over(3), recipe)[:]
+    np.testing.assert_array_equal(
+        changed_copies(zk.Split(images[::-1], labels[::-1]), task_over(3), recipe), copies[::-1]
+    )
     assert (copies != images).mean() > 0.5
 
 

@@ -9,6 +9,7 @@ import mdmlp_keras as mk
 import zach_keras as zk
 from benchmarks import attention
 from zach_keras.layers.mixing import AxialShift, PaddedShortcut, SpatialGate, WeightedPermute
+from zach_keras.reporting import style
 
 
 def gelu(x):
@@ -140,7 +141,11 @@ def test_weighted_permute(random):
     )
 
 
-def test_figure_2(stripes_npz, tmp_path):
+def test_figure_2(stripes_npz, tmp_path, monkeypatch):
+    figures, save = [], style.save
+    monkeypatch.setattr(
+        style, "save", lambda figure, path: (figures.append(figure), save(figure, path))
+    )
     for name in ("mdmlp", "resnet20"):
         options = {"depth": 1} if name == "mdmlp" else {}
         zk.create_model(name, (8, 8, 3), 3, attention_tool=True, **options).save(
@@ -149,3 +154,8 @@ def test_figure_2(stripes_npz, tmp_path):
     models, out = map(str, tmp_path.glob("*.keras")), tmp_path / "figure.png"
     assert attention.main([*models, "--dataset", str(stripes_npz), "--out", str(out)]) == 0
     assert out.read_bytes().startswith(b"\x89PNG")
+    drawn = [np.asarray(axes.images[0].get_array()) for axes in figures[0].axes]
+    count = len(drawn) // 3
+    for row, path in enumerate(tmp_path.glob("*.keras"), 1):
+        maps = mk.attention_maps(zk.load_model(path), np.stack(drawn[:count]))
+        np.testing.assert_allclose(drawn[row * count :][:count], np.abs(maps), atol=1e-5)

@@ -174,7 +174,7 @@ def test_every_export_trims_frames(trained, form, name, tmp_path):
         served = loaded.signatures["serving_default"](images=tf.constant(white))["probabilities"]
     else:
         runner = converters.onnx_runner if form == "onnx" else converters.litert_runner
-        served = runner(tmp_path / name)(white)
+        served = runner(tmp_path / name, "probabilities")(white)
     np.testing.assert_allclose(served, trained(white), atol=1e-4)
     np.testing.assert_allclose(served, trained(black), atol=0.02)
 

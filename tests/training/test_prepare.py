@@ -244,7 +244,9 @@ def test_new_defaults_rename_runs_and_spare_old_models(stripes_npz, monkeypatch)
     assert run.relative_path() != before
     earlier = EarlierModel.open(ROOT / "tests/formats/1/train")
     spec, options = earlier.rebuilt(None, {"num_heads": 2})
-    assert earlier.load_into(zk.create_model(spec, (12, 12, 3), 2, **options), earlier.signature.task.names)
+    assert earlier.load_into(
+        zk.create_model(spec, (12, 12, 3), 2, **options), earlier.signature.task.names
+    )
 
 
 def test_a_change_to_the_rules_comes_with_a_new_revision():

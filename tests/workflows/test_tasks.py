@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import runpy
 
 import numpy as np
@@ -136,13 +135,18 @@ def test_exports_keep_the_rule(pair, tmp_path):
     # One format a pair: together they cover each task and each input in both.
     format = ("onnx", "litert")[(list(TASKS).index(task) + list(INPUTS).index(kind)) % 2]
     exported = zk.export_model(model, tmp_path / "model.bin", format, data=table)
-    assert exported.macro_f1[0] == exported.macro_f1[1]
+    truth, called = (
+        pd.read_csv(table).drop_duplicates("visit").label,
+        zk.predict(model, table).labels,
+    )
+    f1 = metrics.f1_score(indicators(truth), indicators(called), average="macro")
+    assert exported.macro_f1 == pytest.approx((f1, f1))
     client, files = runpy.run_path(exported.client), table.parent / pd.read_csv(table).path
     if kind == "image":
         assert [client["classify"](file)[0] for file in files] == expected
     else:
         answers = [label for _, (label, _) in client["classify_all"](table)]
-        assert answers == zk.predict(model, table).labels
+        assert answers == called
 
 
 def test_folds_and_a_threshold(pair, tmp_path):
@@ -178,7 +182,7 @@ def test_the_benchmark(pair, tmp_path):
     task, _, table, reading, _ = pair
     grid, folder = Grid([1], [5], reading=reading), RunFolder.create(tmp_path)
     runs = grid.runs(grid.check_data(str(table)), "logreg", zk.RECIPES["tuned"])
-    assert 1 <= automatic_jobs(runs) <= os.cpu_count()
+    assert len(runs) == automatic_jobs(runs) == 1
     execute(Run.from_json(runs[0].to_json()), folder)
     (first,) = read_csv(tmp_path / "results.csv")
     assert first["task"] == task and bool(first["quadratic_kappa"]) == (task == "ordinal")

@@ -6,19 +6,23 @@ in Mahalanobis distance. The network plays no part, so this works for any model 
 """
 
 import dataclasses
+import functools
+import itertools
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from ..common import Tensor
+from ..common import Tensor, cpu_cores
 from ..inputs import pictures_of
-from ..inputs.stores import Images, batches
+from ..inputs.stores import Images, batches, taken
 
 _SIDES = {56: 2, 28: 2, 14: 1, 7: 1}
 """Edges are measured at these sizes, in so many regions a side."""
 
-_LAYOUT = 4
+_LAYOUT, _BATCH = 4, 32
 _MOST_IMAGES = 2000
 LEAST_IMAGES = 10
 _FOLDS = 10
@@ -26,16 +30,18 @@ _QUANTILE, _MARGIN = 0.9, 1.2
 """The limit is this quantile of the training images' distances, out of fold, times the margin."""
 
 
+@functools.cache
+def _areas(length: int, side: int) -> np.ndarray:
+    """The share of each of at most `side` equal spans that each pixel has."""
+    edges, pixels = np.linspace(0, length, min(side, length) + 1), np.arange(length)
+    overlap = np.minimum(edges[1:, None], pixels + 1) - np.maximum(edges[:-1, None], pixels)
+    return np.ascontiguousarray((overlap.clip(0) / edges[1]).T, "float32")
+
+
 def _pooled(values: Tensor, side: int, xp: Any) -> Tensor:
     """Means over at most `side` x `side` equal areas of (batch, height, width)."""
-
-    def weights(length: int) -> np.ndarray:
-        edges, pixels = np.linspace(0, length, min(side, length) + 1), np.arange(length)
-        overlap = np.minimum(edges[1:, None], pixels + 1) - np.maximum(edges[:-1, None], pixels)
-        return (overlap.clip(0) / edges[1]).astype("float32").T
-
     for _ in range(2):
-        values = xp.swapaxes(xp.matmul(values, weights(values.shape[2])), 1, 2)
+        values = xp.swapaxes(xp.matmul(values, _areas(values.shape[2], side)), 1, 2)
     return values
 
 
@@ -61,8 +67,8 @@ def measures(images: Tensor, xp: Any = np) -> list[tuple[str, Tensor]]:
                 parts.append((name, xp.log(xp.sqrt(mean(step * step)) + 0.01)))
     if images.shape[-1] > 1 and images.shape[1] > 1:
         colour = planes - xp.expand_dims(grey, 1)
-        rest, steps = colour - mean(colour), colour[:, :, 1:] - colour[:, :, :-1]
-        parts += [("tint", mean(colour) / 32), ("colours", xp.log(xp.sqrt(mean(rest * rest)) + 1))]
+        rest, steps = colour - (tint := mean(colour)), colour[:, :, 1:] - colour[:, :, :-1]
+        parts += [("tint", tint / 32), ("colours", xp.log(xp.sqrt(mean(rest * rest)) + 1))]
         parts.append(("tint of bright parts", mean(colour * xp.expand_dims(z, 1)) / 8))
         parts.append(("colour edges", xp.log(mean(xp.abs(steps)) + 0.1)))
     return [(name, xp.reshape(part, (-1, int(np.prod(part.shape[1:]))))) for name, part in parts]
@@ -71,6 +77,21 @@ def measures(images: Tensor, xp: Any = np) -> list[tuple[str, Tensor]]:
 def describe(images: Tensor, xp: Any = np) -> Tensor:
     """One row of all the `measures` for each float32 image."""
     return xp.concatenate([part for _, part in measures(images, xp)], axis=1)
+
+
+def descriptions_of(pictures: Images) -> np.ndarray:
+    """`describe`, on all cores, in batches that stay in their caches."""
+
+    def part(batch: np.ndarray) -> np.ndarray:
+        return describe(batch.astype("float32"))
+
+    if len(pictures) <= _BATCH:
+        return part(pictures[:])
+    source, rows = batches(pictures, _BATCH), list[np.ndarray]()
+    with ThreadPoolExecutor(cpu_cores()) as pool, threadpool_limits(1, "blas"):
+        while some := list(itertools.islice(source, 16)):
+            rows += pool.map(part, some)
+    return np.vstack(rows)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -96,8 +117,7 @@ class Familiar:
         if len(images) < LEAST_IMAGES:
             return None
         sample = np.sort(np.random.RandomState(0).permutation(len(images))[:_MOST_IMAGES])
-        parts = (images[sample[start : start + 64]] for start in range(0, len(sample), 64))
-        rows = np.vstack([describe(part.astype("float32")) for part in parts]).astype("float64")
+        rows = descriptions_of(taken(images, sample)).astype("float64")
         units = np.arange(len(rows))
         if len(set(groups[sample])) >= 3:
             units = np.unique(groups[sample], return_inverse=True)[1]
@@ -117,17 +137,21 @@ class Familiar:
             "limit": self.limit
         }
 
+    @functools.cached_property
+    def spreads(self) -> np.ndarray:
+        return np.linalg.inv(self.whitening)
+
     def _distance(self, rows: Tensor, xp: Any = np) -> Tensor:
         white = xp.matmul(rows - self.centre, self.whitening)
         return xp.sqrt(xp.sum(white * white, axis=1))
 
-    def flags(self, images: Tensor, xp: Any = np) -> Tensor:
-        """For each float32 image, whether it is unfamiliar. A blank frame always is."""
-        rows = describe(images, xp)
-        return xp.logical_or(self._distance(rows, xp) > self.limit, rows[:, 0] < 0.5)
+    def flags(self, descriptions: Tensor, xp: Any = np) -> Tensor:
+        """For each image, whether it is unfamiliar. A blank frame always is."""
+        return xp.logical_or(
+            self._distance(descriptions, xp) > self.limit, descriptions[:, 0] < 0.5
+        )
 
     def unfamiliar(self, images: Images) -> np.ndarray:
         """For each row. A case is unfamiliar if most of its images are."""
         pictures = pictures_of(images)
-        flags = [self.flags(part.astype("float32")) for part in batches(pictures.images, 64)]
-        return pictures.mostly(np.concatenate(flags))
+        return pictures.mostly(self.flags(descriptions_of(pictures.images)))

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..common import Tensor, tf, traced
 from ..data.covariates import MISSING, Covariate, input_names
+from ..data.familiarity import describe
 from ..decoding.rule import Decoding
 from ..models.signature import Signature, image_model_of, is_packaged, signature_of
 from ..tasks import DEFAULT_TASK, TASKS
@@ -77,12 +78,16 @@ def predicting(model: keras.Model) -> Callable[..., dict[str, Tensor]]:
     return lambda images, *cells: task.named_outputs(_outputs(model, images, cells))
 
 
-def answering(model: keras.Model, as_text: bool) -> Callable[..., dict[str, Tensor]]:
-    """Likewise, with the decisions, and for flat images `unfamiliar`."""
+def answering(
+    model: keras.Model, as_text: bool, flagging: bool = True
+) -> Callable[..., dict[str, Tensor]]:
+    """Likewise, with the decisions, and if `flagging`, for flat images `unfamiliar`."""
     signature, flags = exported_signature(model), None
-    if signature.kind.is_flat and (familiar := signature.familiar):
+    if flagging and signature.kind.is_flat and (familiar := signature.familiar):
         spec = tf.TensorSpec(image_model_of(model).input_shape)
-        flags = traced_once(lambda images: familiar.flags(images, keras.ops), spec)
+        flags = traced_once(
+            lambda images: familiar.flags(describe(images, keras.ops), keras.ops), spec
+        )
 
     def answers(images: Tensor, *cells: Tensor) -> dict[str, Tensor]:
         outputs, task = _outputs(model, images, cells), signature.task

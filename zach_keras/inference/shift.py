@@ -1,14 +1,15 @@
 """How images differ from a model's training images, in words: as a group, and one by one."""
 
+import functools
+
 import numpy as np
 
-from ..data.familiarity import Familiar, describe, measures
+from ..data.familiarity import Familiar, descriptions_of, measures
 from ..inputs import pictures_of
-from ..inputs.stores import Images, batches, taken
+from ..inputs.stores import Images
 
 LEAST_GROUP = 10
 """Patients, or images of unknown patients. The mean of fewer says little."""
-_MOST_ROWS = 1000
 _DISTANCE, _LIMIT_SHARE = 2.8, 0.22
 """A group has shifted if its mean lies this many deviations away. One class alone lies up to 2.6
 away. Few training images give a poor centre, so it must also be this share of `Familiar.limit`."""
@@ -22,18 +23,16 @@ def _means_by(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return sums / counts[:, None]
 
 
-def described(images: Images) -> tuple[np.ndarray, np.ndarray]:
-    """The mean description of each row's pictures, and the name of each column."""
-    pictures, owners = pictures_of(images)
-    rows = np.vstack([describe(part.astype("float32")) for part in batches(pictures, 64)])
-    named = measures(pictures[:1].astype("float32"))
-    names = np.array([name for name, part in named for _ in range(part.shape[1])])
-    return _means_by(rows, owners), names
+@functools.cache
+def _names(shape: tuple[int, ...]) -> np.ndarray:
+    """Of each column in the description of a picture of this shape."""
+    named = measures(np.zeros((1, *shape), "float32"))
+    return np.array([name for name, part in named for _ in range(part.shape[1])])
 
 
 def _in_words(familiar: Familiar, description: np.ndarray, names: np.ndarray) -> str:
     """The clearest differences, each measured against its spread among the training images."""
-    change, spreads = description - familiar.centre, np.linalg.inv(familiar.whitening)
+    change, spreads = description - familiar.centre, familiar.spreads
 
     def mean_of(name: str) -> np.ndarray:
         return (names == name) / max(1, (names == name).sum())
@@ -58,17 +57,6 @@ def _in_words(familiar: Familiar, description: np.ndarray, names: np.ndarray) ->
     return ", ".join(clear)
 
 
-def reasons(familiar: Familiar, images: Images, flags: np.ndarray) -> list[str]:
-    """For each row that is flagged as unfamiliar, why. For the others, a blank."""
-    texts, rows = [""] * len(flags), np.flatnonzero(flags)
-    if len(rows):
-        descriptions, names = described(taken(images, rows))
-        for row, description in zip(rows, descriptions, strict=True):
-            is_blank = description[0] < 0.5
-            texts[row] = "blank" if is_blank else _in_words(familiar, description, names)
-    return texts
-
-
 def drift(familiar: Familiar, descriptions: np.ndarray) -> float:
     """How far a group's mean lies from the training images'. Above 1, it has shifted."""
     white = (descriptions - familiar.centre) @ familiar.whitening
@@ -77,14 +65,33 @@ def drift(familiar: Familiar, descriptions: np.ndarray) -> float:
     return float(np.sqrt(max(squared, 0)) / max(_DISTANCE, _LIMIT_SHARE * familiar.limit))
 
 
-def group_shift(familiar: Familiar, images: Images, patients: np.ndarray | None) -> str | None:
-    """How these images as a group differ from the training images, if they do."""
-    rows = np.sort(np.random.RandomState(0).permutation(len(images))[:_MOST_ROWS])
-    units = rows if patients is None else np.unique(patients[rows], return_inverse=True)[1]
-    if len(set(units)) < LEAST_GROUP:
-        return None
-    descriptions, names = described(taken(images, rows))
-    descriptions = _means_by(descriptions, units)
-    if drift(familiar, descriptions) <= 1:
-        return None
-    return _in_words(familiar, descriptions.mean(axis=0), names)
+class Compared:
+    """Some images, set against a model's training images.
+
+    Attributes:
+        descriptions: For each row, the mean over its pictures.
+        flags: Which rows are unfamiliar.
+    """
+
+    def __init__(self, familiar: Familiar, images: Images) -> None:
+        pictures = pictures_of(images)
+        each = descriptions_of(pictures.images)
+        self.descriptions = _means_by(each, pictures.owners)
+        self.flags = pictures.mostly(familiar.flags(each))
+        self._familiar, self._names = familiar, _names(tuple(pictures.images.shape[1:]))
+
+    def reasons(self) -> list[str]:
+        """For each row that is unfamiliar, why. For the others, a blank."""
+
+        def reason(row: np.ndarray) -> str:
+            return "blank" if row[0] < 0.5 else _in_words(self._familiar, row, self._names)
+
+        pairs = zip(self.descriptions, self.flags, strict=True)
+        return [reason(row) if is_flagged else "" for row, is_flagged in pairs]
+
+    def shift(self, patients: np.ndarray | None) -> str | None:
+        """How they differ as a group, if they do."""
+        units = self.descriptions if patients is None else _means_by(self.descriptions, patients)
+        if len(units) < LEAST_GROUP or drift(self._familiar, units) <= 1:
+            return None
+        return _in_words(self._familiar, units.mean(axis=0), self._names)

@@ -45,14 +45,9 @@ class CovariateRegression(keras.layers.Layer):
                 levels = np.arange(column["levels"], dtype="float32")
                 parts += [ops.cast(ops.equal(codes, levels), "float32")] if len(levels) else []
             else:
-                is_known = ops.abs(codes) < 1e30
-                scores = (ops.where(is_known, codes, column["centre"]) - column["centre"]) / column[
-                    "spread"
-                ]
-                parts += [
-                    ops.clip(scores, -_FURTHEST, _FURTHEST),
-                    1 - ops.cast(is_known, "float32"),
-                ]
+                is_missing = ops.isnan(codes)  # Under any other condition, ONNX would keep the NaN.
+                scores = ops.where(is_missing, 0.0, (codes - column["centre"]) / column["spread"])
+                parts += [ops.clip(scores, -_FURTHEST, _FURTHEST), ops.cast(is_missing, "float32")]
         return ops.concatenate(parts, axis=1)
 
     def call(self, inputs: Sequence[Tensor]) -> Tensor:

@@ -31,9 +31,12 @@ class TrimFrame(keras.layers.Layer):
 
     def margins(self, images: Tensor) -> list[tuple[Tensor, Tensor]]:
         """At the top and the bottom, and at the left and the right: each (batch, 1), in pixels."""
-        difference = ops.mean(ops.abs(images - images[:, :1, :1]), axis=3)
+        _, height, width, channels = images.shape
+        rows = ops.reshape(images, (-1, height, width * channels))  # Three would not vectorise.
+        difference = ops.abs(rows - ops.tile(rows[:, :1, :channels], (1, 1, width)))
+        columns = ops.reshape(ops.mean(difference, axis=1), (-1, width, channels))
         margins = []
-        for lines in (ops.mean(difference, axis=2), ops.mean(difference, axis=1)):
+        for lines in (ops.mean(difference, axis=2), ops.mean(columns, axis=2)):
             places = np.arange(side := lines.shape[1], dtype="float32")
             near, far = self._margin(lines, places), self._margin(lines, side - 1 - places)
             framed = ops.logical_and(
@@ -54,14 +57,19 @@ class TrimFrame(keras.layers.Layer):
         return ops.where(plain > 0, plain + 2 - covered, 0.0)
 
     def call(self, inputs: Tensor) -> Tensor:
-        x, (_, height, width, channels) = inputs, inputs.shape
-        down, across = self.margins(inputs)
-        for margins, side, other in ((down, height, width), (across, width, height)):
+        (down, across), (_, height, width, channels) = self.margins(inputs), inputs.shape
+
+        def stretched() -> Tensor:
+            x = ops.reshape(inputs, (-1, height, width * channels))
+            x = ops.transpose(ops.matmul(_stretching(*down, height), x), (0, 2, 1))
             x = ops.matmul(
-                _stretching(*margins, side), ops.reshape(x, (-1, side, other * channels))
+                _stretching(*across, width), ops.reshape(x, (-1, width, channels * height))
             )
-            x = ops.transpose(ops.reshape(x, (-1, side, other, channels)), (0, 2, 1, 3))
-        return x
+            x = ops.transpose(ops.reshape(x, (-1, width * channels, height)), (0, 2, 1))
+            return ops.reshape(x, (-1, height, width, channels))
+
+        # Most batches have no frame, and stretching costs about half of what the network does.
+        return ops.cond(ops.max(down[0] + across[0]) > 0, stretched, lambda: inputs)
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         return input_shape

@@ -16,11 +16,10 @@ from starlette.exceptions import HTTPException
 from ..data.covariates import coded, covariate_notes
 from ..errors import InputError
 from ..export.serving import reads_plain_files
-from ..inputs.stores import batches
+from ..inputs.levels import range_note
 from ..reporting import style
 from ..reporting.heat_figures import HEAT_FIGURES
 from ..workflows.explain import Explainer
-from ..workflows.loading import novelty
 from . import rest
 from .guard import Guard
 from .service import Arrays, Service
@@ -32,7 +31,7 @@ MOST_FILES = 4096
 def make_app(model: keras.Model, name: str, token: str | None = None) -> FastAPI:
     service, explainer, drawing = Service(model), Explainer(model), threading.Lock()
     signature, definitions = service.signature, rest.signatures(service, reads_plain_files(model))
-    app = FastAPI(openapi_url=None)
+    app, draw = FastAPI(openapi_url=None), HEAT_FIGURES[signature.kind.name]
     app.add_middleware(Guard, service, token)
     app.exception_handler(InputError)(lambda _, error: JSONResponse({"error": str(error)}, 400))
     app.exception_handler(HTTPException)(
@@ -41,40 +40,20 @@ def make_app(model: keras.Model, name: str, token: str | None = None) -> FastAPI
 
     def read(
         uploads: list[Upload], cells: dict[str, str], heat: bool
-    ) -> tuple[list[Arrays], list[dict], list[str]]:
-        """For each row, the model's inputs and what is said of it; and notes."""
+    ) -> tuple[Arrays, Arrays, list]:
+        """The model's inputs, what is said of each row, and notes."""
         with read_uploads(signature, uploads, cells) as (inputs, prefix):
-            codes = coded(signature.covariates, inputs.columns, as_text=True)
-            unlike, rows, facts = novelty(signature, inputs.images, inputs.names), [], list[dict]()
-            for row, images in enumerate(batches(inputs.images, 1)):
-                rows.append(
-                    {"images": images.astype("float32")}
-                    | {k: v[row : row + 1] for k, v in codes.items()}
-                )
-                facts.append(
-                    {
-                        "path": inputs.names[row].removeprefix(prefix)
-                        if prefix in inputs.names[row]
-                        else ""
-                    }
-                )
-                if unlike.flags is not None:
-                    facts[row] |= {
-                        "unfamiliar": bool(unlike.flags[row]),
-                        "reason": unlike.reasons[row],
-                    }
-                if heat:
-                    with drawing:
-                        heated = explainer(inputs, row, explainer.predict(images)[0])[1]
-                        facts[row]["heat_map"] = style.embedded(
-                            HEAT_FIGURES[signature.kind.name](heated)
-                        )
-            notes = [
-                *inputs.notes,
-                *covariate_notes(signature.covariates, inputs.columns),
-                *unlike.notes,
-            ]
-        return rows, facts, [note.replace(prefix, "") for note in notes]
+            images, names = np.asarray(inputs.images[:], "float32"), inputs.names
+            facts = {"path": np.array([name.partition(prefix)[2] for name in names])}
+            if heat:
+                with drawing:  # Neither Grad-CAM nor Matplotlib can be shared between threads.
+                    rows = enumerate(explainer.predict(images))
+                    figures = (draw(explainer(inputs, *row)[1]) for row in rows)
+                    facts["heat_map"] = np.array(list(map(style.embedded, figures)))
+        notes = [*inputs.notes, *covariate_notes(signature.covariates, inputs.columns)]
+        notes += range_note(inputs.images, names, signature.levels)
+        codes = coded(signature.covariates, inputs.columns, as_text=True)
+        return {"images": images, **codes}, facts, [note.replace(prefix, "") for note in notes]
 
     @app.post("/predict")
     async def predict_files(request: Request, heat_map: bool = False) -> Response:
@@ -87,11 +66,9 @@ def make_app(model: keras.Model, name: str, token: str | None = None) -> FastAPI
             ]
         named = {one.name for one in signature.covariates}
         cells = {key: value for key, value in parts if isinstance(value, str) and key in named}
-        rows, facts, notes = await asyncio.to_thread(read, uploads, cells, heat_map)
-        answers = [
-            rest.by_rows(one, list(one))[0] for one in await asyncio.gather(*map(service, rows))
-        ]
-        return JSONResponse({"predictions": list(map(dict.__or__, answers, facts)), "notes": notes})
+        inputs, facts, notes = await asyncio.to_thread(read, uploads, cells, heat_map)
+        outputs = facts | await service(inputs)
+        return JSONResponse({"predictions": rest.by_rows(outputs, list(outputs)), "notes": notes})
 
     async def predict(request: Request) -> Response:
         try:
@@ -102,8 +79,7 @@ def make_app(model: keras.Model, name: str, token: str | None = None) -> FastAPI
         inputs = rest.parsed(body, definition["inputs"])
         if "image_bytes" in inputs:
             files = [Upload("", f"{n}.png", data) for n, data in enumerate(inputs["image_bytes"])]
-            rows = (await asyncio.to_thread(read, files, {}, False))[0]
-            inputs = {"images": np.concatenate([row["images"] for row in rows])}
+            inputs = (await asyncio.to_thread(read, files, {}, False))[0]
         return JSONResponse(rest.answer(body, await service(inputs), list(definition["outputs"])))
 
     for path in (f"/v1/models/{name}", f"/v1/models/{name}/versions/1"):

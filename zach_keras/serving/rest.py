@@ -16,7 +16,10 @@ STATUS = {"version": "1", "state": "AVAILABLE", "status": {"error_code": "OK", "
 
 def signatures(service: Service, takes_bytes: bool) -> dict[str, dict[str, dict[str, Any]]]:
     """For each signature of the model's SavedModel, the specs of its inputs and outputs."""
-    task, details = service.signature.task, service.function.structured_outputs
+    task, example = service.signature.task, service.example
+    details = {
+        k: tf.TensorSpec((None, *v.shape[1:]), v.dtype) for k, v in example.items() if k != "reason"
+    }
     inputs = {spec.name: spec for spec in service.specs}
     plain = {name: details[name] for name in task.named_outputs(np.zeros((1, task.width)))}
     encoded = {"inputs": {"image_bytes": tf.TensorSpec((None,), "string")}, "outputs": details}

@@ -2,7 +2,7 @@
 
 import asyncio
 import collections
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import keras
 import numpy as np
@@ -10,7 +10,7 @@ import prometheus_client as prometheus
 
 from ..common import traced
 from ..export.serving import answering, blank_inputs, input_specs
-from ..inference.shift import LEAST_GROUP, described, drift
+from ..inference.shift import LEAST_GROUP, Compared, drift
 from ..inputs.case import as_cases
 from ..models.signature import signature_of
 
@@ -21,74 +21,60 @@ RECENT = 200
 
 
 class Service:
-    """Computes what a SavedModel's `serve_details` does."""
+    """Computes what a SavedModel's `serve_details` does, and why an image is unfamiliar."""
 
     def __init__(self, model: keras.Model) -> None:
         self.signature, self.specs = signature_of(model), input_specs(model, as_text=True)
-        self.function = traced(answering(model, as_text=True)).get_concrete_function(*self.specs)
-        self.function(*blank_inputs(self.specs).values())
+        answers = answering(model, as_text=True, flagging=False)
+        self._function = traced(answers).get_concrete_function(*self.specs)
+        self._step = BATCH if self.signature.kind.is_flat else 1
         self._waiting: collections.deque[tuple[Arrays, asyncio.Future]] = collections.deque()
         self._turn, self._recent = asyncio.Lock(), collections.deque[np.ndarray](maxlen=RECENT)
+        self.example = self._answered(*blank_inputs(self.specs).values())
         self.registry = prometheus.CollectorRegistry()
         ours: dict = {"namespace": "zach_keras", "registry": self.registry}
         self.requests = prometheus.Counter("requests", "By HTTP status", ["status"], **ours)
         self.latency = prometheus.Histogram("request_seconds", "Time to answer", **ours)
-        self._answers = prometheus.Counter("answers", "By the label given", ["label"], **ours)
+        self._labels = prometheus.Counter("answers", "By the label given", ["label"], **ours)
         self._odd = prometheus.Counter("unfamiliar", "Answers for unfamiliar images", **ours)
         self._batches = prometheus.Summary("batch_rows", "Rows computed at once", **ours)
-        prometheus.Gauge("drift", "Of recent images: over 1 is a shift", **ours).set_function(
-            self._drift
-        )
+        prometheus.Gauge("drift", "Over 1 is a shift", **ours).set_function(self._drift)
+        self._recent.clear()
 
     def _drift(self) -> float:
-        familiar, recent = self.signature.familiar, self._recent.copy()
-        return (
-            drift(familiar, np.array(recent)) if familiar and len(recent) >= LEAST_GROUP else np.nan
-        )
+        familiar, recent = self.signature.familiar, np.array(self._recent.copy())
+        return drift(familiar, recent) if familiar and len(recent) >= LEAST_GROUP else np.nan
 
     async def __call__(self, inputs: Arrays) -> Arrays:
         """Requests that arrive during one batch share the next."""
         self._waiting.append((inputs, answer := asyncio.get_running_loop().create_future()))
         async with self._turn:
             while not answer.done():
-                batch = [self._waiting.popleft()]
-                while self._waiting and self._fit_together(
-                    batch[0][0], self._waiting[0][0], len(batch)
-                ):
-                    batch.append(self._waiting.popleft())
-                requests, futures = zip(*batch, strict=True)
-                answers = await asyncio.to_thread(self._computed, requests)
-                for future, outputs in zip(futures, answers, strict=True):
+                batch = [
+                    self._waiting.popleft() for _ in range(min(self._step, len(self._waiting)))
+                ]
+                answers = await asyncio.to_thread(self._computed, [given for given, _ in batch])
+                for (_, future), outputs in zip(batch, answers, strict=True):
                     future.set_result(outputs)
         return answer.result()
 
-    @staticmethod
-    def _fit_together(first: Arrays, other: Arrays, count: int) -> bool:
-        return count < BATCH and first["images"].shape[1:] == other["images"].shape[1:]
-
-    def _computed(self, requests: tuple[Arrays, ...]) -> list[Arrays]:
+    def _computed(self, requests: Sequence[Arrays]) -> list[Arrays]:
         inputs = [np.concatenate([one[spec.name] for one in requests]) for spec in self.specs]
-        step = BATCH if self.signature.kind.is_flat else 1
-        parts = [
-            self._answered(*(x[n : n + step] for x in inputs))
-            for n in range(0, len(inputs[0]), step)
-        ]
+        starts = range(0, count := len(inputs[0]), self._step)
+        parts = [self._answered(*(x[n : n + self._step] for x in inputs)) for n in starts]
         outputs = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        ends = np.cumsum([len(one["images"]) for one in requests])
-        return [
-            {name: values[start:end] for name, values in outputs.items()}
-            for start, end in zip([0, *ends], ends, strict=False)
-        ]
-
-    def _answered(self, images: np.ndarray, *cells: np.ndarray) -> Mapping[str, np.ndarray]:
-        outputs = {name: tensor.numpy() for name, tensor in self.function(images, *cells).items()}
-        self._batches.observe(len(images))
+        self._batches.observe(count)
         self._odd.inc(np.sum(outputs.get("unfamiliar", 0)))
-        for label in outputs.get("label", [b""] * len(images)):
-            self._answers.labels(label.decode()).inc()
-        if self.signature.familiar:
-            pixels = images.clip(0, 255).astype("uint8")
-            self._recent.extend(
-                described(as_cases(pixels) if self.signature.kind.joins_files else pixels)[0]
-            )
+        for label in outputs.get("label", [b""] * count):
+            self._labels.labels(label.decode()).inc()
+        ends = np.cumsum([len(one["images"]) for one in requests])
+        return [{k: v[rows] for k, v in outputs.items()} for rows in map(slice, [0, *ends], ends)]
+
+    def _answered(self, images: np.ndarray, *cells: np.ndarray) -> Arrays:
+        outputs = {name: tensor.numpy() for name, tensor in self._function(images, *cells).items()}
+        if familiar := self.signature.familiar:
+            is_case = self.signature.kind.joins_files
+            compared = Compared(familiar, as_cases(images.astype("uint8")) if is_case else images)
+            self._recent.extend(compared.descriptions)
+            outputs |= {"unfamiliar": compared.flags, "reason": np.array(compared.reasons())}
         return outputs

@@ -10,7 +10,7 @@ from ..data.dataset import Dataset, Split
 from ..data.loading import load_dataset
 from ..data.unlabelled import Inputs, load_inputs
 from ..errors import WARNING, InputError, arg, counted, listed
-from ..inference.shift import group_shift, reasons
+from ..inference.shift import Compared
 from ..inputs.levels import MANY, flat_note, flat_rows, range_note
 from ..inputs.stores import Images
 from ..models.signature import Signature
@@ -56,15 +56,15 @@ def novelty(
     notes = range_note(images, names, signature.levels)
     if (familiar := signature.familiar) is None:
         return Novelty(notes=notes)
-    flags, shift = familiar.unfamiliar(images), None
+    compared, shift = Compared(familiar, images), None
     units = np.array([patient or f"({row})" for row, patient in enumerate(patients)])
-    if words := group_shift(familiar, images, units if len(units) else None):
+    if words := compared.shift(units if len(units) else None):
         shift = (
             f"As a group, these images differ from the training images ({words}). If they come "
             "from another site or scanner, fit the model to them with adapt."
         )
         notes.append(f"{WARNING}{shift}")
-    why = reasons(familiar, images, flags)
+    flags, why = compared.flags, compared.reasons()
     heading = (
         f"{WARNING if flags.mean() > MANY else ''}{flags.sum()} of {counted(len(flags), 'image')} "
         f"{'is' if flags.sum() == 1 else 'are'} unfamiliar: unlike the training images, so the "
