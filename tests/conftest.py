@@ -3,6 +3,9 @@ import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+# Each worker has a core, and the arrays are tiny: more threads would only spin.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 
 from pathlib import Path
 
@@ -12,6 +15,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import striped, write_folder
+from matplotlib.figure import Figure
 
 import zach_keras as zk
 from zach_keras.training.runtime import keep_freed_memory
@@ -33,6 +37,20 @@ def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not tf.config.list_physical_devices("GPU"):
         pytest.skip("needs a GPU")
     keras.utils.set_random_seed(0)  # A test's own networks start from the same weights each run.
+
+
+@pytest.fixture(autouse=True)
+def unrendered(request, monkeypatch):
+    """A report's figures are built, but rendering them would take most of a tiny run's time.
+
+    They are rendered in shared fixtures, and in tests that are marked `renders`.
+    """
+
+    def savefig(figure, target, **_):
+        target.write(b"figure") if hasattr(target, "write") else Path(target).write_bytes(b"figure")
+
+    if not request.node.get_closest_marker("renders"):
+        monkeypatch.setattr(Figure, "savefig", savefig)
 
 
 @pytest.fixture(scope="session")

@@ -82,6 +82,9 @@ for path in ROOT.glob("tests/formats/*/layers/*.keras"):
 folder = ROOT / "tests/formats/1/train"
 found = zk.predict(folder, f"{folder}-images").probabilities
 np.testing.assert_allclose(found, np.load(f"{folder}-expected.npz")["probabilities"], atol=1e-4)
+print(keras.backend.backend())
+"""
+FITTING_ON_JAX = """
 images, labels = striped(4)
 small = {"zach-vit": {"resize": 32}, "zach-vit-plus": {}, "mdmlp": {"depth": 1}}
 for name, options in small.items():
@@ -96,13 +99,15 @@ from benchmarks.measures import on_jax
 on_jax.PRECISIONS = ("mixed_float16",)
 (row,) = on_jax.fit_table(Work("compact-cnn", (4, 4, 3), 3, "tuned", ()), 2).rows
 assert float(row[2]) < float(row[1]), row
-print(keras.backend.backend())
 """
 
 
-def test_layers_factories_and_saved_models_on_jax_without_tensorflow():
+@pytest.mark.parametrize(
+    "more", ["", pytest.param(FITTING_ON_JAX, marks=pytest.mark.slow)], ids=["saved", "fit"]
+)
+def test_layers_and_models_on_jax_without_tensorflow(more):
     pytest.importorskip("jax")
-    assert finish(start("-c", ON_JAX, env={"KERAS_BACKEND": "jax"}))[0] == "jax\n"
+    assert finish(start("-c", ON_JAX + more, env={"KERAS_BACKEND": "jax"}))[0] == "jax\n"
 
 
 ON_DEMAND = """

@@ -19,6 +19,8 @@ from benchmarks.summaries.ranks import paired_t_test, rank_models
 from zach_keras.evaluation.metrics import score
 from zach_keras.files import digest
 
+pytestmark = pytest.mark.renders
+
 
 def test_ranks_match_the_worked_example_of_demsar():
     """The ranks of Table 6 in Demsar (JMLR 7, 2006): four variants of C4.5 on 14 data sets."""

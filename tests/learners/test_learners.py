@@ -15,6 +15,7 @@ from scans import write_nifti
 from scipy.special import expit
 
 import zach_keras as zk
+from zach_keras.export import saved_model
 from zach_keras.export.saved_model import signatures
 from zach_keras.learners import auto as selection
 from zach_keras.models import registry
@@ -104,7 +105,9 @@ def small_probe(monkeypatch):
 
 
 @pytest.mark.parametrize(("learner", "task", "kind"), TABLE)
-def test_the_same_outputs_at_every_step(learner, task, kind, small_probe, tmp_path):
+def test_the_same_outputs_at_every_step(learner, task, kind, small_probe, tmp_path, monkeypatch):
+    # `serve_bytes` takes most of an export's time, and does not depend on the learner.
+    monkeypatch.setattr(saved_model, "reads_plain_files", lambda model: False)
     table, reading = write_table(tmp_path, task, kind), TASKS[task] | KINDS[kind]
     flags = {"model": learner} if learner in ("logreg", "auto") else {}
     if learner == "teacher":

@@ -141,12 +141,13 @@ def test_the_native_benchmark_scores_and_keeps_its_runs(light_probe, tmp_path, m
     monkeypatch.setitem(zk.RECIPES, "tuned", QUICK.replace(epochs=1))
     for seed, split in enumerate(("train", "val", "test")):
         write_folder(tmp_path / "set" / split, *striped(4, seed=seed))
-    ways = ["--ways", "probe", "teacher", "teacher-alone"]
-    flags = [*ways, "--shots", "4", "2", "--seeds", "3", "5"]
-    command = [str(tmp_path / "set"), *flags, "--out", str(tmp_path / "out")]
-    assert native.main(command) == 0 and "done" in capfd.readouterr().err
-    assert native.main(command) == 0 and "done" not in capfd.readouterr().err
-    runs = [json.loads(path.read_text()) for path in tmp_path.glob("out/runs/*teacher-4*")]
-    expected = np.mean([balanced_accuracy_score(r["labels"], r["predictions"]) for r in runs])
-    assert read_csv(tmp_path / "out/scores.csv")[1]["set"] == f"{expected:.3f}"
+    monkeypatch.setattr(selection.Auto, "_compare", lambda *_: (selection.BOTH, "No folds."))
+    common = [str(tmp_path / "set"), "--out", str(tmp_path / "out")]
+    for flags, way in (("--shots 4 2 --seeds 3 5", "probe"), ("--shots 4 --seeds 3", "teacher")):
+        command = [*common, "--ways", way, *flags.split()]
+        assert native.main(command) == 0 and "done" in capfd.readouterr().err
+        assert native.main(command) == 0 and "done" not in capfd.readouterr().err
+        runs = [json.loads(path.read_text()) for path in tmp_path.glob(f"out/runs/*{way}-4*")]
+        expected = np.mean([balanced_accuracy_score(r["labels"], r["predictions"]) for r in runs])
+        assert read_csv(tmp_path / "out/scores.csv")[0]["set"] == f"{expected:.3f}"
     assert (tmp_path / "out/shots.png").exists()

@@ -141,6 +141,7 @@ def test_weighted_permute(random):
     )
 
 
+@pytest.mark.renders
 def test_figure_2(stripes_npz, tmp_path, monkeypatch):
     figures, save = [], style.save
     monkeypatch.setattr(

@@ -13,6 +13,8 @@ from PIL import Image
 import zach_keras as zk
 from zach_keras.data.familiarity import Familiar
 
+pytestmark = pytest.mark.renders
+
 
 @pytest.fixture(scope="module")
 def clinic(tmp_path_factory):

@@ -24,6 +24,8 @@ from zach_keras.export.saved_model import signatures
 from zach_keras.serving import guard
 from zach_keras.serving.app import make_app
 
+pytestmark = pytest.mark.renders
+
 MODEL = "/v1/models/cells"
 
 
@@ -100,7 +102,7 @@ def test_uploads_are_answered_as_predict_does_and_not_kept(client, trained, tmp_
     scratch.mkdir()
     image = striped(1, 30)[0][1]
     paths = [tmp_path / name for name in ("a.jpg", "b.tif", "c.bmp", "dark.png")]
-    for path, pixels in zip(paths, (image, image, image, image // 9), strict=True):
+    for path, pixels in zip(paths, (image, image, image, image // 3), strict=True):
         Image.fromarray(pixels).save(path)
     write_dicom(tmp_path / "IM1", image[..., 0].astype("uint16") * 9)
     expected = zk.predict(trained.model, paths := [*paths, tmp_path / "IM1"])

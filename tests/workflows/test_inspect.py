@@ -9,6 +9,8 @@ from PIL import Image, ImageEnhance
 import zach_keras as zk
 from zach_keras.evaluation.protocols import make_protocol
 
+pytestmark = pytest.mark.renders
+
 EDITS = {
     "saved again": lambda image: image,
     "resized": lambda image: image.resize((70, 80)),

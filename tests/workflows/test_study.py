@@ -18,6 +18,8 @@ from zach_keras.evaluation.intervals import Estimate, paired_test
 from zach_keras.evaluation.pooling import pooled
 from zach_keras.export.saved_model import signatures
 
+pytestmark = pytest.mark.renders
+
 COUNT = 240
 
 

@@ -13,6 +13,8 @@ from zach_keras.inference.predictor import Predictor
 from zach_keras.learners.finetuned import EarlierModel
 from zach_keras.models.signature import signature_of
 
+pytestmark = pytest.mark.renders
+
 
 def test_training_learns_and_records_what_it_scored(trained):
     record = json.loads((trained.out / "run.json").read_text())
