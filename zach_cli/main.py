@@ -130,7 +130,9 @@ def _explain(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, metavar="DIR", help="gets one PNG an image")
     parser.add_argument("--class", dest="class_name", metavar="NAME", help="default: as predicted")
     parser.add_argument(
-        "--method", default="auto", choices=["auto", "gradcam", "occlusion", "attention"]
+        "--method",
+        default="auto",
+        choices=["auto", "layercam", "gradcam", "occlusion", "attention"],
     )
     _add_overwrite(parser)
 

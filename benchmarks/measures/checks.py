@@ -204,7 +204,7 @@ def peaks(source: str, seeds: Sequence[int]) -> Table:
             > 0
             for cell in tested.columns["mask"]
         ]
-        for method in ("gradcam", "occlusion"):
+        for method in ("layercam", "gradcam", "occlusion"):
             maps = (one.heat for one in zk.explain(run.model, tested, method=method)[0])
             hits[method] = [
                 mask.flat[heat.argmax()] for mask, heat in zip(masks, maps, strict=True)

@@ -139,9 +139,17 @@ def test_the_heat_map_finds_a_planted_object(random):
     predict, task = Predictor(model), signature_of(model).task
     for row in range(1, 12, 2):
         heat = occlusion_map(task, lambda copies: task.evidence(predict(copies), 1), images[row])
-        (gradcam,), _ = zk.explain(model, images[row], class_name="object", method="gradcam")
-        for one in (heat, gradcam.heat):
-            assert np.abs(np.unravel_index(one.argmax(), (20, 20)) - places[row] - 1.5).max() <= 3
+        heats = [
+            zk.explain(model, images[row], class_name="object", method=method)[0][0].heat
+            for method in ("auto", "gradcam")
+        ]
+        peaks = [np.unravel_index(one.argmax(), (20, 20)) for one in (heat, *heats)]
+        # Grad-CAM's cells are 4 px wide.
+        assert (np.abs(peaks - places[row] - 1.5).max(axis=1) <= [3, 3, 6]).all()
+    framed = np.pad(images[1, 2:-2, 2:-2], [(2, 2), (2, 2), (0, 0)])
+    trimming = zk.package(zk.network_of(model), ("empty", "object"), trim_frames=True)
+    heat = zk.explain(trimming, framed, class_name="object")[0][0].heat
+    assert heat.max() == 1 and not heat[0].any() and not heat[:, -1].any()
 
 
 def test_explain_draws_a_picture_for_each_file(trained, photos, tmp_path):

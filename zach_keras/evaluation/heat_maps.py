@@ -7,11 +7,13 @@ from typing import Any
 
 import keras
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 import mdmlp_keras
 
 from ..common import Tensor, tf
 from ..decoding.resize import resize, resize_volume
+from ..layers.frames import TrimFrame
 from ..models.parts import walk
 from ..models.trained import network_of
 from ..tasks import Task
@@ -19,6 +21,9 @@ from ..tasks import Task
 WINDOW_SHARE = 0.25
 POSITIONS = {2: 10, 3: 6}
 """Along each axis, by the number of axes."""
+LEAST_MAP_SIDE = 10
+_BLUR_PARTS = 14
+"""A map is smoothed by this part of its side."""
 
 
 def has_attention_tool(model: keras.Model) -> bool:
@@ -91,18 +96,59 @@ def has_feature_maps(model: keras.Model) -> bool:
     return sum(isinstance(layer, kinds) for layer in walk(model)) > 1
 
 
-def gradcam_map(
-    model: keras.Model, task: Task, column: int, batch: np.ndarray, shape: Sequence[int]
+def _gradcam(task: Task, maps: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[np.ndarray]:
+    """Selvaraju et al., 2017: the last map's channels, weighted by their mean gradients."""
+    values, slopes = maps[-1]
+    contributions = values @ slopes.reshape(-1, slopes.shape[-1]).mean(axis=0)
+    return [task.relevance(contributions - np.median(contributions))]
+
+
+def _layercam(task: Task, maps: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[np.ndarray]:
+    """Jiang et al., 2021: each value is weighted by its own gradient, so finer maps can be used.
+
+    The coarsest maps, whose cells see most of the image, point at a lesion half as often.
+    """
+    least = min(LEAST_MAP_SIDE, max(max(values.shape[:-1]) for values, _ in maps))
+    fine = (pair for pair in maps if max(pair[0].shape[:-1]) >= least)
+    sums = ((values * task.relevance(slopes)).sum(axis=-1) for values, slopes in fine)
+    return [gaussian_filter(x, np.divide(x.shape, _BLUR_PARTS)).clip(0) for x in sums]
+
+
+CAMS = {"layercam": _layercam, "gradcam": _gradcam}
+
+
+def activation_map(
+    model: keras.Model,
+    task: Task,
+    column: int,
+    batch: np.ndarray,
+    shape: Sequence[int],
+    method: str,
 ) -> np.ndarray:
-    """Grad-CAM (Selvaraju et al., 2017) on the last feature map, at a shape, scaled to 0-1.
+    """One of the `CAMS`, at a shape, scaled to 0-1.
 
     `batch` holds one image or volume. Among a model's views, the first is the unmirrored one.
     """
     with tf.GradientTape() as tape:
         outputs, maps = _with_feature_maps(model, batch, tape)
         evidence = task.evidence(outputs, column, keras.ops)
-    values, slopes = (x.numpy()[0] for x in (maps[-1], tape.gradient(evidence, maps[-1])))
-    contributions = values @ slopes.reshape(-1, slopes.shape[-1]).mean(axis=0)
-    coarse = task.relevance(contributions - np.median(contributions))[..., None]
-    heat = (resize_volume if len(shape) == 3 else resize)(coarse, shape)[..., 0]
+    slopes = tape.gradient(evidence, maps, unconnected_gradients="zero")
+    pairs = [(a.numpy()[0], b.numpy()[0]) for a, b in zip(maps, slopes, strict=True)]
+    heat, inside = np.zeros(shape, "float32"), _inside_frame(model, batch)
+    for coarse in CAMS[method](task, pairs):
+        stretch = resize_volume if len(shape) == 3 else resize
+        heat[inside] += stretch(coarse[..., None] / max(coarse.max(), 1e-12), heat[inside].shape)[
+            ..., 0
+        ]
     return heat / max(heat.max(), 1e-12)
+
+
+def _inside_frame(model: keras.Model, batch: np.ndarray) -> tuple[slice, ...]:
+    """The part of the image that the feature maps cover."""
+    trims = (layer for layer in walk(model) if isinstance(layer, TrimFrame))
+    margins = (
+        pair
+        for layer in itertools.islice(trims, 1)
+        for pair in layer.margins(batch.astype("float32"))
+    )
+    return tuple(slice(int(near[0, 0]), -int(far[0, 0]) or None) for near, far in margins)

@@ -46,7 +46,7 @@ def make_app(model: keras.Model, name: str, token: str | None = None) -> FastAPI
             images, names = np.asarray(inputs.images[:], "float32"), inputs.names
             facts = {"path": np.array([name.partition(prefix)[2] for name in names])}
             if heat:
-                with drawing:  # Neither Grad-CAM nor Matplotlib can be shared between threads.
+                with drawing:  # Neither a heat map nor Matplotlib can be shared between threads.
                     rows = enumerate(explainer.predict(images))
                     figures = (draw(explainer(inputs, *row)[1]) for row in rows)
                     facts["heat_map"] = np.array(list(map(style.embedded, figures)))

@@ -25,6 +25,7 @@ from .predict import outputs_of_model
 
 _SHOWN_IMAGES = 6
 _SCALES = {
+    "layercam": "LayerCAM",
     "gradcam": "Grad-CAM",
     "occlusion": "Relative fall in evidence when hidden",
     "attention": "MDAttnTool weight",
@@ -58,7 +59,7 @@ class Explainer:
         self.model = model = image_model_of(model)
         self.signature, self.predict = signature_of(model), Predictor(model)
         usable = {
-            "gradcam": heat_maps.has_feature_maps(model),
+            **dict.fromkeys(heat_maps.CAMS, heat_maps.has_feature_maps(model)),
             "occlusion": True,
             "attention": heat_maps.has_attention_tool(model) and self.signature.kind.is_flat,
         }
@@ -77,9 +78,11 @@ class Explainer:
 
         if self._method == "attention":
             return heat_maps.attention_map(self.model, part)
-        if self._method == "gradcam":
+        if self._method in heat_maps.CAMS:
             batch = kind.alone(part[None])
-            return heat_maps.gradcam_map(self.model, task, column, batch, part.shape[:-1])
+            return heat_maps.activation_map(
+                self.model, task, column, batch, part.shape[:-1], self._method
+            )
         return heat_maps.occlusion_map(task, evidence, part)
 
     def __call__(
@@ -125,8 +128,8 @@ def explain(
         images: Anything that `predict` takes.
         out: A folder for one PNG an image or a volume; a case also gets its ranking.
         class_name: The class to explain. Default: the predicted one.
-        method: "gradcam", "occlusion", or "attention" for the maps of `MDAttnTool`. "auto" is the
-            first of these that applies. Covariates play no part in a map.
+        method: "layercam", "gradcam", "occlusion", or "attention" for the maps of `MDAttnTool`.
+            "auto" is the first of these that applies. Covariates play no part in a map.
         overwrite: Replace files in `out` even if they have been edited.
         verbose: Show progress.
         **load_options: As for `load_dataset`, such as `skip_bad` and `image_root`.
