@@ -82,6 +82,9 @@ for path in ROOT.glob("tests/formats/*/layers/*.keras"):
 folder = ROOT / "tests/formats/1/train"
 found = zk.predict(folder, f"{folder}-images").probabilities
 np.testing.assert_allclose(found, np.load(f"{folder}-expected.npz")["probabilities"], atol=1e-4)
+model = zk.compact_cnn((8, 8, 3), 3)
+model.compile("adam", "sparse_categorical_crossentropy")
+assert np.isfinite(model.fit(*striped(4), epochs=3, verbose=0).history["loss"]).all()
 print(keras.backend.backend())
 """
 FITTING_ON_JAX = """
@@ -107,7 +110,16 @@ assert float(row[2]) < float(row[1]), row
 )
 def test_layers_and_models_on_jax_without_tensorflow(more):
     pytest.importorskip("jax")
-    assert finish(start("-c", ON_JAX + more, env={"KERAS_BACKEND": "jax"}))[0] == "jax\n"
+    assert (
+        finish(
+            start(
+                "-c",
+                ON_JAX + more,
+                env={"KERAS_BACKEND": "jax", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"},
+            )
+        )[0]
+        == "jax\n"
+    )
 
 
 ON_DEMAND = """

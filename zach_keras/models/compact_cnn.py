@@ -160,7 +160,10 @@ def compact_cnn(
         # Without an encoder, something else must read each token together with its place.
         x = keras.layers.Dense(x.shape[-1], "relu")(x)
     if pooling == "both":
-        peaks = keras.layers.Rescaling(0.5)(keras.layers.GlobalMaxPooling1D()(x))
+        # A global maximum's gradient divides by the count of equal tokens. XLA may compute the
+        # tokens twice and round them differently, which makes that count 0 and the gradient NaN.
+        peaks = keras.layers.Flatten()(keras.layers.MaxPooling1D(x.shape[1])(x))
+        peaks = keras.layers.Rescaling(0.5)(peaks)
         x = keras.layers.Concatenate(name="pooling")(
             [keras.layers.GlobalAveragePooling1D()(x), peaks]
         )
