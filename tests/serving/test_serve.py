@@ -21,7 +21,7 @@ from scans import write_dicom, write_nifti, write_series
 
 import zach_keras as zk
 from zach_keras.export.saved_model import signatures
-from zach_keras.serving import guard
+from zach_keras.serving import guard, uploads
 from zach_keras.serving.app import make_app
 
 pytestmark = pytest.mark.renders
@@ -100,6 +100,7 @@ def test_a_bad_request_gets_400_in_tf_servings_form(client, body):
 def test_uploads_are_answered_as_predict_does_and_not_kept(client, trained, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(scratch := tmp_path / "scratch"))
     scratch.mkdir()
+    uploads._folder_of.cache_clear()
     image = striped(1, 30)[0][1]
     paths = [tmp_path / name for name in ("a.jpg", "b.tif", "c.bmp", "dark.png")]
     for path, pixels in zip(paths, (image, image, image, image // 3), strict=True):
@@ -122,7 +123,7 @@ def test_uploads_are_answered_as_predict_does_and_not_kept(client, trained, tmp_
         answer = client.post("/predict", files={"f": (name, content)})
         assert answer.status_code == 400 and str(scratch) not in answer.text
     assert client.post("/predict").status_code == 400
-    assert not list(scratch.iterdir())
+    assert list(scratch.iterdir()) and not list(scratch.glob("*/*"))
 
 
 def test_cases_volumes_numbers_and_covariates(tmp_path, random):
