@@ -41,11 +41,9 @@ def test_stored_runs_are_reported(version, tmp_path):
 def test_every_stored_record_opens_in_one_schema(path):
     record, stored = read_record(path), json.loads(path.read_text())
     assert RunRecord.__required_keys__ <= record.keys() >= stored.keys()
-    accuracy = stored["scores"].get("test", stored["scores"])["accuracy"]
-    assert (
-        record["scores"]["accuracy"] == accuracy
-        or record["scores"]["accuracy"]["value"] == accuracy
-    )
+    name = "mae" if record["task"] == "regression" else "accuracy"
+    score = stored["scores"].get("test", stored["scores"])[name]
+    assert record["scores"][name] == score or record["scores"][name]["value"] == score
 
 
 LAYERS = sorted(ROOT.glob("tests/formats/*/layers/*.keras"))
@@ -78,6 +76,14 @@ def test_a_stored_train_folder_predicts_files_as_it_did(name):
         np.testing.assert_allclose(found.probabilities, stored["probabilities"], atol=1e-5)
         assert found.labels == stored["labels"].tolist()
     assert list(found.class_names) == json.loads((folder / "run.json").read_text())["class_names"]
+
+
+def test_a_stored_model_of_a_number_with_covariates_predicts_as_it_did():
+    folder = ROOT / "tests/formats/3/study"
+    predictions = zk.predict(folder, f"{folder}-images/table.csv")
+    with np.load(f"{folder}-expected.npz") as stored:
+        for name, values in stored.items():
+            np.testing.assert_allclose(getattr(predictions, name), values, atol=1e-3)
 
 
 def test_a_first_format_model_can_be_calibrated():
