@@ -81,7 +81,7 @@ class Grid:
             0,
             options=spec.changed_options(options or {}),
             weights=None if weights == "random" else weights,
-            runtime=self.runtime,
+            runtime=self.runtime.for_batch(recipe.batch_size),
             splits=self.splits,
             curves=self.curves,
             keep_model=self.keep_model,

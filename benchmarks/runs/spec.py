@@ -77,7 +77,7 @@ class Run:
             "recipe": recipe_changes(self.recipe),
             "shots": self.shots,
             "splits": self.splits,
-            "strategy": self.runtime.for_batch(self.recipe.batch_size).strategy_name(),
+            "strategy": self.runtime.strategy_name(),
             "precision": self.runtime.policy(),
             "xla": self.runtime.compiles(spec.xla_on_cpu),
         }

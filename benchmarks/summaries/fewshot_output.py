@@ -17,7 +17,7 @@ from .score_tables import by_data, data_key, labels_of, score_table
 
 _TUNED = (
     "This protocol is not our best: on a part of PathMNIST, --recipe tuned gave a macro-F1 of "
-    "TUNEDPATH where the paper's gave 0.35."
+    "0.87 where the paper's gave 0.35."
 )
 """From docs/results/tuned.md and docs/results/zach-vit.md."""
 
@@ -86,7 +86,7 @@ def show_results(groups: Sequence[Group], out: Path) -> None:
     for title, members in by_data(groups).items():
         _show_to_fit(score_table(title, members))
     if wanted - set(floors):
-        print("Run again with --model logreg to add the floor: logistic regression on pixels.")
+        print("Run again with --model logreg to add the baseline: logistic regression on pixels.")
     if figure := shots_figure(groups):
         style.save(figure, out / "learning-curve.png", out / "learning-curve.pdf")
         print(f"Learning curve: {out / 'learning-curve.png'}")

@@ -13,10 +13,10 @@ from scans import write_nifti
 from sklearn import metrics
 
 import zach_keras as zk
+from benchmarks.runs import scheduler
 from benchmarks.runs.execute import execute
 from benchmarks.runs.folder import RunFolder
 from benchmarks.runs.grid import Grid
-from benchmarks.runs.scheduler import automatic_jobs
 from benchmarks.runs.spec import Run
 from zach_keras.export.saved_model import signatures
 
@@ -178,11 +178,13 @@ def test_prepare_and_fine_tuning(pair, tmp_path):
         assert tuned.assessment.scores["roc_auc"].value > 0.85
 
 
-def test_the_benchmark(pair, tmp_path):
+def test_the_benchmark(pair, tmp_path, monkeypatch):
     task, _, table, reading, _ = pair
     grid, folder = Grid([1], [5], reading=reading), RunFolder.create(tmp_path)
     runs = grid.runs(grid.check_data(str(table)), "logreg", zk.RECIPES["tuned"])
-    assert len(runs) == automatic_jobs(runs) == 1
+    monkeypatch.setattr(scheduler, "cpu_cores", lambda: 64)
+    monkeypatch.setattr(scheduler, "memory_bytes", lambda: 3 * scheduler.JOB_BYTES)
+    assert scheduler.automatic_jobs(runs) == 3
     execute(Run.from_json(runs[0].to_json()), folder)
     (first,) = read_csv(tmp_path / "results.csv")
     assert first["task"] == task and bool(first["quadratic_kappa"]) == (task == "ordinal")

@@ -34,7 +34,9 @@ class TrainingDiverged(InputError):
     """The loss or the weights stopped being finite."""
 
 
-def on_host(stepper: Stepper, batches: Batches, spans: Spans) -> Iterator[np.ndarray]:
+def on_host(
+    stepper: Stepper, batches: Batches, spans: Spans, report: OnProgress
+) -> Iterator[np.ndarray]:
     """Train, and yield each span's summed loss and metric, and its images. tf.data augments."""
     source = iter(batches.between(spans[0][0], spans[-1][1]))
     for span in spans:
@@ -42,13 +44,17 @@ def on_host(stepper: Stepper, batches: Batches, spans: Spans) -> Iterator[np.nda
         for step, (images, targets) in zip(range(*span), source, strict=False):
             sums.append(stepper.start(images, targets, batches.seed, step))
             count += len(images)
+            report(step + 1, spans[-1][1])
         yield np.r_[np.sum([pair.numpy() for pair in sums], 0, "float64"), count]
 
 
-def on_device(stepper: Stepper, batches: Batches, spans: Spans) -> Iterator[np.ndarray]:
+def on_device(
+    stepper: Stepper, batches: Batches, spans: Spans, report: OnProgress
+) -> Iterator[np.ndarray]:
     """The same, for a GPU: tf.data delivers raw pixels, and a span is one call that augments."""
-    for (first, _), (pixels, targets) in zip(spans, batches.stacked(spans), strict=True):
+    for (first, stop), (pixels, targets) in zip(spans, batches.stacked(spans), strict=True):
         sums = stepper.start_many(pixels, targets, batches.change, batches.seed, first)
+        report(stop, spans[-1][1])
         yield np.r_[sums.numpy(), math.prod(pixels.shape[:2])]
 
 
@@ -72,23 +78,22 @@ def run_epochs(
     rate, on_gpu = schedule(plan.recipe, plan.steps), bool(gpus())
     started = saved = time.perf_counter()
     spans = [batches.order.spans(n, STEPS_AHEAD) for n in range(len(history), plan.epochs)]
-    results = (on_device if on_gpu else on_host)(stepper, batches, list(itertools.chain(*spans)))
+    train = on_device if on_gpu else on_host
+    results = train(stepper, batches, list(itertools.chain(*spans)), report or (lambda *_: None))
     for epoch, epoch_spans in enumerate(spans, len(history) + 1):
         totals = np.zeros(3)
-        for _, step in epoch_spans:
+        for _ in epoch_spans:
             with _explained(devices):
                 totals += next(results)
             if not math.isfinite(totals[0]):
                 raise _diverged(epoch, checkpoint.path)
-            if report:
-                report(step, plan.steps)
         now = time.perf_counter()
         history.append(
             {
                 "epoch": epoch,
                 "loss": float(totals[0] / totals[2]),
                 stepper.objective.task.training_metric: float(totals[1] / totals[2]),
-                "learning_rate": float(rate(step - 1)) if callable(rate) else rate,
+                "learning_rate": float(rate(epoch_spans[-1][1] - 1)) if callable(rate) else rate,
                 "seconds": now - started,
             }
         )
