@@ -43,6 +43,7 @@ def test_predict_keeps_a_label_file(text, trained, photos, tmp_path, capfd):
         ("explain", "", "000-heat.png"),
     ],
 )
+@pytest.mark.renders
 def test_a_file_is_replaced_only_while_it_is_unchanged(command, out, name, quick, tmp_path, capfd):
     model, data = quick
     given = {"inspect": [data], "explain": [model, next(data.glob("*/000.png"))]}
