@@ -24,6 +24,7 @@ def parser() -> argparse.ArgumentParser:
         default="tensorflow",
         help="jax times model.fit in each precision, without rivals, and needs no TensorFlow",
     )
+    add("--host", action="store_true", help="instead, time the GPU's loop without its model")
     add(
         "--end-to-end",
         metavar="DATA",
@@ -48,7 +49,7 @@ def parser() -> argparse.ArgumentParser:
 def measure(args: argparse.Namespace, plain: dict[str, str]) -> None:
     from zach_keras.errors import InputError
 
-    from .measures import commands, on_jax, steps
+    from .measures import commands, host, on_jax, steps
 
     works = [work for work in WORKS if work.model in args.model]
     if args.backend == "jax":
@@ -56,6 +57,8 @@ def measure(args: argparse.Namespace, plain: dict[str, str]) -> None:
             raise InputError("--backend jax times training steps: no commands, no frozen model.")
         for work in trained:
             on_jax.fit_table(work, args.rounds).show()
+    elif args.host:
+        host.host_time(args.rounds).show()
     elif args.against:
         if not args.end_to_end:
             raise InputError("--against needs a folder to train on: --end-to-end DATA.")

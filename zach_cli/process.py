@@ -14,7 +14,7 @@ from .settings import set_up
 
 USER_ERROR = 2
 INTERRUPTED = 130
-_SLOW_OPTIONS = {"jax", "matplotlib", "sklearn"}
+_SLOW_OPTIONS = {"jax", "matplotlib", "scipy.signal", "sklearn"}
 """Keras and TensorFlow import these if they can, for features that no command uses."""
 
 

@@ -4,11 +4,15 @@ import contextlib
 import ctypes
 import functools
 import importlib
+import itertools
 import os
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
+
+from threadpoolctl import threadpool_limits
 
 from .errors import InputError
 
@@ -54,6 +58,7 @@ def ceil_div(top: int, bottom: int) -> int:
     return (top + bottom - 1) // bottom
 
 
+_MOST_THREADS, _READ_AHEAD = 8, 16
 _CGROUP = Path("/sys/fs/cgroup")
 _OWN_CGROUP = Path("/proc/self/cgroup")
 
@@ -78,6 +83,22 @@ def cpu_cores() -> int:
     )
     quotas = _limits("cpu.max") + _limits("cpu.cfs_quota_us", "cpu.cfs_period_us")
     return min([allowed, *(ceil_div(quota, period) for quota, period in quotas)])
+
+
+def on_all_cores(function: Callable[[Any], Any], batches: Iterable[Any]) -> list[Any]:
+    """`map` for work in NumPy, whose own threads would help with its products alone.
+
+    Only a few batches are read ahead.
+    """
+    source, threads = iter(batches), min(cpu_cores(), _MOST_THREADS)
+    if len(some := list(itertools.islice(source, _READ_AHEAD))) < 2:
+        return list(map(function, some))
+    results: list[Any] = []
+    with ThreadPoolExecutor(threads) as pool, threadpool_limits(1, "blas"):
+        while some:
+            results += pool.map(function, some)
+            some = list(itertools.islice(source, _READ_AHEAD))
+    return results
 
 
 def memory_bytes() -> int:

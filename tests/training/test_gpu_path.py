@@ -5,7 +5,7 @@ import pytest
 from helpers import TINY, striped
 
 import zach_keras as zk
-from zach_keras.training import loop, runtime
+from zach_keras.training import loop, pipeline, runtime
 from zach_keras.training.pipeline import Order
 
 
@@ -27,6 +27,8 @@ def test_augmenting_inside_the_step_gives_the_same_weights(recipe, strategy, mon
     on_host = fitted()
     monkeypatch.setattr(loop, "gpus", lambda: ["GPU"])
     monkeypatch.setattr(loop, "on_host", None)
+    if strategy == "mirrored":  # As if the images were too many for memory.
+        monkeypatch.setattr(pipeline, "_HELD_BYTES", 0)
     on_device = fitted()
     for ours, expected in zip(
         on_device.model.get_weights(), on_host.model.get_weights(), strict=True

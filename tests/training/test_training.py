@@ -11,7 +11,8 @@ from sklearn.linear_model import LogisticRegression
 
 import zach_keras as zk
 from zach_keras.layers import PatchWhitening, Views
-from zach_keras.training import augment
+from zach_keras.tasks.classification import logistic_weights
+from zach_keras.training import augment, runtime
 from zach_keras.training.loop import TrainingDiverged
 from zach_keras.training.optimizers import ConvMuon, CoupledSGD
 from zach_keras.training.pipeline import Batches, Order
@@ -34,7 +35,10 @@ def assert_same_weights(first, second, atol=1e-5):
         np.testing.assert_allclose(ours, theirs, atol=atol, rtol=0)
 
 
-@pytest.mark.parametrize("options", [{}, {"xla": True}, {"micro_batch": 3}, {"norm": True}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"xla": True}, {"micro_batch": 3}, {"norm": True}, {"norm": True, "fused": True}],
+)
 def test_steps_equal_keras_on_unpadded_batches(options):
     norm = options.pop("norm", False)
     ours, theirs = (tiny_model((8, 8, 3), 3, norm=norm) for _ in range(2))
@@ -47,6 +51,29 @@ def test_steps_equal_keras_on_unpadded_batches(options):
         loss, _ = stepper(tf.constant(x), tf.constant(y))
         assert loss / len(x) == pytest.approx(theirs.train_on_batch(x, y), rel=1e-4)
     assert_same_weights(ours, theirs)
+
+
+def test_a_long_run_is_fused_and_learns_the_same(monkeypatch):
+    def fitted(**settings):
+        recipe, options = TUNED.replace(epochs=1, symmetry="all"), {"stem_units": [8, 8]}
+        return zk.fit(striped(7, 12), None, None, recipe, options=options, **settings)
+
+    fusing, fused = [], Stepper._fused
+    monkeypatch.setattr(runtime, "FUSED_STEPS", 8)
+    monkeypatch.setattr(Stepper, "_fused", lambda *given: fusing.append(1) or fused(*given))
+    plain = fitted(runtime=zk.Runtime(xla="off"))
+    assert not fusing
+    assert_same_weights(fitted(runtime=zk.Runtime("single")).model, plain.model, atol=1e-3)
+    assert fusing
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_logistic_fit_in_the_span_of_few_rows_equals_the_whole_fit(classes, random):
+    features, labels = random.rand(40, 3000) / 4, np.arange(30) % classes
+    expected = LogisticRegression(class_weight="balanced", tol=1e-8).fit(features[:30], labels)
+    weights = logistic_weights(features[:30], labels, 1.0, True)
+    logits = (features @ weights[:-1] + weights[-1]).squeeze()
+    np.testing.assert_allclose(logits, expected.decision_function(features), atol=0.02)
 
 
 def test_the_paper_protocol():

@@ -7,15 +7,12 @@ in Mahalanobis distance. The network plays no part, so this works for any model 
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from ..common import Tensor, cpu_cores
+from ..common import Tensor, on_all_cores
 from ..inputs import pictures_of
 from ..inputs.stores import Images, batches, taken
 
@@ -80,18 +77,9 @@ def describe(images: Tensor, xp: Any = np) -> Tensor:
 
 
 def descriptions_of(pictures: Images) -> np.ndarray:
-    """`describe`, on all cores, in batches that stay in their caches."""
-
-    def part(batch: np.ndarray) -> np.ndarray:
-        return describe(batch.astype("float32"))
-
-    if len(pictures) <= _BATCH:
-        return part(pictures[:])
-    source, rows = batches(pictures, _BATCH), list[np.ndarray]()
-    with ThreadPoolExecutor(cpu_cores()) as pool, threadpool_limits(1, "blas"):
-        while some := list(itertools.islice(source, 16)):
-            rows += pool.map(part, some)
-    return np.vstack(rows)
+    """`describe`, in batches that stay in a core's cache."""
+    parts = on_all_cores(lambda batch: describe(batch.astype("float32")), batches(pictures, _BATCH))
+    return np.vstack(parts)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

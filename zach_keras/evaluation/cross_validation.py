@@ -1,16 +1,19 @@
 """Out-of-fold predictions: the one piece of code behind scores, calibration and model choice."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Protocol
+import functools
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 
 from ..data.dataset import Split
 from ..errors import InputError, arg
 from ..models.signature import Signature
+from ..progress import OnProgress
 from ..tasks import Task
 from ..training.checkpoint import History
+from ..training.lanes import side_by_side
 from ..training.result import UNTRACKED, FitResult, Tracking
 from .protocols import EvaluationProtocol
 
@@ -19,6 +22,16 @@ class Fits(Protocol):
     """A learner."""
 
     def fit(self, split: Split, signature: Signature, tracking: Tracking) -> FitResult: ...
+
+    def lanes(self) -> Sequence[str | None]: ...
+
+
+class _Fitted(NamedTuple):
+    """Of one fold. Only the last keeps its model."""
+
+    predicted: Mapping[str, tuple[np.ndarray, Task]]
+    history: History
+    last: FitResult | None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -61,22 +74,28 @@ def cross_validate(
         tracking: Of all the fits together.
         predicts: False on the workers of a cluster other than its chief, which only train.
     """
-    predicted, histories, folds = [], [], np.zeros(len(protocol.tested), int)
-    for number, fold in enumerate(protocol.folds, 1):
-        start, end = (number - 1) / len(protocol.folds), number / len(protocol.folds)
-        part = tracking.part(start, end, str(number), watch=fold.watch)
-        fitted = learner.fit(fold.train, signature, part)
-        fits = {"": fitted, **fitted.parts}
+    count = len(protocol.folds)
+
+    def fit(number: int, on_progress: OnProgress) -> _Fitted:
+        fold = protocol.folds[number - 1]
+        part = tracking.part(0, 1, str(number), watch=fold.watch, on_progress=on_progress)
+        fitted, predicted = learner.fit(fold.train, signature, part), {}
         if predicts and len(fold.rows):
             held_out = protocol.tested.take(fold.rows)
-            for name, fit in fits.items():
-                predicted.append((name, fold.rows, fit.outputs_for(held_out), fit.signature.task))
-            histories.append(fitted.history)
-            folds[fold.rows] = number
+            for name, one in {"": fitted, **fitted.parts}.items():
+                predicted[name] = one.outputs_for(held_out), one.signature.task
+        return _Fitted(predicted, fitted.history, fitted if number == count else None)
+
+    jobs = [functools.partial(fit, number) for number in range(1, count + 1)]
+    results = side_by_side(jobs, learner.lanes(), tracking.on_progress)
+    fitted, folds = cast(FitResult, results[-1].last), np.zeros(len(protocol.tested), int)
+    fits, histories = {"": fitted, **fitted.parts}, [r.history for r in results if r.predicted]
     outputs = {name: np.zeros((len(folds), signature.task.width), "float32") for name in fits}
-    for name, rows, values, task in predicted:
-        outputs[name][rows] = at_mix_of(fits[name].signature.task, values, task)
+    for number, (fold, result) in enumerate(zip(protocol.folds, results, strict=True), 1):
+        for name, (values, task) in result.predicted.items():
+            outputs[name][fold.rows] = at_mix_of(fits[name].signature.task, values, task)
+            folds[fold.rows] = number
     if not np.isfinite(outputs[""]).all():
         raise InputError(f"The trained model returns NaN. Try a lower {arg('learning_rate')}.")
-    parts = {name: OutOfFold(outputs[name], folds, [], fit) for name, fit in fitted.parts.items()}
+    parts = {name: OutOfFold(outputs[name], folds, [], one) for name, one in fitted.parts.items()}
     return OutOfFold(outputs[""], folds, histories, fitted, parts)

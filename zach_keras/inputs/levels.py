@@ -26,8 +26,12 @@ class Levels(TypedDict):
 
 def _measured(images: Images) -> np.ndarray:
     """The mean and the deviation of each image."""
-    rows = (batch.reshape(len(batch), -1).astype("float32") for batch in batches(images, 64))
-    return np.concatenate([np.c_[row.mean(axis=1), row.std(axis=1)] for row in rows])
+    parts = []
+    for batch in batches(images, 8):  # So few stay in the cache.
+        rows = batch.reshape(len(batch), -1).astype("float32")
+        rows -= (mean := rows.mean(axis=1))[:, None]
+        parts.append(np.c_[mean, np.sqrt(np.vecdot(rows, rows) / rows.shape[1])])
+    return np.concatenate(parts)
 
 
 def levels_of(images: Images) -> Levels:

@@ -80,6 +80,10 @@ class Learner(abc.ABC):
         """Refuse a kind of input that it cannot take."""
         self.spec.check_kind(kind)
 
+    def lanes(self) -> Sequence[str | None]:
+        """A device for each fit that may run beside others; see `training.lanes`."""
+        return [None]
+
     def ancestors(self) -> dict[str, keras.Model]:
         """The trained models that it learns from, by their keys in `seen.USES`."""
         return {}
@@ -132,6 +136,9 @@ class Wrapper(Learner):
 
     def check(self, kind: InputKind) -> None:
         self.learner.check(kind)
+
+    def lanes(self) -> Sequence[str | None]:
+        return self.learner.lanes()
 
     def ancestors(self) -> dict[str, keras.Model]:
         return self.learner.ancestors()

@@ -5,7 +5,7 @@ import functools
 import hashlib
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,7 @@ from ..training.best_epoch import BestEpoch
 from ..training.checkpoint import Checkpoint, Epoch
 from ..training.distillation import DistillationTargets, with_feature_outputs
 from ..training.labelled import Labelled, shape_for
+from ..training.lanes import current_lane
 from ..training.loop import run_epochs
 from ..training.prepare import Compilation, Setup
 from ..training.result import UNTRACKED, FitResult, RuntimeUsed, Tracking
@@ -63,6 +64,10 @@ class Network(Learner):
 
     def image_size(self) -> Shape | Area | None:
         return shape_for(self.model) or super().image_size()
+
+    def lanes(self) -> Sequence[str | None]:
+        runtime = self.runtime.for_batch(self.recipe.batch_size)
+        return runtime.lanes(self.spec.small) if self.spec.fixed else [None]
 
     def ancestors(self) -> dict[str, keras.Model]:
         from_file = str(self.weights).endswith(".keras") and Path(self.weights).is_file()
@@ -106,8 +111,10 @@ class Network(Learner):
             trained = parts[1]
             batches = dataclasses.replace(batches, images=self.features(parts[0], batches.images))
         build = json.dumps([split.images.shape[1:], width, options])
-        make = _kept_stepper if spec.fixed else make_stepper
-        stepper = make(spec, build, setup.compilation, runtime, head_only)
+        lane = current_lane()  # It keeps the step, so that the next seed or fold need not compile.
+        make = lane.keeping_last(make_stepper) if spec.fixed else make_stepper
+        with lane.on_device():
+            stepper = make(spec, build, setup.compilation, runtime, head_only)
         stepper.restart(trained.get_weights())
         state = Checkpoint(None, "")
         if tracking.checkpoint:
@@ -122,9 +129,10 @@ class Network(Learner):
         if self.recipe.best_epoch and (held := self.validation):
             seen_as = self.features(parts[0], held.images) if parts and head_only else held.images
             best = BestEpoch(stepper, seen_as, held.labels)
-        history = run_epochs(
-            stepper, batches, plan, devices, state, tracking.on_progress, monitor, best
-        )
+        with lane.stepping():
+            history = run_epochs(
+                stepper, batches, plan, devices, state, tracking.on_progress, monitor, best
+            )
         trained.set_weights(stepper.network.get_weights())
         used: RuntimeUsed = {
             "strategy": devices.name,
@@ -170,8 +178,5 @@ def make_stepper(
         compilation.apply(parts[1] if parts else network),
         runtime.compiles(spec.xla_on_cpu),
         spec.micro_batch(shape) * (8 if gpus() else 1) if spec.micro_batch else None,
+        spec.small and len(shape) == 3 and runtime.fuses(compilation.steps),
     )
-
-
-_kept_stepper = functools.lru_cache(maxsize=1)(make_stepper)
-"""So that the next seed or fold need not compile."""

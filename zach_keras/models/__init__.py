@@ -52,7 +52,7 @@ for _spec in (
         xla_on_cpu=True,
         micro_batch=lambda shape: 8,
     ),
-    ModelSpec("compact-cnn", compact_cnn, side=USUAL_SIDE, kinds=tuple(KINDS)),
+    ModelSpec("compact-cnn", compact_cnn, side=USUAL_SIDE, kinds=tuple(KINDS), small=True),
     ModelSpec("zach-vit-plus", zach_vit_plus, side=USUAL_SIDE, kinds=tuple(KINDS)),
     ModelSpec("logreg", logreg, ("frozen",), logistic_c=1.0, kinds=("image", "volume")),
     ModelSpec("abmil", mil.abmil, _SCRATCH, xla_on_cpu=True),

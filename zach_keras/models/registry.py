@@ -47,6 +47,8 @@ class ModelSpec:
         kinds: The inputs that the factory takes. One for images is wrapped to take cases.
         file_options: The options that a publisher's weights file calls for.
         learns_site_changes: Its linear head is also fitted to a changed copy of each image.
+        small: It is a few narrow convolutions. On a CPU, one fit cannot fill many cores, and the
+            work between the convolutions is worth compiling.
     """
 
     name: str
@@ -61,6 +63,7 @@ class ModelSpec:
     kinds: tuple[str, ...] = ("image",)
     file_options: Callable[[Path], dict[str, Any]] | None = None
     learns_site_changes: bool = False
+    small: bool = False
 
     def check_kind(self, kind: InputKind) -> None:
         whole = self.load_pretrained and self.logistic_c is None

@@ -26,6 +26,7 @@ SEPARATOR = "|"
 MILD_MIXUP = 0.4
 """Beta's alpha for more than two classes, where an even mix of two can look like a third."""
 _IMBALANCE = 3
+_MANY_FEATURES = 2500
 
 
 def marks(labels: np.ndarray, width: int) -> np.ndarray:
@@ -360,6 +361,9 @@ def logistic_weights(
     from sklearn.linear_model import LogisticRegression
 
     solver = LogisticRegression(C=c, max_iter=2000, class_weight="balanced" if balanced else None)
+    # The weights lie in the span of the rows, in which a few images make a far smaller problem.
+    is_wide = features.shape[1] > max(_MANY_FEATURES, 2 * len(features))
+    span, rows = np.linalg.qr(features.T) if is_wide else (None, features.T)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        solver.fit(features, labels)
-    return np.vstack([solver.coef_.T, solver.intercept_])
+        solver.fit(rows.T, labels)
+    return np.vstack([solver.coef_.T if span is None else span @ solver.coef_.T, solver.intercept_])

@@ -22,7 +22,7 @@ from .plan import TrainingPlan, schedule
 from .runtime import Devices
 from .step import Stepper
 
-MONITORED_EPOCHS = 20
+MONITORED_EPOCHS = 12
 STEPS_AHEAD = 16
 """The loss is read once in so many steps, since reading it waits for a GPU."""
 GPU_CHECKPOINT_SECONDS = 2

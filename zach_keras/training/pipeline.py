@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,6 +15,9 @@ from ..common import Tensor, ceil_div, tf, traced
 from ..inputs import kind_in
 from ..inputs.stores import Images
 from .augment import Augmentation, mixup
+
+_HELD_BYTES = 2**28
+"""Fewer pixels are kept in memory for a GPU, whose step is shorter than reading a batch."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,19 +91,23 @@ class Batches:
     def change(self) -> Change:
         return Change(self.augmentation, self.mixup)
 
-    def _reader(self) -> Callable[[Any], tuple[np.ndarray, np.ndarray]]:
-        order, images = self.order, kind_in(self.images).reader(self.images)
+    def _rows(self) -> Callable[[Any], np.ndarray]:
+        """From a step to the rows of its batch."""
+        order = self.order
 
         @functools.lru_cache(maxsize=2)
         def epoch_rows(epoch: int) -> np.ndarray:
             return order.rows(self.strata, self.seed, epoch)
 
-        def read(step: Any) -> tuple[np.ndarray, np.ndarray]:
+        def rows(step: Any) -> np.ndarray:
             epoch, batch = divmod(int(step), order.steps)
-            rows = epoch_rows(epoch)[batch * order.batch_size :][: order.batch_size]
-            return images(rows, (self.seed, int(step))), self.targets[rows]
+            return epoch_rows(epoch)[batch * order.batch_size :][: order.batch_size]
 
-        return read
+        return rows
+
+    def _reader(self) -> Callable[[Any], tuple[np.ndarray, np.ndarray]]:
+        rows, images = self._rows(), kind_in(self.images).reader(self.images)
+        return lambda step: (images(rows(step), (self.seed, int(step))), self.targets[rows(step)])
 
     def _changed(self, images: Tensor, targets: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
         x = tf.ensure_shape(images, (None, *self.shape))
@@ -108,9 +116,14 @@ class Batches:
 
     def stacked(self, spans: Sequence[tuple[int, int]]) -> tf.data.Dataset:
         """For each span of steps, its unchanged batches in one tensor, and their targets."""
-        read, types = self._reader(), [self.images.dtype, "float32"]
+        read, rows, types = self._reader(), self._rows(), [self.images.dtype, "float32"]
+        is_held = kind_in(self.images).is_flat and math.prod(self.images.shape) <= _HELD_BYTES
+        held = (np.asarray(self.images), self.targets) if is_held else ()
 
         def read_span(span: np.ndarray) -> list[np.ndarray]:
+            if held:
+                places = np.stack(list(map(rows, range(*span))))
+                return [values[places] for values in held]
             return list(map(np.stack, zip(*map(read, range(*span)), strict=True)))
 
         def make(span: Tensor) -> tuple[Tensor, ...]:

@@ -63,7 +63,7 @@ class FitResult:
 
     def predictor(self) -> Callable[[Images], np.ndarray]:
         """From images to outputs. With covariates, those of the image model."""
-        return self.shortcut or self.compiled()
+        return self.shortcut or self._traced
 
     def outputs_for(self, split: Split) -> np.ndarray:
         return with_covariates(self.model, self.predictor()(split.images), split.columns)
@@ -78,7 +78,8 @@ class FitResult:
             shortcut=predict if is_joint else lambda images: adjustment(predict(images)),
         )
 
-    def compiled(self) -> Predictor:
+    @functools.cached_property
+    def _traced(self) -> Predictor:
         return Predictor(self.model, self.runtime["xla"], self.runtime.get("micro_batch"))
 
 

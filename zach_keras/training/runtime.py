@@ -23,6 +23,9 @@ from ..models.copying import precision_policy as precision_policy
 
 NVIDIA_GPUS = Path("/proc/driver/nvidia/gpus")
 LEAST_IMAGES_A_GPU = 64
+CORES_A_LANE, MOST_CPU_LANES = 4, 3
+FUSED_STEPS = 700
+"""From so many steps on, fusing saves more time than it takes to compile."""
 
 CHOICES = {
     "strategy": ("auto", "single", "mirrored", "multi-worker"),
@@ -67,6 +70,16 @@ class Runtime:
         is_large = 1 < len(gpus()) <= batch_size // LEAST_IMAGES_A_GPU
         return dataclasses.replace(self, strategy="mirrored") if is_open and is_large else self
 
+    def lanes(self, is_small: bool) -> list[str | None]:
+        """A device for each fit that may run at once: each GPU, or a few cores of the CPU."""
+        if self.strategy_name() != "single":
+            return [None]
+        if gpus():
+            return [f"GPU:{number}" for number in range(len(gpus()))]
+        return [None] * (
+            max(1, min(cpu_cores() // CORES_A_LANE, MOST_CPU_LANES)) if is_small else 1
+        )
+
     def policy(self) -> str:
         if self.precision != "auto":
             return self.precision
@@ -76,6 +89,11 @@ class Runtime:
 
     def compiles(self, helps_on_cpu: bool) -> bool:
         return self.xla == "on" or (self.xla == "auto" and (helps_on_cpu or bool(gpus())))
+
+    def fuses(self, steps: int) -> bool:
+        """Whether XLA should compile what lies between a CPU's convolutions; see `Stepper`."""
+        is_plain = self.strategy_name() == "single" and self.policy() == "float32"
+        return self.xla == "auto" and not gpus() and is_plain and steps >= FUSED_STEPS
 
     def summary(self, helps_on_cpu: bool = False) -> list[str]:
         """A line on device, precision and XLA; and a warning if an NVIDIA GPU lies unused."""

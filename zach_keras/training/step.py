@@ -19,6 +19,8 @@ from ..common import Tensor, ceil_div, tf, traced
 from .pipeline import Change
 from .statistics import running_statistics
 
+_NEVER_FUSED = ("Conv", "MaxPool", "MatMul", "ReadVariable")
+
 
 def shares(count: int, parts: int) -> list[tuple[int, int]]:
     """Cut `range(count)` into consecutive (start, stop) pairs of nearly equal length."""
@@ -41,10 +43,16 @@ class Stepper:
         xla: Compile the gradient.
         micro_batch: Images that a replica works on at once; the gradients add up to those of the
             whole batch. Ignored for a network with batch norm, whose statistics it would change.
+        fused: Without `xla`, compile all but the convolutions, poolings and products. On a CPU,
+            oneDNN's are faster than XLA's, and the small steps between them are slower.
     """
 
     def __init__(
-        self, network: keras.Model, xla: bool = False, micro_batch: int | None = None
+        self,
+        network: keras.Model,
+        xla: bool = False,
+        micro_batch: int | None = None,
+        fused: bool = False,
     ) -> None:
         self.network, self.strategy = network, network.distribute_strategy
         self.optimizer, self.objective = network.optimizer, network.loss.objective
@@ -55,9 +63,13 @@ class Stepper:
         self._fresh_optimizer = [variable.numpy() for variable in self.optimizer.variables]
         self._largest = 0
         self._distributed = self.strategy is not tf.distribute.get_strategy()
-        self.gradients = traced(self._gradients, jit_compile=xla)
+        self.gradients = traced(
+            self._fused if fused and not xla else self._gradients, jit_compile=xla
+        )
         # Under a strategy the update talks to the other replicas, which a nested function cannot.
-        self._apply = self._update if self._distributed else traced(self._update, jit_compile=xla)
+        self._apply = (
+            self._update if self._distributed else traced(self._update, jit_compile=xla or fused)
+        )
         self._step = traced(self._run)
         self._loops: dict[tuple, Any] = {}
 
@@ -141,6 +153,10 @@ class Stepper:
         self.optimizer.apply(gradients, self.network.trainable_variables)
         for variable, value in zip(self._statistics, statistics, strict=True):
             variable.assign(value)
+
+    def _fused(self, *batch: Tensor) -> tuple:
+        with tf.xla.experimental.jit_scope(lambda node: not node.op.startswith(_NEVER_FUSED)):
+            return self._gradients(*batch)
 
     def _gradients(self, images: Tensor, targets: Tensor, weights: Tensor, key: Tensor) -> tuple:
         seed, step, part = tf.unstack(key)

@@ -58,7 +58,7 @@ def _grain(images: np.ndarray) -> np.ndarray:
         images[:, 1:, 1:] - images[:, :-1, :-1],
         images[:, 1:, :-1] - images[:, :-1, 1:],
     )
-    energy = np.stack([np.square(step).sum(axis=(1, 2, 3)) for step in steps], axis=1)
+    energy = np.stack([np.einsum("nhwc,nhwc->n", step, step) for step in steps], axis=1)
     return energy / (energy.sum(axis=1, keepdims=True) + 1e-9)
 
 

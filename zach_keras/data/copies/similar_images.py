@@ -12,6 +12,7 @@ import itertools
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
+from ...common import on_all_cores
 from ...inputs.stores import Images
 from .neighbours import InvertedIndex
 from .thumbnails import (
@@ -72,10 +73,10 @@ def _central_squares(small: np.ndarray, aspects: np.ndarray) -> np.ndarray:
 
 def _copies_among(small: np.ndarray) -> np.ndarray:
     pairs, poses = _proposals(small)
-    scores = [
-        _agreement(small[pairs[part, 0]], small[pairs[part, 1]], poses[part])
-        for part in slices(len(pairs), 128)
-    ]
+    scores = on_all_cores(
+        lambda part: _agreement(small[pairs[part, 0]], small[pairs[part, 1]], poses[part]),
+        slices(len(pairs), 32),
+    )
     return pairs[np.concatenate([[], *scores]) >= SAME]
 
 
