@@ -17,7 +17,7 @@ lint: dev
 	$(BIN)/mypy
 
 docs: dev
-	$(BIN)/mkdocs build --strict --quiet
+	$(BIN)/mkdocs build --strict
 
 install: $(VENV)/.base
 dev: $(VENV)/.dev
