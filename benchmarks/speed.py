@@ -43,6 +43,13 @@ def parser() -> argparse.ArgumentParser:
         metavar="N",
         help="for --against to predict",
     )
+    add(
+        "--times",
+        type=arguments.positive,
+        default=1,
+        metavar="N",
+        help="for --against: train on N times as many images, which are mosaics of DATA's",
+    )
     return parser
 
 
@@ -63,7 +70,7 @@ def measure(args: argparse.Namespace, plain: dict[str, str]) -> None:
         if not args.end_to_end:
             raise InputError("--against needs a folder to train on: --end-to-end DATA.")
         commands.against(
-            Path(args.end_to_end), Path(args.against), args.rounds, args.files, plain
+            Path(args.end_to_end), Path(args.against), args.rounds, args.files, args.times, plain
         ).show()
     elif args.end_to_end:
         commands.five_seeds(args.end_to_end, plain)

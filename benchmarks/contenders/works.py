@@ -17,7 +17,7 @@ class Work:
         """In one unit of each job. A model without a recipe is frozen."""
         if self.recipe is None:
             return {"predict": self.batch}
-        return {"train": self.batch, "predict": 4 * self.batch}
+        return {"train": self.batch, "predict": 16 * self.batch}
 
 
 TORCH = ("torch", "compiled")

@@ -10,8 +10,10 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
+from zach_keras.data.loading import load_dataset
 from zach_keras.errors import InputError
 from zach_keras.reporting.tables import Table
 from zach_keras.sources.walk import images_below
@@ -55,7 +57,21 @@ def _write_small_files(data: Path, folder: Path, count: int) -> None:
         (folder / f"{number}.jpg").write_bytes(content)
 
 
-def against(data: Path, other: Path, rounds: int, count: int, plain: dict[str, str]) -> Table:
+def write_mosaics(data: Path, folder: Path, times: int) -> None:
+    """So many times the images, each made of four of one split and class: repeats are copies."""
+    dataset, random = load_dataset(data), np.random.RandomState(0)
+    for part, split in dataset.splits():
+        images = split.in_memory().images[:]
+        for number, label in enumerate(np.tile(split.labels, times)):
+            tiles = images[random.choice(np.flatnonzero(split.labels == label), (2, 2))]
+            path = folder / part / dataset.class_names[label] / f"{number}.jpg"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(np.vstack([np.hstack(row) for row in tiles]).squeeze()).save(path)
+
+
+def against(
+    data: Path, other: Path, rounds: int, count: int, times: int, plain: dict[str, str]
+) -> Table:
     """`train` and `inspect` on data, and `predict` on small files, here and in another checkout."""
     if not (other / "zach_cli").is_dir() or not data.exists():
         raise InputError(
@@ -66,6 +82,8 @@ def against(data: Path, other: Path, rounds: int, count: int, plain: dict[str, s
         _write_small_files(
             data if data.is_dir() else data.parent, files := Path(name, "files"), count
         )
+        if times > 1:
+            write_mosaics(data, data := Path(name, "mosaics"), times)
         runs, out = [Path(name, "ours"), Path(name, "other")], ["--out", Path(name, "out.csv")]
         works: dict[str, list[list[object]]] = {
             f"train {data.name}": [["train", data.resolve(), "--out", run] for run in runs],
@@ -86,6 +104,6 @@ def against(data: Path, other: Path, rounds: int, count: int, plain: dict[str, s
                 )
             medians = (statistics.median(t[n] for t in own) for n in (0, 1) for own in turns)
             ratios = [theirs[0] / ours[0] for ours, theirs in zip(*turns, strict=True)]
-            rows.append([title, *(f"{value:.0f}" for value in medians), spread(ratios)])
+            rows.append([title, *(f"{value:.1f}" for value in medians), spread(ratios)])
     header = ["Command", "Ours (s)", "The other's", "Our CPU (s)", "The other's CPU", "Speed-up"]
     return Table(f"Against {other}", header, rows, f"Medians of {rounds} alternating turns.")

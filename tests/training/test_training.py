@@ -10,6 +10,7 @@ from PIL import Image, ImageEnhance
 from sklearn.linear_model import LogisticRegression
 
 import zach_keras as zk
+from zach_keras.inference.predictor import Predictor
 from zach_keras.layers import PatchWhitening, Views
 from zach_keras.tasks.classification import logistic_weights
 from zach_keras.training import augment, runtime
@@ -65,6 +66,13 @@ def test_a_long_run_is_fused_and_learns_the_same(monkeypatch):
     assert not fusing
     assert_same_weights(fitted(runtime=zk.Runtime("single")).model, plain.model, atol=1e-3)
     assert fusing
+
+
+def test_bytes_and_floats_are_predicted_alike_across_batches(random):
+    model = zk.compact_cnn((8, 8, 3), 3, stem_units=[8])
+    images, predict = random.randint(0, 256, (300, 8, 8, 3), "uint8"), Predictor(model)
+    for given in (images, images / 2, images.astype(">u2"), images):
+        np.testing.assert_allclose(predict(given), model(given.astype("float32")), atol=1e-5)
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -2,9 +2,8 @@
 
 import collections
 import contextlib
-import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import keras
@@ -13,10 +12,19 @@ import numpy as np
 from ..common import Tensor, cpu_cores, gpus, tf, traced
 from ..inputs import kind_of
 from ..inputs.stores import Images, batches
-from ..models.trained import views_of
+from ..models.trained import network_of, views_of
 from ..progress import OnProgress
 
 _MOST_THREADS = 4
+
+
+def _batch_size(model: keras.Model, xla: bool, on_gpu: bool) -> int:
+    images = 256 if on_gpu else 8 if xla else 32
+    if math.prod(filter(None, model.input_shape[1:-1])) > 128**2:
+        images //= 4
+    elif not xla and network_of(model).name == "compact_cnn":
+        images = max(images, 128)  # Starting its convolutions takes a fifth of a batch of 32.
+    return max(1, images // len(views_of(model)))
 
 
 class Predictor:
@@ -37,52 +45,50 @@ class Predictor:
         device: str | None = None,
     ) -> None:
         on_tensorflow = keras.backend.backend() == "tensorflow"
-        if kind_of(
-            model.input_shape[1:]
-        ).joins_files:  # Each has a length of its own, and is a batch in itself.
+        # Each case has a length of its own, and is a batch in itself.
+        if kind_of(model.input_shape[1:]).joins_files:
             xla, batch_size = False, 1
-        self.model, self.xla, self._warm = model, xla or not on_tensorflow, False
+        self.model, self.xla = model, xla or not on_tensorflow
         self._threads = min(cpu_cores(), _MOST_THREADS) if on_tensorflow else 1
-        images = 256 if on_tensorflow and gpus() else 8 if xla else 32
-        if math.prod(filter(None, model.input_shape[1:-1])) > 128**2:
-            images //= 4
-        self.batch_size = batch_size or max(1, images // len(views_of(model)))
-        shape = (self.batch_size if xla else None, *model.input_shape[1:])
+        self.batch_size = batch_size or _batch_size(model, xla, on_tensorflow and bool(gpus()))
+        self._shape = (self.batch_size if xla else None, *model.input_shape[1:])
+        self._device = device
+        self._calls: dict[np.dtype, Callable[[np.ndarray], Tensor]] = {}
+
+    def _traced_for(self, dtype: np.dtype) -> Callable[[np.ndarray], Tensor]:
+        if keras.backend.backend() != "tensorflow":
+            return lambda images: self.model.predict_on_batch(images.astype("float32"))
 
         def call(images: Tensor) -> Tensor:
-            with tf.device(device) if device else contextlib.nullcontext():
-                return tf.cast(model(images, training=False), "float32")
+            with tf.device(self._device) if self._device else contextlib.nullcontext():
+                return tf.cast(self.model(tf.cast(images, "float32"), training=False), "float32")
 
-        self._call = (
-            model.predict_on_batch
-            if not on_tensorflow
-            else traced(
-                call,
-                input_signature=[tf.TensorSpec(shape, "float32")],
-                jit_compile=xla,
-            )
-        )
+        signature = [tf.TensorSpec(self._shape, dtype)]
+        return traced(call, input_signature=signature, jit_compile=self.xla)
 
     def _predict(self, batch: np.ndarray) -> np.ndarray:
         count = len(batch)
         if self.xla and count < self.batch_size:
             batch = batch[np.minimum(np.arange(self.batch_size), count - 1)]
-        return np.asarray(self._call(batch.astype("float32")))[:count]
+        return np.asarray(self._calls[batch.dtype](batch))[:count]
 
     def stream(self, images: Images) -> Iterator[np.ndarray]:
         """The outputs, a batch at a time and in order.
 
         One small batch cannot keep a CPU's cores busy, so several are in flight at once.
         """
-        source, threads = batches(images, self.batch_size), self._threads
-        if not self._warm:  # Tracing and compiling happen once, in this thread.
-            for batch in itertools.islice(source, 1):
-                yield self._predict(batch)
-                self._warm = True
+        threads = self._threads
         with ThreadPoolExecutor(threads) as pool:
             pending: collections.deque[Future] = collections.deque()
-            for batch in source:
+            for batch in batches(images, self.batch_size):
+                # Bytes stay bytes: they are four times less to copy into TensorFlow.
+                batch = batch if batch.dtype == "uint8" else batch.astype("float32")
+                is_first = batch.dtype not in self._calls
+                if is_first:
+                    self._calls[batch.dtype] = self._traced_for(batch.dtype)
                 pending.append(pool.submit(self._predict, batch))
+                if is_first:  # Tracing and compiling happen once, and alone.
+                    pending[-1].result()
                 if len(pending) > 2 * threads:
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)

@@ -92,7 +92,7 @@ class Runtime:
 
     def fuses(self, steps: int) -> bool:
         """Whether XLA should compile what lies between a CPU's convolutions; see `Stepper`."""
-        is_plain = self.strategy_name() == "single" and self.policy() == "float32"
+        is_plain = self.strategy_name() == "single" and self.policy() != "mixed_float16"
         return self.xla == "auto" and not gpus() and is_plain and steps >= FUSED_STEPS
 
     def summary(self, helps_on_cpu: bool = False) -> list[str]:
