@@ -32,9 +32,10 @@ class Contender(contextlib.ExitStack):
         super().__init__()
         self.log = self.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
         command = ["benchmarks.contenders.contender", framework, str(WORKS.index(work))]
+        # A shell in between, or the contender would inherit this process's peak memory.
         self.process = self.enter_context(
             subprocess.Popen(
-                [sys.executable, "-m", *command],
+                ["sh", "-c", '"$0" -m "$@"; :', sys.executable, *command],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self.log,
