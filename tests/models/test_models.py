@@ -165,6 +165,17 @@ def test_frozen_features_are_computed_once(monkeypatch):
     assert seen == [4, 2]
 
 
+@pytest.mark.parametrize(
+    ("shape", "computed"), [((1, 8, 8, 1), 2), ((1, 1, 8, 8, 1), 2), ((1, 3, 8, 8, 1), 1)]
+)
+def test_a_lone_picture_is_computed_twice_and_answered_once(shape, computed, random):
+    images = random.randint(0, 256, shape, "uint8")
+    inputs = keras.Input((None, 8, 8, 1) if len(shape) == 5 else shape[1:])
+    times_rows = keras.layers.Lambda(lambda x: x * tf.cast(tf.shape(x)[0], "float32"))(inputs)
+    total = keras.ops.sum(times_rows, axis=tuple(range(1, len(shape))))
+    assert Predictor(keras.Model(inputs, total))(images).tolist() == [computed * images.sum()]
+
+
 def test_starting_weights(tmp_path):
     first = zk.create_model("abmil", (8, 8, 1), 2)
     first.save_weights(path := tmp_path / "a.weights.h5")

@@ -13,6 +13,7 @@ import mdmlp_keras
 
 from ..common import Tensor, tf
 from ..decoding.resize import resize, resize_volume
+from ..inference.predictor import never_alone
 from ..layers.frames import TrimFrame
 from ..models.parts import walk
 from ..models.trained import network_of
@@ -130,7 +131,7 @@ def activation_map(
     `batch` holds one image or volume. Among a model's views, the first is the unmirrored one.
     """
     with tf.GradientTape() as tape:
-        outputs, maps = _with_feature_maps(model, batch, tape)
+        outputs, maps = _with_feature_maps(model, batch[never_alone(batch)], tape)
         evidence = task.evidence(outputs, column, keras.ops)
     slopes = tape.gradient(evidence, maps, unconnected_gradients="zero")
     pairs = [(a.numpy()[0], b.numpy()[0]) for a, b in zip(maps, slopes, strict=True)]

@@ -27,6 +27,14 @@ def _batch_size(model: keras.Model, xla: bool, on_gpu: bool) -> int:
     return max(1, images // len(views_of(model)))
 
 
+def never_alone(batch: np.ndarray) -> list[int] | slice:
+    """The rows to compute: all, and a lone picture's twice.
+
+    oneDNN can take a hundred times as long to convolve one picture as two.
+    """
+    return [0, 0] if batch.shape[:-3] in ((1,), (1, 1)) else slice(None)
+
+
 class Predictor:
     """Predicts in batches of one fixed shape, so that XLA compiles once.
 
@@ -70,6 +78,8 @@ class Predictor:
         count = len(batch)
         if self.xla and count < self.batch_size:
             batch = batch[np.minimum(np.arange(self.batch_size), count - 1)]
+        elif not self.xla:
+            batch = batch[never_alone(batch)]
         return np.asarray(self._calls[batch.dtype](batch))[:count]
 
     def stream(self, images: Images) -> Iterator[np.ndarray]:

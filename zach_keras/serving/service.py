@@ -10,6 +10,7 @@ import prometheus_client as prometheus
 
 from ..common import traced
 from ..export.serving import answering, blank_inputs, input_specs
+from ..inference.predictor import never_alone
 from ..inference.shift import LEAST_GROUP, Compared, drift
 from ..inputs.case import as_cases
 from ..models.signature import signature_of
@@ -71,7 +72,8 @@ class Service:
         return [{k: v[rows] for k, v in outputs.items()} for rows in map(slice, [0, *ends], ends)]
 
     def _answered(self, images: np.ndarray, *cells: np.ndarray) -> Arrays:
-        outputs = {name: tensor.numpy() for name, tensor in self._function(images, *cells).items()}
+        tensors = self._function(*(values[never_alone(images)] for values in (images, *cells)))
+        outputs = {name: tensor.numpy()[: len(images)] for name, tensor in tensors.items()}
         if familiar := self.signature.familiar:
             is_case = self.signature.kind.joins_files
             compared = Compared(familiar, as_cases(images.astype("uint8")) if is_case else images)
