@@ -119,3 +119,9 @@ def keep_freed_memory() -> bool:
     trim_threshold, mmap_threshold = -1, -3
     libc = ctypes.CDLL(None)
     return bool(libc.mallopt(trim_threshold, 2**30) and libc.mallopt(mmap_threshold, 2**28))
+
+
+def release_freed_memory() -> None:
+    """Return what glibc has kept. It keeps it thread by thread, so other work would add its own."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 
+from ..common import release_freed_memory
 from ..data.dataset import Split
 from ..errors import InputError, arg
 from ..models.signature import Signature
@@ -88,6 +89,7 @@ def cross_validate(
 
     jobs = [functools.partial(fit, number) for number in range(1, count + 1)]
     results = side_by_side(jobs, learner.lanes(), tracking.on_progress)
+    release_freed_memory()
     fitted, folds = cast(FitResult, results[-1].last), np.zeros(len(protocol.tested), int)
     fits, histories = {"": fitted, **fitted.parts}, [r.history for r in results if r.predicted]
     outputs = {name: np.zeros((len(folds), signature.task.width), "float32") for name in fits}

@@ -12,7 +12,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from ..common import gpus
+from ..common import gpus, release_freed_memory
 from ..data.dataset import Split, content_checksum
 from ..decoding.rule import Area, Shape
 from ..inference import seen
@@ -133,6 +133,7 @@ class Network(Learner):
             history = run_epochs(
                 stepper, batches, plan, devices, state, tracking.on_progress, monitor, best
             )
+        release_freed_memory()
         trained.set_weights(stepper.network.get_weights())
         used: RuntimeUsed = {
             "strategy": devices.name,
