@@ -20,6 +20,8 @@ from zach_keras.errors import require
 from zach_keras.inputs.image import DEFAULT_SIDE
 from zach_keras.reporting.tables import Table
 
+from .processes import python_module
+
 EDITS: dict[str, Callable[[Image.Image, np.random.RandomState], Image.Image]] = {
     "Saved again": lambda image, random: image,
     "Resized": lambda image, random: image.resize(
@@ -147,9 +149,8 @@ def memory(only: str = "") -> Table:
             continue
         with tempfile.TemporaryDirectory() as folder:
             write(Path(folder))
-            # A shell in between, or the child would inherit this process's peak.
             timed = subprocess.run(
-                ["sh", "-c", '"$0" -m "$1" "$2"; :', sys.executable, __name__, folder],
+                python_module(__name__, folder),
                 capture_output=True,
                 text=True,
                 check=True,

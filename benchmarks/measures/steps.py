@@ -7,7 +7,6 @@ import json
 import os
 import statistics
 import subprocess
-import sys
 import tempfile
 from collections.abc import Sequence
 
@@ -17,6 +16,7 @@ from zach_keras.reporting.tables import Table
 
 from ..contenders.works import TORCH, WORKS, Work
 from .cost import multiply_accumulates
+from .processes import python_module
 
 NAMES = {
     "ours": "zach-keras",
@@ -32,10 +32,9 @@ class Contender(contextlib.ExitStack):
         super().__init__()
         self.log = self.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
         command = ["benchmarks.contenders.contender", framework, str(WORKS.index(work))]
-        # A shell in between, or the contender would inherit this process's peak memory.
         self.process = self.enter_context(
             subprocess.Popen(
-                ["sh", "-c", '"$0" -m "$@"; :', sys.executable, *command],
+                python_module(*command),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self.log,
