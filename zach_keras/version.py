@@ -2,5 +2,5 @@
 
 __version__ = "0.1.0"
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 """Of run folders and of what a `.keras` file keeps; see docs/run-folder.md."""
