@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
@@ -96,3 +97,30 @@ def medmnist_module(tmp_path, monkeypatch):
     """Imports a module of the official package, which makes a folder in HOME as it loads."""
     monkeypatch.setenv("HOME", str(tmp_path))
     return lambda name: pytest.importorskip(f"medmnist.{name}")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Headless Chromium.
+
+    It lasts for one module, since Playwright holds this thread's event loop while it runs.
+    """
+    if not (program := shutil.which("chromium")):
+        pytest.skip("needs Chromium")
+    quiet = ["background-networking", "component-update", "quic", "sync"]
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=program, args=[f"--disable-{feature}" for feature in quiet]
+        )
+
+
+@pytest.fixture
+def tab(browser):
+    """A new Playwright page. The test fails if a script on it raises an error."""
+    context, errors = browser.new_context(), []
+    context.set_default_timeout(60_000)
+    page = context.new_page()
+    page.on("pageerror", lambda error: errors.append(error))
+    yield page
+    context.close()
+    assert not errors
