@@ -95,7 +95,7 @@ def predict(args: Namespace) -> None:
     )
     _tell(predictions.notes)
     predictions.write_csv(args.out, details=args.details, overwrite=args.overwrite)
-    print(f"Wrote {args.out}: {predictions.task.tally(predictions.decisions)}.")
+    print(f"Wrote {args.out}: {predictions.tally()}.")
     if predictions.unfamiliar is not None:
         print(f"Unfamiliar images: {predictions.unfamiliar.sum()} of {len(predictions.paths)}.")
     elif args.details:

@@ -8,6 +8,7 @@ import mdmlp_keras as mk
 import zach_keras as zk
 from zach_keras.decoding.resize import to_bytes
 from zach_keras.evaluation import heat_maps
+from zach_keras.evaluation.evidence import evidence_of
 from zach_keras.evaluation.intervals import estimate
 from zach_keras.inference.predictor import Predictor
 from zach_keras.models.parts import seeded
@@ -51,7 +52,9 @@ def _occluded(model: keras.Model, images: np.ndarray) -> np.ndarray:
     predict, task = Predictor(model), signature_of(model).task
 
     def one(image: np.ndarray, target: int) -> np.ndarray:
-        return heat_maps.occlusion_map(task, lambda x: task.evidence(predict(x), target), image)
+        return heat_maps.occlusion_map(
+            task, lambda x: evidence_of(task).of(predict(x), target), image
+        )
 
     return np.array(list(map(one, images, predict(images).argmax(axis=1))))
 

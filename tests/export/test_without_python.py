@@ -12,6 +12,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import zach_keras as zk
 from zach_keras.export.saved_model import signatures
+from zach_keras.inference.answers import answers_of
 
 IMAGES, LABELS = striped(6, 12)
 
@@ -60,7 +61,10 @@ def test_a_c_program_gets_predicts_answer(program, exported):
     model, folder, file = exported
     graph = SavedModel.FromString((folder / "saved_model.pb").read_bytes()).meta_graphs[0]
     signature, expected = graph.signature_def["serve_bytes"], zk.predict(model, file)
-    tensors = signature.inputs["image_bytes"], signature.outputs[expected.task.output_name]
+    tensors = (
+        signature.inputs["image_bytes"],
+        signature.outputs[answers_of(expected.task).output_name],
+    )
     printed = subprocess.check_output(
         [program, folder, *(t.name for t in tensors), file], text=True
     )

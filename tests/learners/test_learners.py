@@ -17,6 +17,7 @@ from scipy.special import expit
 import zach_keras as zk
 from zach_keras.export import saved_model
 from zach_keras.export.saved_model import signatures
+from zach_keras.inference.answers import answers_of
 from zach_keras.learners import auto as selection
 from zach_keras.models import registry
 from zach_keras.models.pretrained import vit
@@ -141,7 +142,7 @@ def test_the_same_outputs_at_every_step(learner, task, kind, small_probe, tmp_pa
     zk.export_model(saved, tmp_path / "served")
     with signatures(tmp_path / "served") as served:
         answer = served["serve_details"](evaluated.split.images[:].astype("float32"))
-    close(answer[predicted.task.output_name].reshape(scored.shape), scored)
+    close(answer[answers_of(predicted.task).output_name].reshape(scored.shape), scored)
     if task == "regression":
         close([predicted.low, answer["low"]], [written[first]] * 2)
     else:

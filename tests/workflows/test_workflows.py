@@ -8,6 +8,7 @@ from helpers import TINY, parse, read_csv, run, striped, write_folder
 from sklearn.metrics import f1_score
 
 import zach_keras as zk
+from zach_keras.evaluation.evidence import evidence_of
 from zach_keras.evaluation.heat_maps import occlusion_map
 from zach_keras.inference.predictor import Predictor
 from zach_keras.learners.finetuned import EarlierModel
@@ -94,7 +95,7 @@ def test_evaluate_matches_classes_by_name(trained, photos, tmp_path):
     assert found.class_scores["a new class"]["sensitivity"].value == 0
     assert np.isnan(found.class_scores["=1+1"]["sensitivity"].value)
     assert run("evaluate", trained.out, tmp_path / "data", "--out", tmp_path) == 0
-    assert "Unknown to the model" in parse(tmp_path / "evaluation.html")[1]
+    assert "unknown to the model" in parse(tmp_path / "evaluation.html")[1]
 
 
 def test_bad_model_files(trained, photos, tmp_path, capfd):
@@ -138,7 +139,9 @@ def test_the_heat_map_finds_a_planted_object(random):
     ).model
     predict, task = Predictor(model), signature_of(model).task
     for row in range(1, 12, 2):
-        heat = occlusion_map(task, lambda copies: task.evidence(predict(copies), 1), images[row])
+        heat = occlusion_map(
+            task, lambda copies: evidence_of(task).of(predict(copies), 1), images[row]
+        )
         heats = [
             zk.explain(model, images[row], class_name="object", method=method)[0][0].heat
             for method in ("auto", "gradcam")

@@ -11,6 +11,7 @@ import pandas as pd
 from ..data.covariates import header_in
 from ..data.dataset import Split
 from ..errors import InputError, arg, counted
+from ..inference.answers import answers_of
 from ..tasks import Task
 from ..tasks.scores import Score
 from ..tasks.task import Scores
@@ -172,9 +173,8 @@ class Assessment:
         for fold, task in self.fold_tasks.items():
             rows = np.asarray(self.folds)[first] == fold
             decisions[rows] = task.decide(means[rows])
-        method = (
-            f"{len(first)} patients, each by the mean {self.task.output_name} of their {self.noun}s"
-        )
+        output = answers_of(self.task).output_header
+        method = f"{len(first)} patients, each by the mean {output} of their {self.noun}s"
         patients = self.of_rows(first)
         return dataclasses.replace(patients, outputs=means, predictions=decisions, method=method)
 

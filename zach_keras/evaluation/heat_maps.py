@@ -18,6 +18,7 @@ from ..layers.frames import TrimFrame
 from ..models.parts import walk
 from ..models.trained import network_of
 from ..tasks import Task
+from .evidence import evidence_of
 
 WINDOW_SHARE = 0.25
 POSITIONS = {2: 10, 3: 6}
@@ -62,7 +63,7 @@ def occlusion_map(
     for fall, window in zip(odds[0] - odds[1:], windows, strict=True):
         total[window] += fall
         count[window] += 1
-    heat = task.relevance(total / np.maximum(count, 1))
+    heat = evidence_of(task).relevance(total / np.maximum(count, 1))
     return heat / max(heat.max(), 1e-12)
 
 
@@ -101,7 +102,7 @@ def _gradcam(task: Task, maps: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[
     """Selvaraju et al., 2017: the last map's channels, weighted by their mean gradients."""
     values, slopes = maps[-1]
     contributions = values @ slopes.reshape(-1, slopes.shape[-1]).mean(axis=0)
-    return [task.relevance(contributions - np.median(contributions))]
+    return [evidence_of(task).relevance(contributions - np.median(contributions))]
 
 
 def _layercam(task: Task, maps: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[np.ndarray]:
@@ -111,7 +112,7 @@ def _layercam(task: Task, maps: Sequence[tuple[np.ndarray, np.ndarray]]) -> list
     """
     least = min(LEAST_MAP_SIDE, max(max(values.shape[:-1]) for values, _ in maps))
     fine = (pair for pair in maps if max(pair[0].shape[:-1]) >= least)
-    sums = ((values * task.relevance(slopes)).sum(axis=-1) for values, slopes in fine)
+    sums = ((values * evidence_of(task).relevance(slopes)).sum(axis=-1) for values, slopes in fine)
     return [gaussian_filter(x, np.divide(x.shape, _BLUR_PARTS)).clip(0) for x in sums]
 
 
@@ -132,7 +133,7 @@ def activation_map(
     """
     with tf.GradientTape() as tape:
         outputs, maps = _with_feature_maps(model, batch[never_alone(batch)], tape)
-        evidence = task.evidence(outputs, column, keras.ops)
+        evidence = evidence_of(task).of(outputs, column, keras.ops)
     slopes = tape.gradient(evidence, maps, unconnected_gradients="zero")
     pairs = [(a.numpy()[0], b.numpy()[0]) for a, b in zip(maps, slopes, strict=True)]
     heat, inside = np.zeros(shape, "float32"), _inside_frame(model, batch)

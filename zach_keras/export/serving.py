@@ -10,8 +10,10 @@ from ..common import Tensor, tf, traced
 from ..data.covariates import MISSING, Covariate, input_names
 from ..data.familiarity import describe
 from ..decoding.rule import Decoding
+from ..inference.answers import answers_of
 from ..models.signature import Signature, image_model_of, is_packaged, signature_of
 from ..tasks import DEFAULT_TASK, TASKS
+from .rules import rule_of
 
 
 def exported_signature(model: keras.Model) -> Signature:
@@ -75,7 +77,7 @@ def _outputs(model: keras.Model, images: Tensor, cells: Sequence[Tensor]) -> Ten
 def predicting(model: keras.Model) -> Callable[..., dict[str, Tensor]]:
     """From the `input_specs` to the task's named outputs."""
     task = exported_signature(model).task
-    return lambda images, *cells: task.named_outputs(_outputs(model, images, cells))
+    return lambda images, *cells: answers_of(task).named(_outputs(model, images, cells))
 
 
 def answering(
@@ -91,8 +93,9 @@ def answering(
 
     def answers(images: Tensor, *cells: Tensor) -> dict[str, Tensor]:
         outputs, task = _outputs(model, images, cells), signature.task
+        decisions = rule_of(task).decisions(outputs, as_text)
         unfamiliar = {} if flags is None else {"unfamiliar": flags(images)}
-        return task.named_outputs(outputs) | task.served_decisions(outputs, as_text) | unfamiliar
+        return answers_of(task).named(outputs) | decisions | unfamiliar
 
     return answers
 
@@ -108,7 +111,7 @@ def statement(model: keras.Model) -> dict[str, Any]:
     covariates = signature.covariates
     described = map(Covariate.as_dict, covariates)
     return {
-        **signature.task.statement(),
+        **rule_of(signature.task).statement(),
         "task": signature.task.name,
         "input": signature.kind.name,
         "rule": " ".join(signature.rule_in_words()),

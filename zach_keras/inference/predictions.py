@@ -11,6 +11,7 @@ from ..errors import InputError
 from ..files import PathLike, atomic, write_csv
 from ..outputs import replacing
 from ..tasks import Task
+from .answers import answers_of
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -61,8 +62,12 @@ class Predictions:
     def high(self) -> np.ndarray:
         return self._named("high")
 
+    def tally(self) -> str:
+        """Sum up the decisions in one line."""
+        return answers_of(self.task).tally(self.decisions)
+
     def _named(self, name: str) -> np.ndarray:
-        if name not in (named := self.task.named_outputs(self.outputs)):
+        if name not in (named := answers_of(self.task).named(self.outputs)):
             raise AttributeError(f"A {self.task.name} model gives {', '.join(named)}: no {name}.")
         return named[name]
 
@@ -84,8 +89,9 @@ class Predictions:
             more: Further columns. One that has an earlier one's name gets a leading underscore.
             overwrite: Replace any file.
         """
-        true = {} if truth is None else {self.task.truth_column: truth}
-        predicted = self.task.columns(self.outputs, self.decisions, ["path", *true])
+        answers = answers_of(self.task)
+        true = {} if truth is None else {answers.truth_column: truth}
+        predicted = answers.columns(self.outputs, self.decisions, ["path", *true])
         columns: dict[str, Any] = {"path": self.paths, **dict(predicted), **true}
         added = list((more or {}).items())
         if details:

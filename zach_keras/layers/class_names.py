@@ -78,8 +78,8 @@ class ClassNames(keras.layers.Layer):
 
     @property
     def thresholds(self) -> list[float] | None:
-        """For several findings, that of each."""
-        return self._task().statement().get("thresholds")
+        """Each finding's threshold, or None for a task without several findings."""
+        return getattr(self._task(), "cutoffs", None)
 
     def weighted(self, probabilities: Tensor) -> Tensor:
         """The probabilities as they would be if the classes were equally common."""

@@ -25,6 +25,7 @@ def _percent(score: Estimate) -> str:
 
 class ClassSections(Sections):
     title = "Classifier report"
+    _purpose = "tell {} apart"
     linear_model = "logistic regression"
     caveat = (
         "PPV, NPV, PR-AUC (average precision) and calibration depend on how common each class "
@@ -38,7 +39,7 @@ class ClassSections(Sections):
     def purpose(self) -> str:
         *most, last = names = self.task.names
         named = f"{', '.join(most)} and {last}"
-        return self.task.purpose.format(f"{len(names)} {self.task.noun}" if names[4:] else named)
+        return self._purpose.format(f"{len(names)} {self.task.noun}" if names[4:] else named)
 
     def how_well(self) -> str:
         assessment, positive, name = self.assessment, self.task.positive, self.task.headline
@@ -125,3 +126,7 @@ class ClassSections(Sections):
         values = self.assessment.outputs[row, marks(labels[[row]], self.task.width)[0] == 1]
         text = super().caption(labels, row) or "no finding"
         return text + "".join(f" ({value:.2g})" for value in values)
+
+
+class FindingSections(ClassSections):
+    _purpose = "find {}"

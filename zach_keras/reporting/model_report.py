@@ -15,6 +15,7 @@ from ..decoding.rule import Decoding
 from ..errors import WARNING, counted
 from ..evaluation.assessment import Assessment, Recorded
 from ..files import PathLike, write_csv
+from ..inference.answers import answers_of
 from ..inference.predictions import Predictions
 from ..inputs.reading import original
 from ..outputs import replacing
@@ -236,7 +237,7 @@ class Report(Assessment):
 
     def write_review(self, path: PathLike) -> None:
         """Every image, from the label that is most likely wrong."""
-        suggested = dict(self.task.review_columns(self.split.labels, self.evidence))
+        suggested = dict(answers_of(self.task).review_columns(self.split.labels, self.evidence))
         columns: dict[str, Any] = {"path": self.split.names(), **suggested, **self._origins()}
         rows = ([column[row] for column in columns.values()] for row in self.by_doubt())
         write_csv(path, ["rank", *columns], ([rank, *row] for rank, row in enumerate(rows, 1)))

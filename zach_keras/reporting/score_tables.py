@@ -5,20 +5,21 @@ from collections.abc import Iterator, Mapping
 from ..evaluation.assessment import Assessment
 from ..evaluation.corruptions import CORRUPTIONS
 from ..evaluation.metrics import RISK_TITLES, TITLES
-from .class_sections import ClassSections
+from .class_sections import ClassSections, FindingSections
 from .regression_sections import RegressionSections
 from .sections import Sections
 from .tables import Table
 
 SECTIONS: dict[str, type[Sections]] = {
-    "classification": ClassSections,
+    "multiclass": ClassSections,
+    "ordinal": ClassSections,
+    "multilabel": FindingSections,
     "regression": RegressionSections,
 }
-"""By `Task.report`."""
 
 
 def sections_of(assessment: Assessment) -> Sections:
-    return SECTIONS[assessment.task.report](assessment)
+    return SECTIONS[assessment.task.name](assessment)
 
 
 def overall_table(assessment: Assessment, baseline: Assessment | None = None) -> Table:

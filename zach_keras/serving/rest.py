@@ -9,6 +9,7 @@ import numpy as np
 from ..common import tf
 from ..errors import InputError
 from ..export.saved_model import BYTES_SIGNATURE
+from ..inference.answers import answers_of
 from .service import Arrays, Service
 
 STATUS = {"version": "1", "state": "AVAILABLE", "status": {"error_code": "OK", "error_message": ""}}
@@ -21,7 +22,7 @@ def signatures(service: Service, takes_bytes: bool) -> dict[str, dict[str, dict[
         k: tf.TensorSpec((None, *v.shape[1:]), v.dtype) for k, v in example.items() if k != "reason"
     }
     inputs = {spec.name: spec for spec in service.specs}
-    plain = {name: details[name] for name in task.named_outputs(np.zeros((1, task.width)))}
+    plain = {name: details[name] for name in answers_of(task).named(np.zeros((1, task.width)))}
     encoded = {"inputs": {"image_bytes": tf.TensorSpec((None,), "string")}, "outputs": details}
     return {
         "serving_default": {"inputs": inputs, "outputs": plain},

@@ -1,7 +1,6 @@
 """What the tasks with classes share."""
 
 import abc
-import collections
 import dataclasses
 import itertools
 import warnings
@@ -9,15 +8,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
-import pandas as pd
 
-from ..common import Tensor, tf
+from ..common import Tensor
 from ..common import lazy_keras as keras
-from ..errors import WARNING, InputError, abbreviated, arg
+from ..errors import InputError, abbreviated, arg
+from ..notes import Note
+from ..notes import classes as notes
 from .cues import Cues, Sample, cues_between_classes
 from .risks import furthest_from_zero, slope_and_intercept
 from .scores import CalibrationError, Score, against_the_rest, graded_gain, mean, share
-from .task import Classes, Column, Scores, Task
+from .task import Classes, Scores, Task
 
 UNKNOWN = -1
 """In a row of findings, one that was not judged."""
@@ -30,7 +30,7 @@ _MANY_FEATURES = 2500
 
 
 def marks(labels: np.ndarray, width: int) -> np.ndarray:
-    """For each image and class: 1, 0 or `UNKNOWN`."""
+    """Mark each image and class with 1, 0 or `UNKNOWN`."""
     return labels if labels.ndim == 2 else (labels[:, None] == np.arange(width)).astype("int8")
 
 
@@ -79,12 +79,7 @@ class Classification(Task):
     )
     noun = "classes"
     has_classes = True
-    output_name = "probabilities"
-    truth_column = "true_label"
     training_metric = "accuracy"
-    report = "classification"
-    purpose: ClassVar[str]
-    """What a model does, in words, with a place for the classes."""
 
     def __post_init__(self) -> None:
         names, positive, threshold = self.names, self.positive_class, self.threshold
@@ -114,11 +109,11 @@ class Classification(Task):
         return labels if kind == "i" else labels.astype("int64")
 
     def counts(self, labels: np.ndarray) -> np.ndarray:
-        """The number of images of each class, or with each finding."""
+        """Count the images of each class, or with each finding."""
         return (marks(labels, self.width) == 1).sum(axis=0)
 
     def new_classes(self, labels: np.ndarray, names: Sequence[str]) -> list[str]:
-        """Those that some of these labels have, and this task lacks. Not all may be."""
+        """List the classes of these labels that the task lacks. Raise if it lacks them all."""
         present = list(itertools.compress(names, (marks(labels, len(names)) == 1).any(axis=0)))
         new = [name for name in present if name not in self.names]
         if present and len(new) == len(present):
@@ -132,27 +127,19 @@ class Classification(Task):
     def as_classes(self, labels: np.ndarray) -> Classes:
         return Classes(labels, self.names)
 
-    def training_notes(self, labels: np.ndarray, noun: str) -> list[str]:
+    def training_notes(self, labels: np.ndarray, noun: str) -> list[Note]:
         counts = self.counts(labels)
-        note = (
-            f"The classes are imbalanced: from {counts.min()} to {counts.max()} {noun}s. "
-            "Judge by macro-F1 or balanced accuracy, not by accuracy."
-        )
-        return [note] if counts.max() >= _IMBALANCE * counts.min() else []
+        if counts.max() < _IMBALANCE * counts.min():
+            return []
+        return [notes.imbalanced(counts.min(), counts.max(), noun)]
 
-    def testing_notes(self, tested: Classes) -> list[str]:
-        notes = []
+    def testing_notes(self, tested: Classes) -> list[Note]:
+        found = []
         if new := tested.names[self.width :]:
-            notes.append(
-                f"{WARNING}Unknown to the model, so always counted as errors, are some classes: "
-                f"{abbreviated(new)}."
-            )
+            found.append(notes.unknown_to_model(new))
         if absent := list(itertools.compress(self.names, self.counts(tested.labels) == 0)):
-            notes.append(
-                f"{WARNING}the data lacks {len(absent)} of the model's {self.noun}. "
-                f"It has no images of: {abbreviated(absent, 20)}."
-            )
-        return notes
+            found.append(notes.absent_from_data(absent, self.noun))
+        return found
 
     def widened(self, names: Sequence[str]) -> Self:
         added = (1.0,) * (len(names) - self.width)
@@ -181,7 +168,7 @@ class Classification(Task):
         return self.positive_class
 
     def binary_targets(self) -> dict[str, np.ndarray]:
-        """By name, the class mask of each."""
+        """Return the class mask of each binary target, by its name."""
         return dict(zip(self.names, np.eye(self.width, dtype=bool), strict=True))
 
     def curve_targets(self) -> list[str]:
@@ -225,49 +212,9 @@ class Classification(Task):
         weights = (1 - mix) / mix if self.several_labels else 1 / (self.width * mix)
         return self.replace(class_weights=tuple(weights.tolist()), mix=tuple(mix.tolist()))
 
-    def served_decisions(self, outputs: Tensor, as_text: bool) -> dict[str, Tensor]:
-        decisions = tf.cast(self.choose(outputs, tf), "int32")
-        if not as_text:
-            return {"class_index": decisions}
-        names = tf.constant([name.encode(errors="replace") for name in self.names])
-        # A row for each image: TF Serving's row format needs that of every output.
-        rows = tf.tile(names[None], [tf.shape(decisions)[0], 1])
-        present = decisions if self.several_labels else tf.one_hot(decisions, self.width)
-        called = tf.ragged.boolean_mask(rows, present > 0)
-        label = tf.strings.reduce_join(called, axis=1, separator=SEPARATOR)
-        return {"label": label, "class_names": rows}
-
-    def columns(
-        self, outputs: np.ndarray, decisions: np.ndarray, taken: Sequence[str]
-    ) -> list[Column]:
-        """A class whose name another column has, such as `label`, becomes `p(label)`."""
-        columns: list[Column] = [("label", self.texts(decisions))]
-        for name, probabilities in zip(self.names, outputs.T, strict=True):
-            header = name
-            while header in ("label", *taken) or (header != name and header in self.names):
-                header = f"p({header})"
-            columns.append((header, probabilities))
-        return columns
-
-    def parsed(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        outputs = table.iloc[:, 2 : 2 + self.width].to_numpy("float32")
-        return self.from_texts(table[self.truth_column]), outputs, self.from_texts(table["label"])
-
     def from_texts(self, texts: Iterable[str]) -> np.ndarray:
-        """The inverse of `texts`."""
+        """Read labels from the text that `texts` wrote."""
         return np.array(list(map(self.names.index, texts)))
-
-    def statement(self) -> dict[str, Any]:
-        return {
-            "class_names": list(self.names),
-            "positive_class": self.positive_class or (self.names[1] if self.threshold else None),
-            "threshold": self.threshold,
-            "class_weights": list(self.class_weights or [1.0] * self.width),
-        }
-
-    def tally(self, decisions: np.ndarray) -> str:
-        counts = collections.Counter(self.texts(decisions)).most_common(20)
-        return ", ".join(f"{count} {text or 'no finding'}" for text, count in counts)
 
     def class_scores(
         self, labels: np.ndarray, outputs: np.ndarray, decisions: np.ndarray
@@ -297,7 +244,7 @@ class Classification(Task):
         }
 
     def _brier(self, labels: np.ndarray, probabilities: np.ndarray) -> Score:
-        """As in scikit-learn: the mean over findings or two classes, and the sum over more."""
+        """Compute the Brier score as scikit-learn does: summed over more than two classes."""
         truth = marks(labels, self.width)
         known = truth != UNKNOWN
         errors = (np.square(probabilities.astype("float64") - truth) * known).sum(axis=1)
@@ -316,22 +263,6 @@ class Classification(Task):
         suggestion = self.suggestion(labels, outputs)
         return suggestion.probability - suggestion.given_probability
 
-    def review_columns(self, labels: np.ndarray, outputs: np.ndarray) -> list[Column]:
-        suggestion = self.suggestion(labels, outputs)
-        return [
-            ("label", self.texts(labels)),
-            ("suggested", self.texts(suggestion.labels)),
-            ("label_probability", suggestion.given_probability),
-            ("suggested_probability", suggestion.probability),
-        ]
-
-    def explained(self, outputs: np.ndarray) -> np.ndarray:
-        return (marks(self.decide(outputs), self.width) + outputs).argmax(axis=1)
-
-    def relevance(self, contributions: np.ndarray) -> np.ndarray:
-        """Only what speaks for the class."""
-        return np.maximum(contributions, 0)
-
     @abc.abstractmethod
     def calibration_error(self, labels: np.ndarray, outputs: np.ndarray) -> CalibrationError: ...
 
@@ -343,7 +274,7 @@ class Classification(Task):
 
     @abc.abstractmethod
     def rule(self) -> str:
-        """How a label is picked, in words."""
+        """Say in words how a label is picked."""
 
 
 def unknown_class(name: str, known: Sequence[str]) -> InputError:
@@ -356,7 +287,10 @@ def unknown_class(name: str, known: Sequence[str]) -> InputError:
 def logistic_weights(
     features: np.ndarray, labels: np.ndarray, c: float, balanced: bool
 ) -> np.ndarray:
-    """A column for each class, or one for two classes, with the bias in the last row."""
+    """Fit a logistic regression, and return its weights with the bias in the last row.
+
+    There is a column for each class, or a single column for two classes.
+    """
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 

@@ -26,11 +26,10 @@ class Multiclass(Classification):
     name = "multiclass"
     link = SOFTMAX
     headline = "balanced_accuracy"
-    purpose = "tell {} apart"
 
     @property
     def main_metric(self) -> str:
-        """The ZACH-ViT paper's: macro-F1, or "AUC@0.5" (balanced accuracy) for two classes."""
+        """The ZACH-ViT paper's score: macro-F1, or balanced accuracy ("AUC@0.5") of 2 classes."""
         return "balanced_accuracy" if self.width == 2 else "macro_f1"
 
     @property
@@ -151,13 +150,8 @@ class Multiclass(Classification):
         others, given = probabilities - 2 * targets, (probabilities * targets).sum(axis=1)
         return Suggestion(others.argmax(axis=1), given, others.max(axis=1))
 
-    def evidence(self, outputs: Tensor, column: int, xp: Any = np) -> Tensor:
-        """The log-odds. The other classes are summed, since 1 - p is lost to rounding near 1."""
-        rest = xp.sum(outputs * (np.arange(self.width) != column).astype("float32"), axis=1)
-        return xp.log(outputs[:, column] + 1e-30) - xp.log(rest + 1e-30)
-
     def _weighting(self) -> str:
-        """The class weights in words, if they differ."""
+        """Put the class weights in words, if they differ."""
         if not self.log_weights.any():
             return ""
         pairs = zip(self.names, np.exp(self.log_weights), strict=True)

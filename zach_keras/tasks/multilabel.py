@@ -32,7 +32,7 @@ class Multilabel(Classification):
     """A label is a row of 1, 0 and `UNKNOWN`. An unknown target is NaN, and so is any mix with it.
 
     Attributes:
-        thresholds: By finding, those that have been set.
+        thresholds: The thresholds that have been set, by finding.
     """
 
     thresholds: Mapping[str, float] = dataclasses.field(default_factory=dict, hash=False)
@@ -42,7 +42,6 @@ class Multilabel(Classification):
     headline = "roc_auc"
     noun = "findings"
     several_labels = True
-    purpose = "find {}"
 
     @staticmethod
     def is_implied_by(labels: np.ndarray) -> bool:
@@ -56,7 +55,7 @@ class Multilabel(Classification):
         return Classes(padded[:, columns], self.names)
 
     def strata(self, labels: np.ndarray) -> np.ndarray:
-        """Each image's rarest finding; one more for those that have none."""
+        """Stratify by each image's rarest finding, with one more stratum for images with none."""
         present = labels == 1
         rarest = np.where(present, present.sum(axis=0), np.inf).argmin(axis=1)
         return np.where(present.any(axis=1), rarest, self.width)
@@ -105,7 +104,7 @@ class Multilabel(Classification):
         return np.where(labels == UNKNOWN, np.nan, labels).astype("float32")
 
     def smoothed(self, targets: np.ndarray, share: float) -> np.ndarray:
-        """Towards each finding's own rate, which a rare one would otherwise be lifted above."""
+        """Smooth towards each finding's own rate, so that a rare finding is not inflated."""
         return targets * (1 - share) + share * np.nanmean(targets, axis=0)
 
     def losses(self, targets: Tensor, outputs: Tensor, activation: str) -> Tensor:
@@ -157,11 +156,8 @@ class Multilabel(Classification):
     def most_probable(self, outputs: np.ndarray) -> np.ndarray:
         return (outputs >= 0.5).astype("int64")
 
-    def statement(self) -> dict[str, Any]:
-        return super().statement() | {"thresholds": self.cutoffs}
-
     def scores(self, labels: np.ndarray, outputs: np.ndarray, decisions: np.ndarray) -> Scores:
-        """Each is the mean over findings, as in MedMNIST's evaluator."""
+        """Each score is the mean over findings, as in MedMNIST's evaluator."""
 
         def averaged(scores: Iterable[Score]) -> Score:
             whole = mean(scores)  # An image speaks on every finding, though not independently.
@@ -184,7 +180,12 @@ class Multilabel(Classification):
         return CalibrationError(outputs[known].astype("float64"), labels[known] == 1, rows)
 
     def confusion(self, labels: np.ndarray, decisions: np.ndarray) -> Confusion:
-        cells = {"Found": (1, 1), "Missed": (1, 0), "False alarm": (0, 1), "Rightly passed": (0, 0)}
+        cells = {
+            "True positives": (1, 1),
+            "False negatives": (1, 0),
+            "False positives": (0, 1),
+            "True negatives": (0, 0),
+        }
         counts = [((labels == a) & (decisions == b)).sum(axis=0) for a, b in cells.values()]
         return Confusion(np.stack(counts, axis=1), tuple(cells))
 
@@ -194,10 +195,6 @@ class Multilabel(Classification):
         worst = (np.arange(self.width) == against.argmax(axis=1)[:, None]) & (labels != UNKNOWN)
         other = against.max(axis=1)
         return Suggestion(np.where(worst, 1 - labels, labels), 1 - other, other)
-
-    def evidence(self, outputs: Tensor, column: int, xp: Any = np) -> Tensor:
-        """The log-odds."""
-        return xp.log(outputs[:, column] + 1e-30) - xp.log(1 - outputs[:, column] + 1e-7)
 
     def rule(self) -> str:
         pairs = zip(self.names, self.cutoffs, strict=True)

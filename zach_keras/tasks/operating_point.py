@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from ..errors import WARNING, InputError, arg, counted
+from ..errors import InputError, arg
+from ..notes import classes as notes
 from .calibrator import (
     Adjustment,
     CalibrationRecord,
@@ -30,16 +31,17 @@ _NUDGE = 2e-3
 
 
 def _best_f1_threshold(outcomes: np.ndarray, risks: np.ndarray) -> float:
-    """Half of the best F1, which for calibrated probabilities attains it (Lipton et al., 2014).
+    """Return half of the best F1 score, the best threshold for calibrated probabilities.
 
-    It is steadier than the threshold at which these few images happen to score best.
+    See Lipton et al., 2014. It is steadier than the threshold at which these few images happen to
+    score best.
     """
     hits = np.cumsum(outcomes[outcomes >= 0][np.argsort(-risks[outcomes >= 0])])
     return float((hits / (np.arange(1, len(hits) + 1) + hits[-1])).max())
 
 
 def _threshold(goal: Goal, risks: np.ndarray, groups: np.ndarray | None) -> tuple[float, bool]:
-    """The threshold, and whether the images sufficed once their patients are allowed for."""
+    """Choose a goal's threshold, and say whether there were enough patients for it."""
     side = 1 if goal.sensitivity else -1
     row, enough = order_statistic(side * risks, goal.rate or 0, groups)
     edge = float(risks[row])
@@ -52,7 +54,7 @@ def _weights(log_weights: np.ndarray) -> tuple[float, ...]:
 
 
 class ClassCalibrator(Calibrator[Classification]):
-    """For one class or grade an image."""
+    """Calibrates a model that gives each image one class or grade."""
 
     def requested(self, goal: Goal, positive_class: str | None, threshold: float | None) -> Task:
         task = self.task
@@ -110,10 +112,7 @@ class ClassCalibrator(Calibrator[Classification]):
             offsets=offsets.tolist(),
             chosen_on="the earlier model's images",
         )
-        note = (
-            f"{WARNING}the threshold and the calibration are the earlier model's, and its weights "
-            f"have changed. {arg('sensitivity')} or {arg('specificity')} chooses them anew."
-        )
+        note = notes.threshold_inherited()
         weighted = cast(Classification, earlier).class_weights and _weights(log_weights)
         moved = offsets + scale * task.log_weights
         return Adjustment(task.replace(class_weights=weighted), scale, moved, record, (note,))
@@ -153,7 +152,7 @@ class ClassCalibrator(Calibrator[Classification]):
         return self.task.link.shifted(outputs, 1.0, -offsets) if finite else outputs
 
     def _rated(self, goal: Goal, labels: np.ndarray) -> dict[str, np.ndarray]:
-        """By binary target, the rows that its sensitivity or specificity is measured on."""
+        """Find, for each binary target, the rows that its sensitivity or specificity rests on."""
         masks = self.task.threshold_targets() if goal.rate else {}
         outcomes = {name: self.task.outcomes(labels, mask) for name, mask in masks.items()}
         return {k: np.flatnonzero(v == bool(goal.sensitivity)) for k, v in outcomes.items()}
@@ -193,7 +192,7 @@ class ClassCalibrator(Calibrator[Classification]):
         return {}
 
     def _kept_thresholds(self, before: np.ndarray, change: Adjustment) -> dict[str, float]:
-        """The stored ones, each moved so that it decides as it did."""
+        """Move each stored threshold so that it decides as it did before the change."""
         task, thresholds = self.task, {}
         for name, threshold in task.stored_thresholds().items():
             class_mask = task.binary_targets()[name]
@@ -205,7 +204,7 @@ class ClassCalibrator(Calibrator[Classification]):
         return thresholds
 
     def fit(self, goal: Goal, held: HeldOut, earlier: CalibrationRecord | None) -> Adjustment:
-        task, labels, notes = self.task, held.labels, []
+        task, labels, doubts = self.task, held.labels, []
         scale, offsets, log_weights = self._scaling(goal, held)
         moved = self._prior_shift(labels, goal.prevalence) if goal.prevalence else 0 * offsets
         change = Adjustment(task, scale, offsets + moved)
@@ -217,16 +216,10 @@ class ClassCalibrator(Calibrator[Classification]):
             rated = task.risks(risks[rows], task.binary_targets()[name])
             thresholds[name], enough = _threshold(goal, rated, groups)
             if not enough and groups is not None:
-                notes.append(
-                    f"{WARNING}the threshold for {name!r} rests on "
-                    f"{counted(len(set(groups)), 'patient')}, too few for a {goal.given[0]} of "
-                    f"{goal.rate:g}. New patients may fall short."
-                )
+                patients, rate = len(set(groups)), goal.rate or 0
+                doubts.append(notes.threshold_on_few_patients(name, patients, goal.given[0], rate))
         if goal.prevalence and not thresholds and not task.class_weights:
-            notes.append(
-                "There is no threshold, so the most probable class is chosen, and a rare one "
-                f"seldom will be. {arg('sensitivity')} chooses one."
-            )
+            doubts.append(notes.prevalence_without_threshold())
         earlier_scale, earlier_offsets = _whole_scaling(task, earlier)
         record = CalibrationRecord(
             goal.sensitivity,
@@ -239,7 +232,7 @@ class ClassCalibrator(Calibrator[Classification]):
         )
         weights = task.class_weights and _weights(log_weights - moved)
         task = task.with_thresholds(thresholds).replace(class_weights=weights)
-        return dataclasses.replace(change, task=task, record=record, notes=tuple(notes))
+        return dataclasses.replace(change, task=task, record=record, notes=tuple(doubts))
 
     def in_words(self, record: CalibrationRecord | None, balanced: bool | None) -> list[str]:
         task, positive, decision = self.task, repr(self.task.positive), self.task.rule()
@@ -267,7 +260,7 @@ class ClassCalibrator(Calibrator[Classification]):
 
 
 class FindingCalibrator(ClassCalibrator):
-    """Each finding has a threshold. Without a positive class, a rate is for each."""
+    """Gives each finding a threshold. Without a positive class, a goal applies to every finding."""
 
     def _needs_positive(self, goal: Goal) -> bool:
         return bool(goal.prevalence)

@@ -12,7 +12,9 @@ import pandas as pd
 
 from ..common import Tensor, ceil_div
 from ..common import lazy_keras as keras
-from ..errors import WARNING, InputError, abbreviated, arg, counted
+from ..errors import InputError, abbreviated, arg
+from ..notes import Note
+from ..notes import classes as notes
 from .calibrator import (
     Adjustment,
     CalibrationRecord,
@@ -25,7 +27,7 @@ from .calibrator import (
 from .cues import Cues, Sample
 from .links import IDENTITY
 from .scores import Score, share
-from .task import Classes, Column, Converted, Scores, Task
+from .task import Classes, Converted, Scores, Task
 
 COVERAGE = 0.9
 HUBER_DELTA = 0.2
@@ -135,25 +137,19 @@ class Regression(Task):
     compared = ("mae", "rmse", "r2")
     noun = "ranges of values"
     has_classes = False
-    output_name = "value"
-    truth_column = "true_value"
     training_metric = "mae"
-    report = "regression"
 
     @staticmethod
     def is_implied_by(labels: np.ndarray) -> bool:
         return labels.ndim == 1 and labels.dtype.kind == "f" and bool((labels % 1 > 0).any())
 
     @staticmethod
-    def inferred_from(classes: Sequence[str]) -> str | None:
+    def inferred_from(classes: Sequence[str]) -> Note | None:
         numbers = [match[1] for match in map(_parsed, classes) if match]
         decimals = sum(bool(re.search(r"[.,]\d*[1-9]", number)) for number in numbers)
         if decimals <= max(_MANY_NUMBERS, len(classes) / 3) or len(numbers) < 0.8 * len(classes):
             return None
-        return (
-            f"The labels are {len(numbers):,} different numbers with decimals, so the task is "
-            f"regression. If they are classes, give {arg('task', 'multiclass')}."
-        )
+        return notes.regression_inferred(len(numbers))
 
     @classmethod
     def converted(cls, classes: Sequence[str], known: Sequence[str], order: Any) -> Converted:
@@ -269,27 +265,6 @@ class Regression(Task):
     def most_probable(self, outputs: np.ndarray) -> np.ndarray:
         return outputs[:, 0].astype("float64")
 
-    def named_outputs(self, outputs: Tensor) -> dict[str, Tensor]:
-        ends = self.choose(outputs, None)
-        return {name: ends[:, index] for index, name in enumerate(("value", "low", "high"))}
-
-    def columns(
-        self, outputs: np.ndarray, decisions: np.ndarray, taken: Sequence[str]
-    ) -> list[Column]:
-        cells = ([None if np.isnan(cell) else cell for cell in column] for column in decisions.T)
-        return list(zip(("value", "low", "high"), cells, strict=True))
-
-    def parsed(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        decisions = table[["value", "low", "high"]].replace("", "nan").to_numpy("float32")
-        return table[self.truth_column].to_numpy("float64"), decisions[:, :1], decisions
-
-    def statement(self) -> dict[str, Any]:
-        return {"margin": self.margin, "coverage": COVERAGE}
-
-    def tally(self, decisions: np.ndarray) -> str:
-        values = decisions[:, 0]
-        return f"{counted(len(values), 'value')}, from {values.min():.4g} to {values.max():.4g}"
-
     @property
     def output_unit(self) -> float:
         return self.spread or 1.0
@@ -326,16 +301,6 @@ class Regression(Task):
     def doubt(self, labels: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         return np.abs(outputs[:, 0] - labels)
 
-    def review_columns(self, labels: np.ndarray, outputs: np.ndarray) -> list[Column]:
-        return [("label", labels), ("suggested", outputs[:, 0])]
-
-    def evidence(self, outputs: Tensor, column: int, xp: Any = np) -> Tensor:
-        return outputs[:, 0]
-
-    def relevance(self, contributions: np.ndarray) -> np.ndarray:
-        """What moves the value either way."""
-        return np.abs(contributions)
-
 
 class ConformalCalibrator(Calibrator[Regression]):
     """Split conformal prediction: the margin is a quantile of the held-out absolute errors."""
@@ -361,10 +326,10 @@ class ConformalCalibrator(Calibrator[Regression]):
     def fit(self, goal: Goal, held: HeldOut, earlier: CalibrationRecord | None) -> Adjustment:
         errors = self.task.doubt(held.labels, held.outputs)
         row, enough = order_statistic(-errors, COVERAGE, held.groups)
-        note = f"{WARNING}the prediction interval rests on few patients, so it may be too narrow."
         task = self.task.replace(margin=float(errors[row] + 1e-5 * self.task.output_unit))
         record = CalibrationRecord(calibrate=True, chosen_on=held.where)
-        return Adjustment(task, record=record, notes=() if enough else (note,))
+        doubts = () if enough else (notes.interval_on_few_patients(),)
+        return Adjustment(task, record=record, notes=doubts)
 
     def in_words(self, record: CalibrationRecord | None, balanced: bool | None) -> list[str]:
         if record is None or self.task.margin is None:

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
 from ..common import Tensor
+from ..notes import Note
 from .cues import Cues, Sample
 from .links import Link
 from .scores import CalibrationError, Score
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from .calibrator import Calibrator
 
 Scores = dict[str, Score | CalibrationError]
-Column = tuple[str, Sequence[Any] | np.ndarray]
-"""A header and its cells."""
 
 
 class Classes(NamedTuple):
@@ -45,17 +43,17 @@ class Task(abc.ABC):
     Labels are as a `Split` holds them. Targets, and a model's outputs, are float32 rows with a
     column for each name. Decisions are what the rule makes of outputs.
 
+    What is said and written about a task is registered under its name in the layers above:
+    `inference.answers.ANSWERS`, `export.rules.RULES` and `reporting`'s `SECTIONS`.
+
     Attributes:
-        names: Of the outputs.
+        names: The name of each of the model's outputs.
         headline: The score that candidates are compared by. More is better.
         compared: The scores on which models are compared. The first has no threshold in it.
         noun: What the classes of `as_classes` are called.
         has_classes: Whether labels refer to the names, so that data is matched by name.
         several_labels: Whether a table may give an image several labels.
-        output_name: The key of the outputs in an export.
-        truth_column: The header of the true labels in a file of predictions.
         training_metric: The name of what `metric_values` gives.
-        report: Its key in `reporting.sections.SECTIONS`.
     """
 
     names: tuple[str, ...]
@@ -67,10 +65,7 @@ class Task(abc.ABC):
     noun: ClassVar[str]
     has_classes: ClassVar[bool]
     several_labels: ClassVar[bool] = False
-    output_name: ClassVar[str]
-    truth_column: ClassVar[str]
     training_metric: ClassVar[str]
-    report: ClassVar[str]
 
     @property
     def width(self) -> int:
@@ -86,50 +81,50 @@ class Task(abc.ABC):
 
     @staticmethod
     def is_implied_by(labels: np.ndarray) -> bool:
-        """Whether an array of this form can hold no other task's labels."""
+        """Say whether an array of this form can hold no other task's labels."""
         return False
 
     @staticmethod
-    def inferred_from(classes: Sequence[str]) -> str | None:
-        """If a source's classes show this task by themselves, a note that says so."""
+    def inferred_from(classes: Sequence[str]) -> Note | None:
+        """Return a note if a source's classes show this task by themselves, or else None."""
         return None
 
     @classmethod
     def converted(cls, classes: Sequence[str], known: Sequence[str], order: Any) -> Converted:
-        """From a source's classes, a model's `known` ones, and the user's `class_order`."""
+        """Convert a source's classes, given a model's `known` ones and the user's class order."""
         return Converted(tuple(classes), np.arange(len(classes)))
 
     @staticmethod
     @abc.abstractmethod
     def checked_array(labels: np.ndarray) -> np.ndarray:
-        """The labels in the type that a `Split` holds, or an InputError."""
+        """Return the labels in the type that a `Split` holds, or raise an InputError."""
 
     def aligned(self, labels: np.ndarray, names: Sequence[str]) -> Classes:
-        """Labels that refer to other names, as labels of this task's names and then any others."""
+        """Match labels of other `names` to this task's by name. Unknown names come last."""
         return Classes(labels, self.names)
 
     def widened(self, names: Sequence[str]) -> Self:
-        """With the names that `aligned` gives."""
+        """Return this task with the names that `aligned` gave."""
         return self
 
     @abc.abstractmethod
     def as_classes(self, labels: np.ndarray) -> Classes:
-        """The classes that splits and samples are stratified by, and that data is described by."""
+        """Return the classes by which splits and samples are stratified and data is described."""
 
     @abc.abstractmethod
     def strata(self, labels: np.ndarray) -> np.ndarray:
-        """One of those classes for each image."""
+        """Return one stratum for each image, for splitting and sampling."""
 
     @abc.abstractmethod
     def texts(self, labels: np.ndarray) -> list[str]:
-        """Of labels or of decisions."""
+        """Write each label or decision as text."""
 
-    def training_notes(self, labels: np.ndarray, noun: str) -> list[str]:
-        """What a reader should know of the training labels. `noun` is what one row is."""
+    def training_notes(self, labels: np.ndarray, noun: str) -> list[Note]:
+        """Note what a reader should know of the training labels. `noun` names one row."""
         return []
 
-    def testing_notes(self, tested: Classes) -> list[str]:
-        """What a reader should know of `aligned` labels."""
+    def testing_notes(self, tested: Classes) -> list[Note]:
+        """Note what a reader should know of test labels that were `aligned`."""
         return []
 
     # Training.
@@ -143,7 +138,7 @@ class Task(abc.ABC):
         """Raise an InputError unless a network that ends so can learn this task."""
 
     def fitted(self, labels: np.ndarray) -> Self:
-        """With the fields that training labels decide."""
+        """Return this task with the fields that the training labels decide."""
         return self
 
     @abc.abstractmethod
@@ -151,36 +146,37 @@ class Task(abc.ABC):
         """What carries the label, judged from some images of each stratum."""
 
     def balanced_by(self, labels: np.ndarray) -> np.ndarray:
-        """For labels or decisions, the groups that a balanced recipe shows equally often."""
+        """Group labels or decisions into what a balanced recipe shows equally often."""
         return self.strata(labels)
 
     def mixup_alpha(self, labels: np.ndarray) -> float:
-        """Of the Beta distribution of mixup's weights. 0 if a mixed image has no mixed label."""
+        """Return the alpha of mixup's Beta distribution, or 0 if labels cannot be mixed."""
         return 0.0
 
     @abc.abstractmethod
-    def targets(self, labels: np.ndarray) -> np.ndarray: ...
+    def targets(self, labels: np.ndarray) -> np.ndarray:
+        """Convert labels to the rows that a network is trained towards."""
 
     def smoothed(self, targets: np.ndarray, share: float) -> np.ndarray:
         return targets
 
     @abc.abstractmethod
     def tensor_targets(self, column: Tensor, numbers: Sequence[int]) -> Tensor:
-        """From a column of the user's own labels, in which `numbers` stand for the names."""
+        """Make targets from a column of the user's labels, where `numbers` stand for names."""
 
     @abc.abstractmethod
     def losses(self, targets: Tensor, outputs: Tensor, activation: str) -> Tensor:
-        """For each image, from the outputs of a network that ends in `activation`."""
+        """Compute each image's loss from the outputs of a network that ends in `activation`."""
 
     @abc.abstractmethod
     def metric_values(self, targets: Tensor, outputs: Tensor, activation: str) -> Tensor:
-        """Likewise, of the `training_metric`."""
+        """Compute each image's `training_metric`, from the same arguments as `losses`."""
 
     @abc.abstractmethod
     def fit_linear(
         self, features: np.ndarray, labels: np.ndarray, c: float, balanced: bool
     ) -> np.ndarray:
-        """A linear model's weights: a column for each logit, with the bias in the last row."""
+        """Fit a linear model. Its weights have a column a logit, and the bias in the last row."""
 
     def logit_scaling(self, sharpening: float = 1.0) -> tuple[float, tuple[float, ...] | None]:
         """The scale and offsets of a trained network's logits, given a recipe's `logit_scale`."""
@@ -193,23 +189,23 @@ class Task(abc.ABC):
 
     @property
     def log_weights(self) -> np.ndarray:
-        """What the rule adds to the logits, to undo the training data's mix of classes."""
+        """The offsets that the rule adds to the logits, to undo the training data's class mix."""
         return np.zeros(self.width)
 
     def with_log_weights(self, tasks: Sequence[Task]) -> Self:
-        """With the mean `log_weights` of these."""
+        """Return this task with the mean `log_weights` of an ensemble's `tasks`."""
         return self
 
     def weighing_equally(self, labels: np.ndarray) -> Self:
-        """With the `log_weights` for outputs that are risks at the mix of these labels."""
+        """Return this task with `log_weights` for risks at the class mix of these labels."""
         return self
 
     def weighted(self, outputs: Tensor) -> Tensor:
-        """The outputs with `log_weights` applied."""
+        """Apply `log_weights` to the outputs."""
         return outputs
 
     def stored_thresholds(self) -> dict[str, float]:
-        """By binary target, those that have been set."""
+        """Return the thresholds that have been set, by binary target."""
         return {}
 
     def without_thresholds(self) -> Self:
@@ -217,42 +213,16 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def choose(self, outputs: Tensor, xp: Any) -> Tensor:
-        """`decide` in a graph. `xp` is the array library, such as TensorFlow."""
+        """Apply the decision rule with the array library `xp`, such as NumPy or TensorFlow."""
 
     def decide(self, outputs: np.ndarray) -> np.ndarray:
         return self.choose(np.asarray(outputs), np)
 
     @abc.abstractmethod
     def most_probable(self, outputs: np.ndarray) -> np.ndarray:
-        """Labels, whatever the rule."""
+        """Return the most probable labels, whatever the decision rule."""
 
-    def named_outputs(self, outputs: Tensor) -> dict[str, Tensor]:
-        """What `predict` and every export give, for arrays or tensors."""
-        return {self.output_name: outputs}
-
-    def served_decisions(self, outputs: Tensor, as_text: bool) -> dict[str, Tensor]:
-        """What an export that applies the rule adds to those. Only a SavedModel can hold text."""
-        return {}
-
-    @abc.abstractmethod
-    def columns(
-        self, outputs: np.ndarray, decisions: np.ndarray, taken: Sequence[str]
-    ) -> list[Column]:
-        """Those of a file of predictions, beside columns with the `taken` headers."""
-
-    @abc.abstractmethod
-    def parsed(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The labels, outputs and decisions in the text of a file of predictions."""
-
-    @abc.abstractmethod
-    def statement(self) -> dict[str, Any]:
-        """What a caller of an export needs in order to apply the rule."""
-
-    @abc.abstractmethod
-    def tally(self, decisions: np.ndarray) -> str:
-        """Many decisions in a line."""
-
-    # Scoring and explaining.
+    # Scoring.
 
     @property
     def main_metric(self) -> str:
@@ -266,43 +236,28 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def scores(self, labels: np.ndarray, outputs: np.ndarray, decisions: np.ndarray) -> Scores:
-        """Those of the whole, in the order in which a report shows them."""
+        """Compute the overall scores, in the order in which a report shows them."""
 
     def reported_scores(
         self, labels: np.ndarray, outputs: np.ndarray, decisions: np.ndarray, at_mix: np.ndarray
     ) -> Scores:
-        """With any that take longer. `at_mix` are the outputs at these labels' mix of classes."""
+        """Add the slower scores to `scores`. `at_mix` holds the outputs at these labels' mix."""
         return self.scores(labels, outputs, decisions)
 
     def class_scores(
         self, labels: np.ndarray, outputs: np.ndarray, decisions: np.ndarray
     ) -> dict[str, dict[str, Score]]:
-        """By binary target."""
+        """Compute the scores of each binary target."""
         return {}
 
     def recorded(self, labels: np.ndarray, decisions: np.ndarray) -> dict[str, Any]:
-        """What `run.json` holds beside the scores."""
+        """Return what `run.json` holds beside the scores."""
         return {}
 
     @abc.abstractmethod
-    def wrong(self, labels: np.ndarray, decisions: np.ndarray) -> np.ndarray: ...
+    def wrong(self, labels: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+        """Mark the images whose decision contradicts their label."""
 
     @abc.abstractmethod
     def doubt(self, labels: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        """For each image, how strongly the outputs speak against its label."""
-
-    @abc.abstractmethod
-    def review_columns(self, labels: np.ndarray, outputs: np.ndarray) -> list[Column]:
-        """Each label beside what the outputs suggest."""
-
-    def explained(self, outputs: np.ndarray) -> np.ndarray:
-        """For each image, the output that a heat map is for, unless the user names one."""
-        return np.zeros(len(outputs), int)
-
-    @abc.abstractmethod
-    def evidence(self, outputs: Tensor, column: int, xp: Any = np) -> Tensor:
-        """One output of each image, on a scale that does not saturate."""
-
-    @abc.abstractmethod
-    def relevance(self, contributions: np.ndarray) -> np.ndarray:
-        """The heat of parts of an image that add so much to the `evidence`."""
+        """Measure, for each image, how strongly the outputs speak against its label."""

@@ -18,6 +18,7 @@ from ..evaluation.assessment import Assessment
 from ..evaluation.intervals import estimate, paired_test
 from ..evaluation.protocols import patient_notes
 from ..files import FORMULA, PathLike
+from ..inference.answers import answers_of
 from ..reporting.class_figures import binary_targets
 from ..reporting.comparison import Comparison
 from ..runs.fingerprints import image_ids
@@ -60,7 +61,7 @@ def _open(source: PathLike) -> Tested:
         table = _read_csv(file.with_name(record.get("predictions", "predictions.csv")))
         names = record.get("class_names") or list(table.loc[:, "label":"true_label"])[1:-1]
         task = stored_task({**record, "names": names, "threshold": None, "thresholds": None})
-        labels, outputs, decisions = task.parsed(table)
+        labels, outputs, decisions = answers_of(task).parsed(table)
     except (OSError, ValueError, KeyError) as error:
         raise InputError(f"The predictions in {path} are missing or edited: {error}") from error
     columns, ids = {}, None

@@ -10,7 +10,9 @@ import numpy as np
 from ..data.unlabelled import Inputs
 from ..errors import InputError
 from ..evaluation import heat_maps
+from ..evaluation.evidence import evidence_of
 from ..files import PathLike, ensure_writable, write_csv
+from ..inference.answers import answers_of
 from ..inference.predictor import Predictor
 from ..inputs import parts_of
 from ..inputs.stores import taken
@@ -74,7 +76,7 @@ class Explainer:
         task, kind = self.signature.task, self.signature.kind
 
         def evidence(copies: np.ndarray) -> np.ndarray:
-            return task.evidence(self.predict(kind.alone(copies)).astype("float64"), column)
+            return evidence_of(task).of(self.predict(kind.alone(copies)).astype("float64"), column)
 
         if self._method == "attention":
             return heat_maps.attention_map(self.model, part)
@@ -90,12 +92,16 @@ class Explainer:
     ) -> tuple[Explanation, Heated]:
         """`outputs` are the model's for that row. So many of a case's images are `shown`."""
         task, kind = self.signature.task, self.signature.kind
-        column = task.explained(outputs[None])[0] if self._column is None else self._column
+        column = (
+            evidence_of(task).explained(outputs[None])[0] if self._column is None else self._column
+        )
         parts = np.asarray(parts_of(taken(inputs.images, np.array([row]))).images)
         file, ranking = inputs.files[row] if inputs.files else None, list[tuple[str, float]]()
         if kind.joins_files:
             alone = self.predict(kind.alone(parts))
-            order = np.argsort(-task.evidence(alone.astype("float64"), column), kind="stable")
+            order = np.argsort(
+                -evidence_of(task).of(alone.astype("float64"), column), kind="stable"
+            )
             names = file.frame_names() if file else [f"image {n}" for n in range(len(parts))]
             ranking = [(names[n], float(alone[n, column])) for n in order]
             parts = parts[order[:shown]]
@@ -154,7 +160,7 @@ def explain(
                 if heated.ranking:
                     ranks = ([rank, *pair] for rank, pair in enumerate(heated.ranking, 1))
                     with replacing(folder / f"{stem}-ranking.csv", overwrite) as table:
-                        header = "probability" if task.has_classes else task.output_name
+                        header = answers_of(task).output_header
                         write_csv(table, ["rank", "path", header], ranks)
                 explanation = dataclasses.replace(explanation, picture=picture)
             explanations.append(explanation)

@@ -25,6 +25,7 @@ from ..export.client import client_path, write_client
 from ..export.serving import exported_signature, reads_plain_files, statement
 from ..export.target import check_target, staged
 from ..files import PathLike
+from ..inference.answers import answers_of
 from ..inputs import conform
 from ..inputs.case import as_cases
 from ..inputs.stores import Images, batches
@@ -170,7 +171,7 @@ def export(
     )
     codes = coded(signature.covariates, sample.columns, as_text=format == "savedmodel")
     with staged(out) as temporary, contextlib.ExitStack() as stack:
-        pairs, key = [], task.output_name
+        pairs, key = [], answers_of(task).output_name
         if format == "savedmodel":
             saved_model.write(model, temporary)
             served = stack.enter_context(saved_model.signatures(temporary))
