@@ -46,9 +46,9 @@ def option(text: str) -> tuple[str, Any]:
 _FINDING_IMAGES: dict[str, dict[str, Any]] = {
     "image_root": {"metavar": "DIR", "help": "where a table's images are (default: beside it)"},
     "path_column": {"metavar": "NAME", "help": "a table's column of paths or image ids"},
-    "mask_column": {"metavar": "NAME", "help": "its column of masks, to crop each image to"},
-    "sheet": {"metavar": "NAME", "help": "of a workbook"},
-    "encoding": {"metavar": "NAME", "help": "of a CSV file, such as cp1251"},
+    "mask_column": {"metavar": "NAME", "help": "a column of masks, to crop each image to"},
+    "sheet": {"metavar": "NAME", "help": "the sheet of a workbook"},
+    "encoding": {"metavar": "NAME", "help": "the encoding of a CSV file, such as cp1251"},
     "skip_bad": {"action": "store_true", "help": "leave out unusable images and blank labels"},
     "case_by": {
         "metavar": "WHAT",
@@ -59,15 +59,23 @@ _FINDING_IMAGES: dict[str, dict[str, Any]] = {
 _FINDING_LABELS: dict[str, dict[str, Any]] = {
     "layout": {"metavar": "PATTERN", "help": "the levels of folders, such as 'patient/class'"},
     "label_column": {"metavar": "NAME", "help": "a table's column of labels"},
-    "label_columns": {"metavar": "A,B,C", "help": "its columns, one a class or finding"},
+    "label_columns": {"metavar": "A,B,C", "help": "columns, one for each class or finding"},
     "task": {
         "choices": ["multiclass", "ordinal", "multilabel", "regression"],
         "help": "one class, one grade, several findings, or a number",
     },
     "class_order": {"metavar": "A,B,C", "help": "grades from the mildest, unless they are numbers"},
-    "split_column": {"metavar": "NAME", "help": "its column of train, val and test, or 'none'"},
-    "ignore_label": {"metavar": "X", "action": "append", "help": "leave out; may be repeated"},
-    "rename_label": {"metavar": "OLD=NEW", "action": "append", "help": "may be repeated"},
+    "split_column": {"metavar": "NAME", "help": "a column of train, val and test, or 'none'"},
+    "ignore_label": {
+        "metavar": "X",
+        "action": "append",
+        "help": "leave out this label; may be repeated",
+    },
+    "rename_label": {
+        "metavar": "OLD=NEW",
+        "action": "append",
+        "help": "rename or merge a label; may be repeated",
+    },
     "group_by": {
         "metavar": "WHAT",
         "help": "the patient: a column, 'dicom', a regular expression on the path, or 'none'",
@@ -76,7 +84,7 @@ _FINDING_LABELS: dict[str, dict[str, Any]] = {
 
 
 def add_reading_flags(parser: argparse.ArgumentParser) -> None:
-    """The same for every command that reads data, so that a line of flags can be reused."""
+    """Add the flags that every command which reads data takes, so that a line can be reused."""
     group = parser.add_argument_group("reading the data (what is not given is inferred)")
     for name, settings in {**_FINDING_IMAGES, **_FINDING_LABELS}.items():
         group.add_argument(f"--{name.replace('_', '-')}", **settings)
@@ -92,7 +100,7 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def reading_from(args: argparse.Namespace) -> dict[str, Any]:
-    """The reading flags that were given, as arguments of `load_dataset`."""
+    """Return the reading flags that were given, as arguments of `load_dataset`."""
     given = {name: getattr(args, name) for name in (*_FINDING_IMAGES, *_FINDING_LABELS, "data_dir")}
     given["intensity"] = None if args.intensity == "auto" else args.intensity
     return {name: value for name, value in given.items() if value}
@@ -124,7 +132,9 @@ def add_recipe_flags(parser: argparse.ArgumentParser, default: str | None, *more
             help=f"default: {default}",
         )
     group.add_argument("--epochs", type=positive, metavar="N")
-    group.add_argument("--batch-size", type=positive, metavar="N", help="over all devices")
+    group.add_argument(
+        "--batch-size", type=positive, metavar="N", help="images a step, over all devices"
+    )
     group.add_argument("--learning-rate", type=rate, metavar="RATE")
     group.add_argument(
         "--symmetry",

@@ -4,9 +4,10 @@ import argparse
 import runpy
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import arguments
+from .help import CommandParser
 from .process import run_command
 
 _DATA = "a folder of classes, a .csv or .xlsx table, a .npz, or a MedMNIST name"
@@ -38,17 +39,19 @@ def _add_overwrite(parser: argparse.ArgumentParser) -> None:
 def _add_goal(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("operating point")
     add = group.add_argument
-    add("--positive-class", metavar="NAME", help="the class that the flags below are about")
-    add("--prevalence", type=float, metavar="P", help="its rate where the model will be used")
-    add("--sensitivity", type=float, metavar="S", help="choose a threshold that finds this share")
-    add("--specificity", type=float, metavar="S", help="or one that passes this share of the rest")
+    add("--positive-class", metavar="NAME", help="the class to find, such as malignant")
+    add("--prevalence", type=float, metavar="P", help="the positive class's rate in use")
+    add("--sensitivity", type=float, metavar="S", help="set the threshold for this sensitivity")
+    add("--specificity", type=float, metavar="S", help="set the threshold for this specificity")
     return group
 
 
 def _inspect(parser: argparse.ArgumentParser) -> None:
     _add_data(parser)
     parser.add_argument("--out", metavar="DIR", help="gets inspection.html and inspection.json")
-    parser.add_argument("--image-size", type=arguments.size, metavar="N|HxW", help="as for train")
+    parser.add_argument(
+        "--image-size", type=arguments.size, metavar="N|HxW", help="default: as train chooses"
+    )
     _add_overwrite(parser)
 
 
@@ -57,24 +60,39 @@ def _train(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", required=True, metavar="DIR", help="gets model.keras and report.html")
     add("--overwrite", action="store_true", help="replace a finished run in DIR")
-    add("--seed", type=arguments.seed, default=0, metavar="N")
+    add(
+        "--seed",
+        type=arguments.seed,
+        default=0,
+        metavar="N",
+        help="fixes the split and the training",
+    )
     add("--model", metavar="NAME", help="a name, package.module:function, or auto for the best")
+    add("--weights", metavar="WHAT", help="start from 'pretrained', 'random', or a local file")
+    add("--covariates", metavar="A,B", help="columns, such as age, to take beside the images")
+    add(
+        "--image-size", type=arguments.size, metavar="N|HxW", help="default: chosen from the images"
+    )
+    add = parser.add_argument_group("learning from more than the labels").add_argument
     add("--init", metavar="MODEL", help="fine-tune this earlier .keras file")
-    add("--weights", metavar="FILE", help="a pretrained model's local weights, or 'random'")
     add("--teacher", metavar="auto|MODEL", help="learn a larger model's answers too")
     add("--unlabelled", metavar="DIR", help="more images, without labels, to learn from")
-    add("--covariates", metavar="A,B", help="columns, such as age, to take beside the images")
-    add("--image-size", type=arguments.size, metavar="N|HxW", help="default: from the images")
     add = parser.add_argument_group("evaluation").add_argument
     add("--folds", type=arguments.positive, metavar="K", help="cross-validate, then train on all")
-    add("--test-share", type=float, default=0.2, metavar="SHARE", help="to hold out (default: 0.2)")
+    add(
+        "--test-share",
+        type=float,
+        default=0.2,
+        metavar="SHARE",
+        help="the share held out (default: 0.2)",
+    )
     add("--site", metavar="COLUMN", help="leave each site out in turn, then train on all")
     add("--learning-curve", action="store_true", help="say what twice the data would give")
     add("--subgroup", **_SUBGROUP)
     add("--shareable", action="store_true", help="leave images and paths out of the report")
     add = _add_goal(parser).add_argument
-    add("--threshold", type=float, metavar="P", help="or give the probability that counts")
-    add("--calibrate", action="store_true", help="calibrate, even without any of the above")
+    add("--threshold", type=float, metavar="P", help="set the threshold to this probability")
+    add("--calibrate", action="store_true", help="calibrate on held-out images")
     arguments.add_recipe_flags(parser, "tuned")
     arguments.add_runtime_flags(parser)
 
@@ -82,9 +100,11 @@ def _train(parser: argparse.ArgumentParser) -> None:
 def _predict(parser: argparse.ArgumentParser) -> None:
     _add_images(parser)
     parser.add_argument("--out", required=True, metavar="FILE.csv")
-    parser.add_argument("--embeddings", metavar="FILE", help="also write these: .npy, .npz or .csv")
     parser.add_argument(
-        "--details", action="store_true", help="add unfamiliar, and a table's other columns"
+        "--embeddings", metavar="FILE", help="write embeddings too: .npy, .npz or .csv"
+    )
+    parser.add_argument(
+        "--details", action="store_true", help="add the unfamiliar flag and a table's other columns"
     )
     _add_overwrite(parser)
 
@@ -142,7 +162,7 @@ def _probe(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", default="probe", metavar="DIR", help="gets probe.png and .json (default: probe)")
     add("--seed", type=arguments.seed, default=0, metavar="N")
-    add("--epochs", type=arguments.positive, metavar="N", help="of each small model")
+    add("--epochs", type=arguments.positive, metavar="N", help="epochs for each small model")
     add("--image-size", type=arguments.positive, metavar="N")
     _add_overwrite(parser)
     arguments.add_runtime_flags(parser)
@@ -172,19 +192,80 @@ def _serve(parser: argparse.ArgumentParser) -> None:
     add("--name", default="model", help="as in /v1/models/NAME (default: model)")
 
 
-COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
-    "inspect": ("show how a data set is read, and what in it could mislead", _inspect),
-    "train": ("train a model, and report on held-out images", _train),
-    "predict": ("classify images into a CSV file", _predict),
-    "evaluate": ("score a model on labelled images", _evaluate),
-    "compare": ("test the difference between two runs, or a run and a reader", _compare),
-    "calibrate": ("calibrate a model and choose its threshold on new images", _calibrate),
-    "adapt": ("fit a model to another site, from its images without labels", _adapt),
-    "explain": ("draw heat maps over images", _explain),
-    "probe": ("measure how much layout matters in a data set", _probe),
-    "export": ("write a SavedModel, LiteRT or ONNX file, and check it", _export),
-    "serve": ("answer over HTTP, as TF Serving does, and with a page to try it", _serve),
-    "doctor": ("print versions and devices, and check that training works", lambda parser: None),
+class Command(NamedTuple):
+    """A command's line in the main help, its flags, and what its own `--help` shows."""
+
+    summary: str
+    add_flags: Callable[[argparse.ArgumentParser], None]
+    examples: Sequence[str]
+    common: Sequence[str] = ()
+
+
+_TABLE_FLAGS = ("--label-column", "--group-by", "--task", "--skip-bad")
+_GOAL_FLAGS = ("--positive-class", "--sensitivity", "--specificity", "--prevalence")
+COMMANDS = {
+    "inspect": Command(
+        "show how a data set is read, and what in it could mislead",
+        _inspect,
+        ["./images", "labels.csv --label-column diagnosis --group-by patient_id --out checked"],
+        (*_TABLE_FLAGS, "--path-column", "--image-root"),
+    ),
+    "train": Command(
+        "train a model, and report on held-out images",
+        _train,
+        [
+            "./images --out run",
+            "labels.csv --label-column diagnosis --group-by patient_id --folds 5 --out run",
+            "labels.csv --positive-class malignant --sensitivity 0.9 --out run",
+            "labels.csv --site hospital --covariates age,sex --out run",
+        ],
+        (*_TABLE_FLAGS, "--folds", "--site", "--positive-class", "--sensitivity"),
+    ),
+    "predict": Command(
+        "classify images into a CSV file",
+        _predict,
+        ["run/model.keras new/ --out predictions.csv"],
+        ("--skip-bad",),
+    ),
+    "evaluate": Command(
+        "score a model on labelled images",
+        _evaluate,
+        ["run/model.keras other-clinic.csv --subgroup sex --out external"],
+        ("--label-column", "--group-by", "--rename-label", "--skip-bad"),
+    ),
+    "compare": Command(
+        "test the difference between two runs, or a run and a reader",
+        _compare,
+        ["run1 run2 --out compared", "run --reader BIRADS --out compared"],
+    ),
+    "calibrate": Command(
+        "calibrate a model and choose its threshold on new images",
+        _calibrate,
+        ["run/model.keras local/ --positive-class malignant --sensitivity 0.9 --out local.keras"],
+        _GOAL_FLAGS,
+    ),
+    "adapt": Command(
+        "fit a model to another site, from its images without labels",
+        _adapt,
+        ["run/model.keras other-clinic/ --out adapted.keras"],
+    ),
+    "explain": Command(
+        "draw heat maps over images", _explain, ["run/model.keras new/ --out heat-maps"]
+    ),
+    "probe": Command("measure how much layout matters in a data set", _probe, ["./images"]),
+    "export": Command(
+        "write a SavedModel, LiteRT or ONNX file, and check it",
+        _export,
+        ["run/model.keras --out served/1", "run/model.keras --format onnx --out model.onnx"],
+    ),
+    "serve": Command(
+        "answer over HTTP, as TF Serving does, and with a page to try it",
+        _serve,
+        ["run/model.keras --port 8501"],
+    ),
+    "doctor": Command(
+        "print versions and devices, and check that training works", lambda parser: None, [""]
+    ),
 }
 
 
@@ -199,10 +280,15 @@ class _Version(argparse.Action):
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("zach-keras", description=__doc__)
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, (summary, add_flags) in COMMANDS.items():
+    commands = parser.add_subparsers(
+        dest="command", required=True, metavar="COMMAND", parser_class=CommandParser
+    )
+    for name, (summary, add_flags, examples, common) in COMMANDS.items():
         description = f"{summary[0].upper()}{summary[1:]}."
-        add_flags(commands.add_parser(name, help=summary, description=description))
+        command = commands.add_parser(
+            name, help=summary, description=description, examples=examples, common=common
+        )
+        add_flags(command)
     return parser
 
 

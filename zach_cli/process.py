@@ -48,7 +48,10 @@ def _quiet() -> Iterator[None]:
 
 
 def _load(keras: bool, backend: str) -> None:
-    """The imports make a million objects that last, which the collector would walk many times."""
+    """Import the libraries, with the garbage collector off.
+
+    The imports make a million lasting objects, which the collector would walk many times.
+    """
     if first := "zach_keras" not in sys.modules:
         gc.disable()
         os.environ["ZACH_KERAS_IMPORT_ON_DEMAND"] = "1"
