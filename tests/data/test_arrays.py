@@ -52,3 +52,17 @@ def test_given_class_names_keep_their_images(labels):
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(zk.InputError, match=message):
         mistake()
+
+
+def test_a_split_with_other_class_names_is_never_matched_by_position():
+    two = LABELS < 2
+    model = zk.fit((IMAGES[two], LABELS[two]), ["benign", "malignant"], "logreg").model
+    split = zk.load_dataset((IMAGES[two], np.array(["normal", "cancer"])[LABELS[two]])).train
+    with pytest.raises(zk.InputError, match="No class of the data"):
+        zk.evaluate(model, split)
+    with pytest.raises(zk.InputError, match="cancer, normal"):
+        zk.fit(split, ["benign", "malignant"], "logreg")
+    renamed = zk.evaluate(model, split, rename_label={"cancer": "malignant", "normal": "benign"})
+    assert renamed.scores["accuracy"].value == 1
+    only_ones = zk.load_dataset((IMAGES[LABELS == 1], LABELS[LABELS == 1])).train
+    assert zk.evaluate(model, only_ones).split.labels.tolist() == [1] * 6

@@ -96,3 +96,15 @@ def test_an_endless_one_is_refused(monkeypatch):
     for data in (repeated, generated, unending):
         with pytest.raises(zk.InputError, match="endless"):
             zk.fit(data)
+
+
+@pytest.mark.parametrize("given", [[1, 2, 3] * 8, [0, 2, 10] * 8, [n / 4 + 0.1 for n in range(24)]])
+def test_labels_that_were_given_to_keras_are_kept(given, folder):
+    data = zk.load_dataset(from_folder(folder, labels=list(given), shuffle=False))
+    read = data.target.texts(data.train.labels)
+    np.testing.assert_allclose(list(map(float, read)), given, rtol=1e-6)
+
+
+def test_folders_that_are_named_by_numbers_keep_their_names(tmp_path):
+    data = zk.load_dataset(from_folder(write_folder(tmp_path, IMAGES, LABELS + 1), shuffle=False))
+    assert data.target.texts(data.train.labels) == list(map(str, LABELS + 1))

@@ -1,5 +1,6 @@
 """Probabilities are risks, labels weigh the classes equally, and the report measures both."""
 
+import itertools
 import runpy
 
 import numpy as np
@@ -123,6 +124,19 @@ def test_an_auc_from_one_negative_has_no_interval(negatives, groups):
         assert auc.value == 1 and np.isnan([auc.low, auc.high]).all()
 
 
+DISEASES = [
+    *("clear cell carcinoma", "well-differentiated carcinoma", "non-Hodgkin lymphoma"),
+    *("triple negative", "non-small cell", "normal pressure hydrocephalus", "gram negative"),
+    *("non-invasive cancer", "carcinoma, not otherwise specified", "no special type"),
+    *("other malignancy", "false aneurysm", "stage 0", "non-melanoma skin cancer", "normal-like"),
+]
+
+
+@pytest.mark.parametrize("disease", DISEASES)
+def test_a_harmless_word_in_the_name_of_a_disease_says_nothing(disease):
+    assert default_positive((disease, "luminal"), (10, 90)) == (disease, "it is the rarer one")
+
+
 @pytest.mark.parametrize(
     ("ill", "well"),
     [
@@ -138,6 +152,15 @@ def test_an_auc_from_one_negative_has_no_interval(negatives, groups):
         ("COVID", "non-COVID"),
         ("positive", "negative"),
         ("1", "0"),
+        ("1_glioma", "0_normal"),
+        ("COVID-19", "non-COVID"),
+        ("HER2 positive", "HER2 negative"),
+        ("triple negative", "non-triple negative"),
+        ("mild", "No DR"),
+        ("carcinoma", "negative for malignancy"),
+        ("benign polyp", "normal mucosa"),
+        ("melanoma", "other"),
+        *itertools.product(DISEASES, ["benign", "normal", "benign lesion", "control"]),
     ],
 )
 def test_the_positive_class_is_the_one_that_is_not_called_healthy(ill, well):

@@ -1,7 +1,7 @@
 """Images and labels that are arrays in memory."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,7 @@ from ..inputs import kind_in
 from ..inputs.case import as_cases
 from ..inputs.pixel_arrays import as_array, as_images
 from ..sources.cells import as_text
-from ..tasks import DEFAULT_TASK, UNKNOWN, task_type
-from ..text import spelling_key
+from ..tasks import UNKNOWN, task_type
 from .dataset import SPLITS, Dataset, Split, check_labels, content_checksum, headers_of
 from .streams import is_stream, labelled_pair
 
@@ -113,21 +112,34 @@ def _label_array(labels: Any) -> np.ndarray:
 
 
 def _from_split(split: Split, known: Sequence[str]) -> Dataset:
-    """Its class names count, unless a model's are wholly others: its labels then index those."""
-    names = split.class_names
-    if not task_type(split.labels, split.task).has_classes:
-        names = task_type(split.labels, split.task).converted((), (), None).names
-    elif known and not set(map(spelling_key, names)) & set(map(spelling_key, known)):
+    """A split that names its classes keeps them. Plain numbers are read as those of arrays are."""
+    names, task = split.class_names, task_type(split.labels, split.task)
+    is_numbered = split.files is None and all(name.isdecimal() for name in names)
+    if not task.has_classes:
+        names = task.converted((), (), None).names
+    elif known and not names:
         check_labels(split.labels, names := tuple(known))
-    elif not names:
-        numbered = load_arrays((split.images, split.labels))
-        split = dataclasses.replace(split, labels=numbered.split("train").labels)
-        names = numbered.class_names
+    elif not names or (known and is_numbered):
+        numbers = split.labels
+        if names and numbers.ndim == 1:
+            numbers = np.array(names, int)[numbers]
+        indexed = _indexed_by([numbers], known)
+        labels, names = read_labels({"The label array": numbers}, indexed, task.several_labels)
+        split = dataclasses.replace(split, labels=labels["The label array"])
     elif not known and split.labels.ndim == 1:
-        present, labels = np.unique(split.labels, return_inverse=True)
-        split, names = dataclasses.replace(split, labels=labels), tuple(names[i] for i in present)
-    checksum, task = content_checksum(split, class_names=names), split.task or DEFAULT_TASK
-    return Dataset("arrays", names, checksum, split, task=task, reading=split.reading)
+        present, indices = np.unique(split.labels, return_inverse=True)
+        split, names = dataclasses.replace(split, labels=indices), tuple(names[i] for i in present)
+    checksum = content_checksum(split, class_names=names)
+    return Dataset("arrays", names, checksum, split, task=task.name, reading=split.reading)
+
+
+def _indexed_by(arrays: Collection[np.ndarray], known: Sequence[str]) -> Sequence[str]:
+    """A model's classes, if these labels index them and do not name classes themselves."""
+    if any(labels.shape[1:] > (1,) for labels in arrays):
+        return known
+    are_numbers = all(labels.dtype.kind not in "US" for labels in arrays)
+    named_by_numbers = any(name.lstrip("-").isdecimal() for name in known)
+    return known if are_numbers and not named_by_numbers else ()
 
 
 def _by_header(pairs: dict[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
@@ -155,7 +167,7 @@ def load_arrays(
     """Read a `Split`, `(images, labels)`, or such pairs by split, in a dictionary or a tuple.
 
     Args:
-        source: Those.
+        source: The images and labels to read.
         known: A model's classes. Numbers index them, unless they are named by numbers themselves.
             The columns of a DataFrame go by their headers.
         prepare: Applied to each array of images first.
@@ -165,10 +177,7 @@ def load_arrays(
     pairs, headers = _by_header(_pairs(source))
     images, notes = as_images({f"The {n} image array": prepare(p[0]) for n, p in pairs.items()})
     given = {f"The {name} label array": _label_array(pair[1]) for name, pair in pairs.items()}
-    numbered = all(labels.dtype.kind not in "US" for labels in given.values())
-    indexed = known if numbered and not any(name.lstrip("-").isdecimal() for name in known) else ()
-    rows = any(labels.shape[1:] > (1,) for labels in given.values())
-    indexed = known if rows else indexed
+    indexed = _indexed_by(given.values(), known)
     unnamed = list(known) == list(map(str, range(len(headers))))  # Trained on a plain array.
     if headers and (set(headers) & set(known) or not unnamed):
         indexed = ()

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..decoding.rule import Decoding
+from ..decoding.source import Source
 from ..errors import InputError
 from ..inputs import conform, kind_in, kind_of, parts_of
 from ..inputs.kind import InputKind
@@ -31,12 +32,14 @@ class Split:
             disk when indexed. Cases and volumes have one more axis; see `inputs`.
         labels: Class indices (count,). For several findings, rows of 1, 0, and -1 for unknown.
         paths: The file of each image, if it has one.
-        groups: The patient or other unit that each image belongs to, if known.
+        groups: The unit that each image belongs to, such as its patient. A group stays on one
+            side of every split, and intervals allow for it.
         columns: The other cells of each image's row in a table, as text.
         files: For each image that came from a file, its `FileFacts`.
         task: A key of `tasks.TASKS`. Default: by the form of the labels.
         decoding: How its files became pixels, for a model to store.
-        reading: How they were listed, likewise.
+        reading: How its files were listed, for a model to store.
+        anonymous: Marks the images whose group is not a patient, but only a file or a table's row.
         class_names: What the labels stand for, if a data set or their headers say. Replacing the
             labels forgets it.
 
@@ -55,6 +58,7 @@ class Split:
     task: str | None = None
     decoding: Decoding | None = dataclasses.field(default=None, repr=False)
     reading: StoredReading = dataclasses.field(default_factory=StoredReading, repr=False)
+    anonymous: np.ndarray | None = dataclasses.field(default=None, repr=False)
     class_names: tuple[str, ...] = dataclasses.field(default=(), init=False)
 
     def __post_init__(self) -> None:
@@ -89,6 +93,7 @@ class Split:
             self.task,
             self.decoding,
             self.reading,
+            None if self.anonymous is None else self.anonymous[rows],
         ).named(self.class_names)
 
     def named(self, class_names: Sequence[str], **changes: Any) -> "Split":
@@ -98,9 +103,23 @@ class Split:
         return split
 
     @property
+    def patients(self) -> np.ndarray:
+        """The id of each image's patient, as text. It is blank where the patient is unknown."""
+        if self.groups is None:
+            return np.full(len(self), "", object)
+        ids = np.array(list(map(str, self.groups)), object)
+        return ids if self.anonymous is None else np.where(self.anonymous, "", ids)
+
+    @property
     def has_patients(self) -> bool:
-        """A group in brackets stands for an unknown patient."""
-        return self.groups is not None and any(str(group)[:1] != "(" for group in self.groups)
+        return any(self.patients)
+
+    @property
+    def masks(self) -> list[str]:
+        """The file of each row's region, which tells two regions of one image apart; or a blank."""
+        if self.files is None:
+            return [""] * len(self)
+        return [Source(facts.path).mask or "" for facts in self.files]
 
     def names(self) -> list[str]:
         """What to call each image: its path, or else its row."""
@@ -265,6 +284,7 @@ class Dataset:
         images = functools.reduce(self.kind.joined, (split.images for split in rest), first.images)
         paths, files = self._joined("paths"), self._joined("files")
         whole = Split(images, self.labels, paths, self.groups, self.columns, files, self.task)
+        whole = dataclasses.replace(whole, anonymous=self._joined("anonymous"))
         return dataclasses.replace(self, train=whole, val=None, test=None)
 
     def with_labels(self, labels: np.ndarray, **fields: Any) -> "Dataset":

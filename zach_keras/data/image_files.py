@@ -69,6 +69,8 @@ def load_files(
     )
     if kind.joins_files:
         whole, items = _in_cases(whole, items, names)
+    if whole.groups is not None:
+        whole = dataclasses.replace(whole, anonymous=np.array([g[0] == "(" for g in whole.groups]))
     parts = [[row for row, item in enumerate(items) if item.split == side] for side in SPLITS]
     train, val, test = (whole.take(part) if part else None for part in parts)
     return Dataset(

@@ -6,6 +6,7 @@ Images and labels are taken in one pass, so a data set that reshuffles keeps the
 import hashlib
 import itertools
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,13 +16,13 @@ from ..inputs.pixel_arrays import as_array
 
 MOST_BYTES = 2**32
 MOST_OF_UNKNOWN_LENGTH = 50_000
-"""Images. A data set that does not know its length is taken to be endless beyond these."""
+"""A data set that does not know its length is taken to be endless beyond so many images."""
 _INFINITE, _UNKNOWN = -1, -2
 _COMPARED_BATCHES = 32
 
 
 class Drained(NamedTuple):
-    """One pass. `varies` says that another gives other images, or another order."""
+    """One pass over a data set. `varies` says that another gives other images or another order."""
 
     images: np.ndarray
     labels: np.ndarray | None
@@ -39,7 +40,7 @@ def _length(stream: Any) -> int:
 
 
 def _batches(stream: Any) -> Iterator[list[np.ndarray]]:
-    """Each is [images] or [images, labels]. Unbatched elements become batches of one."""
+    """Yield [images] or [images, labels]. Unbatched elements become batches of one."""
     is_indexed = not hasattr(stream, "element_spec")
     for element in map(stream.__getitem__, range(_length(stream))) if is_indexed else stream:
         parts = element if isinstance(element, tuple | list) else [element]
@@ -52,7 +53,7 @@ def _batches(stream: Any) -> Iterator[list[np.ndarray]]:
 
 
 def drained(stream: Any) -> Drained:
-    """Labels become text if it has `class_names`, as `image_dataset_from_directory`'s has."""
+    """Read a data set once. Labels that are indices of its `class_names` become those names."""
     length, batches, count, size = _length(stream), [], 0, 0
     endless = "Leave out its repeat(), or end it with take(): it is read once."
     if length == _INFINITE:
@@ -75,14 +76,36 @@ def drained(stream: Any) -> Drained:
 def _named(labels: np.ndarray, stream: Any) -> np.ndarray:
     if labels.dtype == object:  # TensorFlow's strings.
         return np.char.decode(labels.astype(bytes), "utf-8")
-    if not (names := getattr(stream, "class_names", None)):
-        return labels
     is_one_hot = labels.shape[1:] > (1,)
+    if is_one_hot and getattr(stream, "class_names", None) and not labels.any(axis=1).all():
+        raise InputError(
+            "Some one-hot labels of this data set are all 0, as Keras makes them from labels that "
+            'are not numbered from 0. Give it label_mode="int".'
+        )
+    if not (names := indexed_names(stream)):
+        return labels
     return np.array(names)[labels.argmax(axis=1) if is_one_hot else labels.ravel().astype(int)]
 
 
+def indexed_names(stream: Any) -> list[str]:
+    """The class names that a data set's labels are indices of, if it has any.
+
+    `image_dataset_from_directory(labels=[...])` yields those labels themselves, and sets
+    `class_names` to their sorted values. That is told from folders named by numbers, whose labels
+    are indices, by whether the files lie in such folders.
+    """
+    names = list(map(str, getattr(stream, "class_names", None) or ()))
+    paths = list(map(Path, getattr(stream, "file_paths", ())))
+    try:
+        values = list(map(float, names))
+    except ValueError:
+        return names
+    in_class_folders = all(set(path.parts[:-1]) & set(names) for path in paths)
+    return [] if values == sorted(values) and not in_class_folders else names
+
+
 def labelled_pair(stream: Any) -> tuple[np.ndarray, np.ndarray]:
-    """A shuffled one is put in an order of its own, so that a seed draws the same split again."""
+    """Read images and labels. A shuffled data set is sorted, so that a seed draws one split."""
     images, labels, varies = drained(stream)
     if labels is None:
         raise InputError("This data set yields no labels. It must yield (images, labels).")

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..data.dataset import Split, check_labels
 from ..data.loading import load_dataset
-from ..data.streams import is_stream
+from ..data.streams import indexed_names, is_stream
 from ..decoding.rule import Area, Shape
-from ..errors import InputError
+from ..errors import InputError, abbreviated, arg
 from ..layers import ClassNames
 from ..models.registry import ModelSpec
 from ..models.signature import Signature
@@ -51,7 +51,7 @@ def labelled(
     """Read the train split of anything that `load_dataset` takes, or images and then labels."""
     if isinstance(data, np.ndarray):
         data, class_names = (data, class_names), None
-    if is_stream(data) and class_names is None and (order := getattr(data, "class_names", None)):
+    if is_stream(data) and class_names is None and (order := indexed_names(data)):
         given = labelled(data, order, size, **options)  # Its own labels index its names.
         return dataclasses.replace(given, labels=tuple(range(len(order))))
     layer = class_names
@@ -89,10 +89,18 @@ def _signature(layer: ClassNames, split: Split) -> Signature:
 
 
 def _from_split(split: Split, layer: ClassNames, size: Shape | Area | None, task: Any) -> Labelled:
-    """The labels index the names, unless the split knows the same classes in another order."""
-    labels = split.labels
-    if sorted(split.class_names) == sorted(layer.names) and split.class_names != layer.names:
-        labels = _renumbered(labels, np.array(list(map(layer.names.index, split.class_names))))
+    """A split that knows its classes is matched by name. Otherwise its labels index the names."""
+    labels, own = split.labels, split.class_names if split.labels.dtype.kind != "f" else ()
+    by_name = set(own) <= set(layer.names) and (labels.ndim == 1 or len(own) == len(layer.names))
+    if own and by_name:
+        labels = _renumbered(labels, np.array(list(map(layer.names.index, own))))
+    elif not all(name.isdecimal() for name in own):
+        raise InputError(
+            f"The split's classes are {abbreviated(own)}, and not {abbreviated(layer.names)}. "
+            f"Leave out the names, or rename its classes with {arg('rename_label')}."
+        )
+    elif own and labels.ndim == 1 and len(own) != len(layer.names):
+        labels = np.array(own, int)[labels]
     split = split.named(layer.names, labels=labels, task=task or split.task)
     check_labels(split.labels, layer.names)
     if isinstance(size, Shape) and size.shape != split.images.shape[1:]:
