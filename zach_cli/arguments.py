@@ -76,6 +76,12 @@ _FINDING_LABELS: dict[str, dict[str, Any]] = {
         "action": "append",
         "help": "rename or merge a label; may be repeated",
     },
+    "decimal": {"choices": ["point", "comma"], "help": "where a column leaves 1,500 in doubt"},
+    "missing_code": {
+        "metavar": "COLUMN=N",
+        "action": "append",
+        "help": "a number that means missing, such as score=-9999, or score=none; may be repeated",
+    },
     "group_by": {
         "metavar": "WHAT",
         "help": "the patient: a column, 'dicom', a regular expression on the path, or 'none'",

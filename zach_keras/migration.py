@@ -36,6 +36,15 @@ def signature_fields(stored: Mapping[str, Any], has_views: bool = False) -> dict
     return fields
 
 
+def covariate_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Update a covariate. Before version 4 it stored no unit, and only its mean and deviation."""
+    if "numbers" in stored or stored["levels"] is not None:
+        return dict(stored)
+    reach = 3 * stored["spread"]
+    span = [stored["centre"] - reach, stored["centre"] + reach]
+    return {**stored, "numbers": {"name": stored["name"], "span": span, "missing_codes": []}}
+
+
 def layer_config(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Of a `Calibration` layer, or of a task's loss or metric in a compiled model."""
     names = {"source": "activation", "hints": "teacher_features"}

@@ -39,10 +39,11 @@ def discs(count, carrier="size", side=16, seed=0):
         (["1,200", "980.5", "1,200,000"], [1200, 980.5, 1_200_000]),
         (["55%", "60 %", "62.5"], [55, 60, 62.5]),
         (["1 200", "1'300"], [1200, 1300]),
+        (["12 mm", "15 mm", "3 cm"], [12, 15, 30]),
     ],
 )
 def test_numbers_as_people_type_them(texts, expected):
-    assert read_numbers(texts).tolist() == expected
+    assert read_numbers(texts)[0].tolist() == expected
 
 
 @pytest.mark.parametrize(
@@ -50,8 +51,9 @@ def test_numbers_as_people_type_them(texts, expected):
     [
         (["1,200", "980"], "not clear"),
         (["1.200", "12,5"], "not clear"),
-        (["1.2.3", "4"], "not clear"),
-        (["12 mm", "3 cm"], "several units"),
+        (["1.2.3", "4"], "not numbers"),
+        (["12 mm", "3 kg"], "cannot be converted"),
+        (["12.5", "14", "-9999"], "ignore_label='-9999'"),
         (["12", "<5", "n/a"], "'<5', 'n/a'"),
     ],
 )

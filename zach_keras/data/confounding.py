@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from ..errors import WARNING, abbreviated
+from ..errors import WARNING, InputError, abbreviated
 from ..tasks.classification import marks
 from .covariates import Cells, Covariate
 
@@ -46,7 +46,11 @@ def column_scores(
     truth = truth[:, (truth.sum(axis=0) >= _FOLDS) & ((~truth).sum(axis=0) >= _FOLDS)]
     scores = {}
     for header, cells in columns.items() if truth.size else ():
-        covariate = Covariate.fit(header, cells := np.asarray(cells)[rows])
+        cells = np.asarray(cells)[rows]
+        try:
+            covariate = Covariate.fit(header, cells, {"missing_code": ["none"]})
+        except InputError:  # Nobody asked for this column, so its doubtful numbers stop nothing.
+            covariate = Covariate(header, ()).refitted(cells)
         if not (bins := _bins(covariate, cells)).any():
             continue
         lifts = np.zeros(truth.shape)

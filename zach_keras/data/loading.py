@@ -18,11 +18,13 @@ from ..files import PathLike
 from ..inputs.case import as_cases
 from ..inputs.pixel_arrays import as_array, case_lengths
 from ..inputs.stores import Store
+from ..quantities import NumberColumn
 from ..sources import cells, findings
 from ..sources.gathering import asked_kind
 from ..sources.labels import classes_for, requests_of
 from ..sources.listing import TABLE_OPTIONS, Reading, StoredReading, is_none
 from ..tasks import DEFAULT_TASK, TASKS, inferred_task, marks
+from ..tasks.task import LABEL_UNIT
 from . import medmnist, natural
 from .arrays import load_arrays
 from .dataset import Dataset, Split, content_checksum
@@ -149,6 +151,8 @@ def _in_kind(dataset: Dataset, reading: Reading, size: Size) -> Dataset:
 def _with_task(dataset: Dataset, reading: Reading, known: Sequence[str]) -> Dataset:
     """Convert a source's classes to the labels of the task that is asked for, or inferred."""
     task, notes = TASKS[reading.task or dataset.task], dataset.notes
+    settings: StoredReading = {**dataset.reading, **reading.number_answers}
+    dataset = dataclasses.replace(dataset, reading=settings)
     if (current := dataset.target).several_labels or not current.has_classes:
         if task.name != current.name:
             what = "multi-label" if current.several_labels else f"for {current.name}"
@@ -158,7 +162,12 @@ def _with_task(dataset: Dataset, reading: Reading, known: Sequence[str]) -> Data
     if is_open and (inference := inferred_task(dataset.class_names)):
         task, notes = inference[0], (*notes, inference[1])
     known = known or (dataset.class_names if dataset.task == task.name else ())
-    names, labels, inferred = task.converted(dataset.class_names, known, reading.class_order)
+    column = NumberColumn.answered(dataset.inferred.get("label column", "label"), settings)
+    names, labels, inferred = task.converted(
+        dataset.class_names, known, reading.class_order, column
+    )
+    if LABEL_UNIT in inferred:
+        settings = {**settings, "label_unit": inferred[LABEL_UNIT]}
     checksum = dataset.checksum
     if names != dataset.class_names:
         checksum = content_checksum(class_names=[checksum, *names])
@@ -169,6 +178,7 @@ def _with_task(dataset: Dataset, reading: Reading, known: Sequence[str]) -> Data
         checksum=checksum,
         inferred={**dataset.inferred, **inferred},
         notes=notes,
+        reading=settings,
     )
 
 

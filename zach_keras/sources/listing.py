@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 from ..errors import InputError, arg, listed
 from ..files import PathLike
 from ..inputs import KINDS
+from ..quantities import DECIMAL_MARKS
 from ..tasks import TASKS
 from ..text import words
 
@@ -24,6 +25,8 @@ class StoredReading(TypedDict, total=False):
         levels: What each level of folders was, if all the files lay equally deep.
         depths: For `group_by` and `case_by`, the last parts of a path that the pattern read.
         case_levels: The last levels of folders in which the files of one case differed.
+        decimal, missing_code: As the user gave them.
+        label_unit: The unit of a regression's labels, if the table stated one.
     """
 
     path_column: str
@@ -37,6 +40,9 @@ class StoredReading(TypedDict, total=False):
     levels: list[str]
     depths: dict[str, int]
     case_levels: int
+    decimal: str
+    missing_code: list[str]
+    label_unit: str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,6 +72,9 @@ class Reading:
             regular expression as for `group_by`.
         input: "image", "case" or "volume". Default: a model's, or by the files.
         mask_column: A table's column of masks. Each image is cropped to its mask, with a margin.
+        decimal: "point" or "comma", for a column whose own cells do not say what `1,500` is.
+        missing_code: One or several texts such as "score=-9999", which name a number that means
+            "missing" in a column. "score=none" says that every number there was measured.
         verbose: Show progress.
         stored: A trained model's settings, for what is not given here.
     """
@@ -88,11 +97,13 @@ class Reading:
     case_by: str | None = None
     input: str | None = None
     mask_column: str | None = None
+    decimal: str | None = None
+    missing_code: str | int | Iterable[str | int] | None = None
     verbose: bool = False
     stored: StoredReading = dataclasses.field(default_factory=StoredReading)
 
     def __post_init__(self) -> None:
-        for name, choices in (("task", TASKS), ("input", KINDS)):
+        for name, choices in (("task", TASKS), ("input", KINDS), ("decimal", DECIMAL_MARKS)):
             if (value := getattr(self, name)) not in (None, *choices):
                 raise InputError(f"{arg(name)} must be one of {', '.join(choices)}, not {value!r}.")
         if self.class_order is not None and self.task not in (None, "ordinal"):
@@ -115,6 +126,15 @@ class Reading:
     def several_labels(self) -> bool:
         """Whether the task that was asked for lets an image have several labels."""
         return self.task is not None and TASKS[self.task].several_labels
+
+    @property
+    def number_answers(self) -> StoredReading:
+        """What the user said of the numbers in a table, for `NumberColumn.answered`."""
+        answers: StoredReading = {"decimal": self.decimal} if self.decimal else {}
+        if (codes := self.missing_code) is not None:
+            several = [codes] if isinstance(codes, str | int | float) else codes
+            answers["missing_code"] = list(map(str, several))
+        return answers
 
     def refuse(self, names: Iterable[str], source: str) -> None:
         """An option that cannot apply is an error: the user expects it to do something."""

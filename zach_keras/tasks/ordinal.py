@@ -61,7 +61,9 @@ class Ordinal(Multiclass):
             )
 
     @classmethod
-    def converted(cls, classes: Sequence[str], known: Sequence[str], order: Any) -> Converted:
+    def converted(
+        cls, classes: Sequence[str], known: Sequence[str], order: Any, column: Any = None
+    ) -> Converted:
         names = tuple(_in_order(classes, known, order))
         labels = np.array(list(map(names.index, classes)))
         return Converted(names, labels, {"grades": " < ".join(names)})

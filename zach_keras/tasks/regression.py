@@ -1,9 +1,6 @@
 """One number an image, with a conformal prediction interval."""
 
 import dataclasses
-import itertools
-import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
@@ -15,6 +12,7 @@ from ..common import lazy_keras as keras
 from ..errors import InputError, abbreviated, arg
 from ..notes import Note
 from ..notes import classes as notes
+from ..quantities import NumberColumn, parse
 from .calibrator import (
     Adjustment,
     CalibrationRecord,
@@ -27,7 +25,7 @@ from .calibrator import (
 from .cues import Cues, Sample
 from .links import IDENTITY
 from .scores import Score, share
-from .task import Classes, Converted, Scores, Task
+from .task import LABEL_UNIT, Classes, Converted, Scores, Task
 
 COVERAGE = 0.9
 HUBER_DELTA = 0.2
@@ -35,8 +33,6 @@ HUBER_DELTA = 0.2
 RANGES = 5
 """Splits, samples and summaries go by up to so many ranges of values, of equal counts."""
 _MANY_NUMBERS = 10
-_NUMBER = re.compile(r"([-+]?[\d.,' ]*\d\.?(?:e[-+]?\d+)?) ?([^\d\s]*)")
-_GROUPED = r"[-+]?[1-9]\d{{0,2}}([{}]\d{{3}})+"
 _LEAST_SKILL = 0.1
 _SURE_SKILL = 0.75
 """Shares of the label's variance that the ridge explains, for rows that are left out."""
@@ -45,36 +41,21 @@ _TELLING_CHANGE = 0.2
 _CUE_SIDE = 64
 
 
-def _parsed(text: str) -> re.Match[str] | None:
-    return _NUMBER.fullmatch(unicodedata.normalize("NFKC", text).replace("\u2212", "-").lower())
-
-
-def read_numbers(texts: Sequence[str]) -> np.ndarray:
-    """With one unit or none, and with the separators that the column as a whole shows."""
-    matches = list(map(_parsed, texts))
-    if strangers := [text for text, match in zip(texts, matches, strict=True) if not match]:
-        raise InputError(
-            f"Some labels are not numbers: {abbreviated(list(map(repr, strangers)))}. Correct "
-            f"them, or leave their images out with {arg('ignore_label', strangers[0])}."
-        )
-    if len(units := sorted({match[2] for match in matches if match and match[2]})) > 1:
-        raise InputError(f"The labels are in several units: {abbreviated(units)}. Convert them.")
-    digits = [re.sub(r"[' ](?=\d{3}\b)", "", match[1]) for match in matches if match]
-    commas = [text for text in digits if "," in text]
-    grouping = all(re.fullmatch(_GROUPED.format(",") + r"(\.\d*)?", text) for text in commas)
-    if grouping:
-        shown = any("." in text or text.count(",") > 1 for text in digits)
-        doubtful, digits = [] if shown else commas, [text.replace(",", "") for text in digits]
-    else:
-        doubtful = [text for text in digits if re.fullmatch(_GROUPED.format("."), text)]
-        digits = [t.replace(".", "").replace(",", ".") if "," in t else t for t in digits]
-    numbers = pd.to_numeric(pd.Series(digits, dtype=object), errors="coerce").to_numpy("float64")
-    if doubtful := doubtful or list(itertools.compress(texts, np.isnan(numbers))):
-        raise InputError(
-            f"It is not clear what number {doubtful[0]!r} is. Save the labels with a decimal point "
-            "and without separators of thousands."
-        )
-    return numbers
+def read_numbers(
+    texts: Sequence[str], column: NumberColumn | None = None
+) -> tuple[np.ndarray, str]:
+    """Return typed labels as numbers in one unit, and that unit. A limit, as `<5`, is no label."""
+    strangers = [text for text in texts if not (cell := parse(text)) or cell.is_bound]
+    if not strangers:
+        column = (column or NumberColumn("label")).settled(texts, are_labels=True)
+        numbers = column.read(texts)
+        strangers = [text for text, number in zip(texts, numbers, strict=True) if np.isnan(number)]
+        if not strangers:
+            return numbers, column.unit or ""
+    raise InputError(
+        f"Some labels are not numbers: {abbreviated(list(map(repr, strangers)))}. Correct "
+        f"them, or leave their images out with {arg('ignore_label', strangers[0])}."
+    )
 
 
 def _described(images: np.ndarray) -> np.ndarray:
@@ -145,15 +126,22 @@ class Regression(Task):
 
     @staticmethod
     def inferred_from(classes: Sequence[str]) -> Note | None:
-        numbers = [match[1] for match in map(_parsed, classes) if match]
-        decimals = sum(bool(re.search(r"[.,]\d*[1-9]", number)) for number in numbers)
+        numbers = [cell for cell in map(parse, classes) if cell and not cell.is_bound]
+        decimals = sum(any(value % 1 for value in cell.values.values()) for cell in numbers)
         if decimals <= max(_MANY_NUMBERS, len(classes) / 3) or len(numbers) < 0.8 * len(classes):
             return None
         return notes.regression_inferred(len(numbers))
 
     @classmethod
-    def converted(cls, classes: Sequence[str], known: Sequence[str], order: Any) -> Converted:
-        return Converted(("value",), read_numbers(classes))
+    def converted(
+        cls,
+        classes: Sequence[str],
+        known: Sequence[str],
+        order: Any,
+        column: NumberColumn | None = None,
+    ) -> Converted:
+        numbers, unit = read_numbers(classes, column)
+        return Converted(("value",), numbers, {LABEL_UNIT: unit} if unit else {})
 
     @staticmethod
     def checked_array(labels: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..common import Tensor
 from ..notes import Note
+from ..quantities import NumberColumn
 from .cues import Cues, Sample
 from .links import Link
 from .scores import CalibrationError, Score
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from .calibrator import Calibrator
 
 Scores = dict[str, Score | CalibrationError]
+LABEL_UNIT = "label unit"
+"""The key of the labels' unit among what was inferred."""
 
 
 class Classes(NamedTuple):
@@ -90,8 +93,21 @@ class Task(abc.ABC):
         return None
 
     @classmethod
-    def converted(cls, classes: Sequence[str], known: Sequence[str], order: Any) -> Converted:
-        """Convert a source's classes, given a model's `known` ones and the user's class order."""
+    def converted(
+        cls,
+        classes: Sequence[str],
+        known: Sequence[str],
+        order: Any,
+        column: NumberColumn | None = None,
+    ) -> Converted:
+        """Turn a source's classes into this task's labels.
+
+        Args:
+            classes: The different labels of the source, as text.
+            known: A model's classes.
+            order: The user's `class_order`.
+            column: The header of the labels, and what the user said of their numbers.
+        """
         return Converted(tuple(classes), np.arange(len(classes)))
 
     @staticmethod

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import units
 from ..data.dataset import Dataset, Split
 from ..data.loading import load_dataset
 from ..data.unlabelled import Inputs, load_inputs
@@ -14,6 +15,7 @@ from ..inference.shift import Compared
 from ..inputs.levels import MANY, flat_note, flat_rows, range_note
 from ..inputs.stores import Images
 from ..models.signature import Signature
+from ..notes.numbers import unit_assumed, units_converted
 from ..sources.listing import Reading
 from ..tasks import Task
 
@@ -24,7 +26,29 @@ def load_for_model(signature: Signature, data: Any, **options: Any) -> Dataset:
         options["task"] = options.get("task") or signature.task.name
     decoding, known = signature.decoding, signature.known_classes
     dataset = load_dataset(data, decoding, known_classes=known, stored=signature.reading, **options)
-    return dataclasses.replace(dataset, decoding=decoding.as_dict())
+    dataset = dataclasses.replace(dataset, decoding=decoding.as_dict())
+    return _in_unit(dataset, signature.reading.get("label_unit"))
+
+
+def _in_unit(dataset: Dataset, unit: str | None) -> Dataset:
+    """Convert a regression's labels to the unit that the model answers in."""
+    own = dataset.reading.get("label_unit")
+    if not own or (unit and units.factor(own, unit) == 1):
+        return dataset
+    column = dataset.inferred.get("label column", "label")
+    if not unit:
+        return dataclasses.replace(dataset, notes=(*dataset.notes, unit_assumed(column, own)))
+    if (factor := units.factor(own, unit)) is None:
+        raise InputError(
+            f"The model answers in {unit}, and the labels are in {own}, which cannot be converted. "
+            f"Write them in {unit}."
+        )
+    return dataset.with_labels(
+        dataset.labels * factor,
+        task=dataset.task,
+        notes=(*dataset.notes, units_converted(column, [own], unit)),
+        reading={**dataset.reading, "label_unit": unit},
+    )
 
 
 def inputs_for(signature: Signature, images: Any, **options: Any) -> Inputs:
