@@ -58,7 +58,7 @@ _NO_UNITS = {"min", "in", "pa", "cc", "ds", "ps", "us", "fs", "pl", "cl", "nl", 
 @functools.cache
 def _known() -> dict[str, Measure]:
     """Return every known spelling of a simple unit, with its measure."""
-    known = {}
+    known: dict[str, Measure] = {}
     for table, prefixes, endings in (
         (_SYMBOLS, _PREFIXES, [""]),
         (_WORDS, _LONG_PREFIXES, ["", "s"]),
