@@ -12,7 +12,10 @@ from PIL import Image
 
 import zach_keras as zk
 from zach_cli.main import main
+from zach_keras.data.covariates import Covariate
 from zach_keras.export import converters, saved_model
+from zach_keras.export.categories import category_codes
+from zach_keras.export.serving import doubling_lone_pictures
 from zach_keras.training.runtime import precision_policy
 from zach_keras.workflows.export import ExportMismatch
 
@@ -141,6 +144,87 @@ def test_each_exports_client_agrees_with_predict(format, preprocessing, deep, tm
     labels, probabilities = zip(*map(classify, expected.paths), strict=True)
     np.testing.assert_allclose(probabilities, expected.probabilities, atol=2e-3)
     assert list(labels) == expected.labels
+
+
+RULES = {
+    "multiclass": {"class_weights": [5.0, 1.0, 0.2]},
+    "ordinal": {"class_weights": [0.2, 1.0, 5.0]},
+    "multilabel": {"thresholds": {"a": 0.2, "b": 0.5, "c": 0.8}},
+}
+
+
+def outputs_by_position(path, images):
+    """Run a file as a program does that knows no output's name."""
+    if path.suffix == ".onnx":
+        import onnxruntime
+
+        return onnxruntime.InferenceSession(path).run(None, {"images": images})
+    from ai_edge_litert.interpreter import Interpreter
+
+    interpreter = Interpreter(model_path=str(path))
+    (given,) = interpreter.get_input_details()
+    interpreter.resize_tensor_input(given["index"], images.shape)
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(given["index"], images)
+    interpreter.invoke()
+    return [interpreter.get_tensor(one["index"]) for one in interpreter.get_output_details()]
+
+
+@pytest.mark.parametrize(("format", "name"), [("onnx", "m.onnx"), ("litert", "m.tflite")])
+@pytest.mark.parametrize("task", RULES)
+def test_a_plain_file_gives_the_decision_second(task, format, name, tmp_path, runtimes, random):
+    layers = [keras.layers.Rescaling(1 / 64, -2), keras.layers.Flatten(), keras.layers.Dense(3)]
+    stored = {"names": ["a", "b", "c"], "task": task, **RULES[task]}
+    network = keras.Sequential([keras.Input((2, 2, 3)), *layers])
+    model = zk.package(network, zk.ClassNames.storing(stored))
+    images = random.randint(0, 256, (50, 2, 2, 3)).astype("uint8")
+    expected = zk.predict(model, images)
+    path = zk.export_model(model, tmp_path / name, format).path
+    probabilities, decisions = outputs_by_position(path, images.astype("float32"))
+    np.testing.assert_allclose(probabilities, expected.probabilities, atol=1e-5)
+    np.testing.assert_array_equal(decisions, expected.decisions)
+    assert (decisions != expected.task.most_probable(probabilities)).any()
+
+
+def test_a_saved_model_matches_categories_as_predict_does():
+    cells = [
+        "-1",
+        "1",
+        "0",
+        "+1",
+        "1.5",
+        "-1.5",
+        "10",
+        "01",
+        "A-B-C",
+        "a",
+        "-",
+        "+",
+        "B-",
+        "B+",
+        "",
+    ]
+    cells += ["Straße", "score -1", "score 1", "grade_2", "men's", "Ärzte", "1-2", "1 2", "T1"]
+    covariate = Covariate.fit("c", np.repeat(cells, 3))
+    typed = ["\u22121", " 1 ", "1.0", "1,50", "-1.50", "10.0", "a b_c", "'-1", "STRASSE", "N/A"]
+    typed += ["Score  -1", "Score-1", "GRADE-2", "men\u2019s", "ÄRZTE", "new", "b\xa0+", "Unknown"]
+    texts = [*cells, *typed, *covariate.levels]
+    found = category_codes(covariate, tf.constant(texts)).numpy()
+    expected = covariate.codes(np.array(texts))
+    assert dict(zip(texts, found, strict=True)) == dict(zip(texts, expected, strict=True))
+    assert len(set(found[:2])) == 2
+
+
+@pytest.mark.parametrize(
+    ("shape", "computed"),
+    [((1, 4, 4, 3), 2), ((3, 4, 4, 3), 3), ((1, 1, 4, 4, 3), 2), ((1, 5, 4, 4, 1), 1)],
+)
+def test_a_saved_model_never_computes_one_picture_alone(shape, computed):
+    def endpoint(images, ages):
+        return {"rows": ages * 0 + len(images)}
+
+    found = doubling_lone_pictures(endpoint)(tf.zeros(shape), tf.zeros(shape[:1]))["rows"]
+    assert found.numpy().tolist() == [computed] * shape[0]
 
 
 def test_a_saved_model_needs_no_xla(tmp_path):

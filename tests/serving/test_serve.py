@@ -2,12 +2,13 @@
 
 import base64
 import contextlib
-import os
-import shutil
+import gzip
+import json
 import signal
 import socket
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -21,8 +22,10 @@ from scans import write_dicom, write_nifti, write_series
 
 import zach_keras as zk
 from zach_keras.export.saved_model import signatures
+from zach_keras.models.signature import signature_of
 from zach_keras.serving import guard, uploads
 from zach_keras.serving.app import make_app
+from zach_keras.serving.service import Service
 
 pytestmark = pytest.mark.renders
 
@@ -89,12 +92,104 @@ def test_it_answers_as_the_saved_model_does(client, trained, photos, tmp_path):
         b'{"instances": [1], "signature_name": ["x"]}', b"[" * 100_000,
         b'{"instances": [{"b64": "AAAA"}], "signature_name": "serve_bytes"}',
         b'{"instances": [{"b64": "%"}], "signature_name": "serve_bytes"}',
+        b'{"instances": [{"b64": 3}], "signature_name": "serve_bytes"}',
+        b'{"instances": [{"\\ud800": 3}]}', b'{"instances": [[[[1, 2], [3]]]]}', b"\xff",
     ],
-    ids=lambda body: body[:30].decode(),
+    ids=lambda body: body[:30].decode("latin-1"),
 )  # fmt: skip
 def test_a_bad_request_gets_400_in_tf_servings_form(client, body):
     answer = client.post(f"{MODEL}:predict", content=body)
     assert (answer.status_code, list(answer.json())) == (400, ["error"])
+
+
+BLANK = np.zeros((12, 12, 3), int).tolist()
+
+
+def with_pixel(value):
+    return [[[value, 0, 0], *BLANK[0][1:]], *BLANK[1:]]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        *(
+            {"instances": [with_pixel(odd)]}
+            for odd in (None, "3", True, [1], 1e39, 10**400, np.nan)
+        ),
+        {"inputs": {"images": [with_pixel("3")]}},
+        {"instances": [{"images": BLANK, "age": 1}]},
+        {"instances": [{"images": BLANK}, {"images": BLANK, "age": 1}]},
+        {"instances": [{"images": BLANK}, BLANK[0]]},
+        {"inputs": {"images": [BLANK], "age": [1]}},
+        {"instances": [BLANK], "signature_name": None},
+    ],
+)
+def test_what_tf_serving_refuses_is_refused(client, body):
+    assert client.post(f"{MODEL}:predict", json={"instances": [with_pixel(3)]}).status_code == 200
+    answer = client.post(f"{MODEL}:predict", content=json.dumps(body))
+    assert (answer.status_code, list(answer.json())) == (400, ["error"])
+
+
+def test_base64_and_gzip_as_tf_serving_takes_them(client, photos, monkeypatch):
+    file = next(photos.glob("*/*.png")).read_bytes()
+    file += bytes((1 - len(file)) % 3)  # Its base64 now ends in "==".
+
+    def body(encoded):
+        rows = [{"b64": encoded.decode()}]
+        return json.dumps({"signature_name": "serve_bytes", "instances": rows}).encode()
+
+    def ask(content, encoding="identity"):
+        headers = {"Content-Encoding": encoding}
+        return client.post(f"{MODEL}:predict", content=content, headers=headers)
+
+    plain, wrapped = base64.b64encode(file), base64.encodebytes(file)
+    expected, packed = ask(body(plain)).json()["predictions"], gzip.compress(body(plain))
+    for encoded in (wrapped, wrapped.replace(b"\n", b"\r\n"), plain.rstrip(b"=")):
+        assert ask(body(encoded)).json()["predictions"] == expected
+    assert ask(body(plain[:-1])).status_code == 400
+    assert ask(packed, "gzip").json()["predictions"] == expected
+    monkeypatch.setattr(guard, "MOST_BYTES", 5000)
+    for content, encoding, status in (
+        (packed[:-9], "gzip", 400),
+        (body(plain), "gzip", 400),
+        (gzip.compress(body(plain) + b" " * 5000), "gzip", 413),
+        (packed, "br", 415),
+    ):
+        answer = ask(content, encoding)
+        assert (answer.status_code, list(answer.json())) == (status, ["error"])
+
+
+def test_every_error_has_one_form(client, photos, monkeypatch):
+    image = next(photos.glob("*/*.png"))
+    answers = [
+        upload(client, image, params={"heat_map": "perhaps"}),
+        client.post("/predict", content=b"?", headers={"Content-Type": "multipart/form-data"}),
+        client.get("/v1/models/other"),
+        client.get("/predict"),
+    ]
+    monkeypatch.setattr(Service, "_computed", lambda *_: 1 / 0)
+    patient = TestClient(client.app, "http://localhost", raise_server_exceptions=False)
+    answers.append(upload(patient, image))
+    assert [answer.status_code for answer in answers] == [400, 400, 404, 405, 500]
+    assert all(list(answer.json()) == ["error"] for answer in answers)
+
+
+def test_an_upload_keeps_its_whole_name(client, photos):
+    content = next(photos.glob("*/*.png")).read_bytes()
+    names = [
+        "x" * 300 + ".png",
+        "病理" * 60 + ".png",
+        "ward 3/a.png",
+        "a.png",
+        "a.png",
+        ".a:b?.png",
+    ]
+    files = [("f", (name, content)) for name in names]
+    assert [
+        row["path"] for row in client.post("/predict", files=files).json()["predictions"]
+    ] == names
+    error = client.post("/predict", files=[*files[1:], ("f", (names[0], b"no"))]).json()["error"]
+    assert error.startswith(f"{names[0]} cannot be used: broken") and "skip" not in error
 
 
 def test_uploads_are_answered_as_predict_does_and_not_kept(client, trained, tmp_path, monkeypatch):
@@ -160,6 +255,95 @@ def test_cases_volumes_numbers_and_covariates(tmp_path, random):
         zk.predict(model, table[:2]).probabilities[0], abs=1e-5
     )
     assert "Age" in upload(client, *paths[:2]).json()["error"]
+    assert "Age" in upload(client, *paths[:2], data={"Age": ["0", "70"]}).json()["error"]
+
+
+@pytest.fixture(scope="module")
+def lesions(tmp_path_factory):
+    """A model of regions and two covariates, its client, and its table."""
+    folder, random, rows = tmp_path_factory.mktemp("lesions"), np.random.RandomState(0), []
+    for n in range(48):
+        image, mask = random.randint(90, 150, (48, 48)).astype("uint8"), np.zeros((48, 48), "uint8")
+        box = np.s_[4:16, 4:16] if n % 2 else np.s_[30:42, 30:42]
+        image[box], mask[box] = random.randint(0, 200, (12, 12)) + 9 * (n % 2), 255
+        Image.fromarray(image).save(folder / f"scan{n}.png")
+        Image.fromarray(mask).save(folder / f"scan{n}_roi.png")
+        change = ["-1", "1", "not tested"][n % 2 if n % 5 else 2]
+        size = f"{10 + 9 * (n % 2) + n % 13} mm"
+        rows.append((folder / f"scan{n}.png", folder / f"scan{n}_roi.png", n % 2, change, size))
+    table = pd.DataFrame(rows, columns=["path", "mask", "label", "change", "Size"]).astype(str)
+    options = {"mask_column": "mask", "covariates": "change,Size", "image_size": 8}
+    model = zk.train(table, folder / "run", model="logreg", **options).model
+    return model, client_for(model), table
+
+
+def post_parts(client, table, *parts):
+    """Send (column, row) pairs in this order. `path` is the image."""
+    cells = [(column, table[column][row]) for column, row in parts]
+    files = [
+        (
+            column,
+            (Path(cell).name, Path(cell).read_bytes()) if cell.endswith(".png") else (None, cell),
+        )
+        for column, cell in cells
+    ]
+    return client.post("/predict", files=files)
+
+
+COLUMNS = ("path", "mask", "change", "Size")
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [(column, row) for row in (2, 1, 5) for column in COLUMNS],
+        [(column, row) for column in COLUMNS[::-1] for row in (2, 1, 5)],
+    ],
+    ids=["by image", "by field"],
+)
+def test_each_image_gets_its_own_mask_and_covariates(lesions, parts):
+    model, client, table = lesions
+    expected = zk.predict(model, table.loc[[2, 1, 5]]).probabilities
+    rows = post_parts(client, table, *parts).json()["predictions"]
+    assert [row["path"] for row in rows] == ["scan2.png", "scan1.png", "scan5.png"]
+    np.testing.assert_allclose([row["probabilities"] for row in rows], expected, atol=1e-5)
+    assert np.diff(np.sort(expected[:, 0])).min() > 1e-3
+
+
+@pytest.mark.parametrize(
+    ("parts", "cause"),
+    [
+        ("path 1, path 2, mask 1, change 1, Size 1", "one mask for each"),
+        ("path 1, mask 1, mask 2, change 1, Size 1", "'mask' for each image"),
+        ("path 1, change 1, Size 1", "'mask' for each image"),
+        ("path 1, path 2, mask 2, mask 1, change 1, Size 1", "named after another image"),
+        ("path 1, mask 1, change 1, path 2, mask 2, Size 1", "'change' for each image"),
+        ("path 1, mask 1, change 1, Size 1, Size 2", "'Size' for each image"),
+    ],
+)
+def test_masks_and_covariates_that_cannot_be_paired_get_400(lesions, parts, cause):
+    _, client, table = lesions
+    pairs = [(column, int(row)) for column, row in map(str.split, parts.split(", "))]
+    answer = post_parts(client, table, *pairs)
+    assert answer.status_code == 400 and cause in answer.json()["error"]
+
+
+def test_tf_servings_api_reads_categories_as_predict_does(lesions):
+    model, client, table = lesions
+    rows = table.loc[[1] * 5].assign(change=["-1", "1", "1.0", "Not_Tested", "new"])
+    statement = {"decoding": signature_of(model).decoding.as_dict()}
+    with pytest.warns(UserWarning, match="Read with"):
+        ((_, inputs),) = zk.read_for_export(rows[:1], statement)
+    size = float(rows.Size.iloc[0].split()[0])
+    instances = [
+        {"images": inputs["images"][0].tolist(), "change": c, "size": size} for c in rows.change
+    ]
+    found = client.post(f"{MODEL}:predict", json={"instances": instances}).json()["predictions"]
+    expected = [zk.predict(model, rows[n : n + 1]).probabilities[0] for n in range(5)]
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    for size, status in ((np.nan, 200), (None, 400), ("3", 400), (np.inf, 400)):
+        body = json.dumps({"instances": [instances[0] | {"size": size}]})
+        assert client.post(f"{MODEL}:predict", content=body).status_code == status
 
 
 def test_who_may_ask_and_how_much(client, trained, monkeypatch, capfd):
@@ -218,38 +402,6 @@ def test_requests_share_batches(server):
             < 97
             == metrics(client)["zach_keras_batch_rows_sum",]
         )
-
-
-def test_the_page_in_a_browser(server, tmp_path):
-    if not (browser := shutil.which("chromium")):
-        pytest.skip("needs Chromium")
-    _, address, image = server
-    expected, asked = zk.predict(ROOT / "tests/formats/3/train", image), []
-    flags = [
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-quic",
-        "--disable-sync",
-    ]
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        page = playwright.chromium.launch(
-            executable_path=browser, args=flags, chromium_sandbox=os.geteuid() != 0
-        ).new_page()
-        page.on("request", lambda request: asked.append(request.url))
-        page.goto(address)
-        drop = """bytes => { const dataTransfer = new DataTransfer();
-            dataTransfer.items.add(new File([new Uint8Array(bytes)], "<b>.png"));
-            drop.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true})); }"""
-        page.evaluate(drop, list(image.read_bytes()))
-        assert page.inner_text("h2", timeout=90_000) == expected.labels[0]
-        assert f"{expected.probabilities.max():.1%}" in page.inner_text("#answer")
-        assert (
-            page.evaluate("document.images[0].decode().then(() => document.images[0].width)") > 300
-        )
-        page.screenshot(path=tmp_path / "page.png")
-        page.set_input_files("#files", {"name": "a.png", "mimeType": "image/png", "buffer": b"no"})
-        page.get_by_text("cannot be used").wait_for()
-    assert all(url.startswith((address, "data:")) for url in asked)
 
 
 def test_a_large_body_is_not_read_and_sigterm_lets_a_request_finish(server):

@@ -9,6 +9,7 @@ import keras
 from ..files import FORMULA, write_text
 from ..models.signature import is_packaged
 from ..outputs import replacing
+from .rules import rule_of
 from .serving import exported_signature, reads_plain_files, statement
 
 
@@ -24,13 +25,13 @@ def write_client(
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), trim_blocks=True, keep_trailing_newline=True
     )
-    plain = reads_plain_files(model) and (is_packaged(model) or format != "savedmodel")
-    script = environment.get_template(
-        "client.py.jinja" if plain else "reading_client.py.jinja"
-    ).render(
+    # The SavedModel of a bare network has no `serve_bytes`, so zach-keras must read its files.
+    stands_alone = reads_plain_files(model) and (is_packaged(model) or format != "savedmodel")
+    template = "client.py.jinja" if stands_alone else "reading_client.py.jinja"
+    script = environment.get_template(template).render(
         format=format,
         formula=FORMULA,
-        task=exported_signature(model).task,
+        decision=rule_of(exported_signature(model).task).client_template,
         preprocessing=preprocessing,
         file=ascii(out.name),
         model=pprint.pformat(statement(model), sort_dicts=False),

@@ -11,7 +11,7 @@ _TIFF_HEADERS = (b"II*\0", b"MM\0*")
 
 
 def _weights(source: Tensor, target: int) -> Tensor:
-    """The matrix (target, source) of bilinear stretching with anti-aliasing."""
+    """Make the matrix (target, source) of bilinear stretching with anti-aliasing."""
     length = tf.cast(source, "float32")
     centres = (tf.range(target, dtype="float32") + 0.5) * (length / target)
     distances = tf.cast(tf.range(source), "float32") + 0.5 - centres[:, None]
@@ -20,7 +20,7 @@ def _weights(source: Tensor, target: int) -> Tensor:
 
 
 def _stretched(image: Tensor, decoding: Decoding, high_bit_depth: bool) -> Tensor:
-    """Only matrix products, which every export format has, at any input size."""
+    """Stretch an image of any size by matrix products alone, which every export format has."""
     (height, width), channels = decoding.shape[:2], image.shape[-1]
     rows, columns = tf.shape(image)[0], tf.shape(image)[1]
     if decoding.square:
@@ -38,7 +38,7 @@ def _stretched(image: Tensor, decoding: Decoding, high_bit_depth: bool) -> Tenso
 
 
 def _own_window(image: Tensor) -> tuple[Tensor, Tensor]:
-    """`intensity.own_window` of `intensity.value_range`."""
+    """Compute `intensity.own_window` of the image's `intensity.value_range` in a graph."""
     is_grey = tf.reduce_max(tf.abs(image - image[..., :1])) <= 0
     image = tf.gather(image, tf.range(tf.where(is_grey, 1, image.shape[-1])), axis=2)
     step = tf.maximum(1, tf.cast(tf.sqrt(tf.cast(tf.size(image) // 2**18, "float32")), "int32"))
@@ -65,7 +65,7 @@ def _own_window(image: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def to_input(image: Tensor, decoding: Decoding, high_bit_depth: bool) -> Tensor:
-    """One upright float32 image (height, width, 1 or 3), of any size, as the model's input."""
+    """Turn one upright float32 image (height, width, 1 or 3) into the model's input."""
     small = _stretched(image, decoding, high_bit_depth)
     if high_bit_depth:
         low, high = decoding.window or _own_window(image)
@@ -77,7 +77,7 @@ def to_input(image: Tensor, decoding: Decoding, high_bit_depth: bool) -> Tensor:
 
 
 def _after(data: Tensor, *patterns: bytes) -> Tensor:
-    """The place just after the first match of any pattern, or 0."""
+    """Find the place just after the first match of any pattern, or 0."""
     ends = []
     for pattern in patterns:
         starts = tf.where(data[: -len(pattern)] == pattern[0])
@@ -92,7 +92,7 @@ def _at(data: Tensor, places: Tensor) -> Tensor:
 
 
 def _orientation(data: Tensor) -> Tensor:
-    """From the first directory of EXIF, or else from XMP, as Pillow reads it."""
+    """Read the orientation from EXIF's first directory, or else from XMP, as Pillow does."""
     marks = [mark + header for mark in (b"Exif\0\0", b"eXIf") for header in _TIFF_HEADERS]
     end = _after(data, *marks)
     start, big_endian = end - 4, _at(data, end - 1) > 0
@@ -118,7 +118,7 @@ def _upright(image: Tensor, orientation: Tensor) -> Tensor:
 
 
 def decode(content: Tensor, decoding: Decoding) -> Tensor:
-    """What `predict` makes of a PNG or JPEG file. Any other file is an InvalidArgument error."""
+    """Decode a PNG or JPEG file as `predict` does. Any other is an InvalidArgument error."""
     data = tf.io.decode_raw(content, "uint8")
     is_jpeg, bits = tf.io.is_jpeg(content), _at(data, _PNG_BIT_DEPTH)
     is_png = tf.strings.substr(content, 0, 4) == b"\x89PNG"

@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from typing import Any, Generic, cast
+from typing import Any, ClassVar, Generic, cast
 
 from ..common import Tensor, tf
 from ..tasks import Task
@@ -11,10 +11,21 @@ from ..tasks.classification import SEPARATOR, Classification
 from ..tasks.multilabel import Multilabel
 from ..tasks.regression import COVERAGE, Regression
 
+CLASS_INDEX = "class_index"
+"""The output of an ONNX or LiteRT file that holds the decision."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Rule(abc.ABC, Generic[TaskType]):
+    """One task's rule.
+
+    Attributes:
+        client_template: The part of an export's client that reads this rule's outputs.
+    """
+
     task: TaskType
+
+    client_template: ClassVar[str]
 
     @abc.abstractmethod
     def decisions(self, outputs: Tensor, as_text: bool) -> dict[str, Tensor]:
@@ -28,10 +39,12 @@ class Rule(abc.ABC, Generic[TaskType]):
 class ClassRule(Rule[Classification]):
     """Picks one class or grade for each image."""
 
+    client_template = "label.py.jinja"
+
     def decisions(self, outputs: Tensor, as_text: bool) -> dict[str, Tensor]:
         chosen = tf.cast(self.task.choose(outputs, tf), "int32")
         if not as_text:
-            return {"class_index": chosen}
+            return {CLASS_INDEX: chosen}
         names = tf.constant([name.encode(errors="replace") for name in self.task.names])
         # TF Serving's row format needs a row for each image in every output.
         rows = tf.tile(names[None], [tf.shape(chosen)[0], 1])
@@ -65,6 +78,8 @@ class FindingRule(ClassRule):
 
 class NumberRule(Rule[Regression]):
     """The value and its interval are the model's outputs already, so nothing is added."""
+
+    client_template = "number.py.jinja"
 
     def decisions(self, outputs: Tensor, as_text: bool) -> dict[str, Tensor]:
         return {}

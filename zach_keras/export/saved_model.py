@@ -17,6 +17,7 @@ from .preprocessing import decode
 from .serving import (
     answering,
     blank_inputs,
+    doubling_lone_pictures,
     input_specs,
     predicting,
     reads_plain_files,
@@ -32,8 +33,11 @@ _MUST_COMPILE = "_XlaMustCompile"
 
 
 def write(model: keras.Model, path: Path) -> None:
-    shape, named = tuple(image_model_of(model).input_shape[1:]), is_packaged(model)
-    serve, serve_details = predicting(model), answering(model, as_text=True)
+    """Write the SavedModel, with its statement and a warm-up request for each signature."""
+    shape = tuple(image_model_of(model).input_shape[1:])
+    serve = doubling_lone_pictures(predicting(model))
+    serve_details = doubling_lone_pictures(answering(model, as_text=True, flagging=True))
+    inputs = input_specs(model, as_text=True)
 
     def serve_bytes(image_bytes: Tensor) -> dict[str, Tensor]:
         return serve_details(
@@ -42,12 +46,10 @@ def write(model: keras.Model, path: Path) -> None:
 
     archive = keras.export.ExportArchive()
     archive.track(model)
-    archive.add_endpoint("serve", serve, inputs := input_specs(model, as_text=True))
-    requests = {"serving_default": blank_inputs(inputs)}
-    if named:
-        archive.add_endpoint("serve_details", serve_details, inputs)
-        requests["serve_details"] = requests["serving_default"]
-    if named and reads_plain_files(model):
+    archive.add_endpoint("serve", serve, inputs)  # Keras makes the first one `serving_default`.
+    archive.add_endpoint("serve_details", serve_details, inputs)
+    requests = dict.fromkeys(["serving_default", "serve_details"], blank_inputs(inputs))
+    if is_packaged(model) and reads_plain_files(model):
         decoding = signature_of(model).decoding
         decoded = traced_once(lambda file: decode(file, decoding), tf.TensorSpec((), "string"))
         encoded = tf.TensorSpec((None,), "string", name="image_bytes")
@@ -62,9 +64,9 @@ def write(model: keras.Model, path: Path) -> None:
 
 
 def _without_xla(path: Path) -> None:
-    """TF Serving has XLA off on a CPU, so no function may insist on it.
+    """Remove each function's demand for XLA, which TF Serving has off on a CPU.
 
-    Keras's grouped convolutions do. Without that, the check runs what a server would.
+    Keras's grouped convolutions make that demand. Our check then runs what a server would run.
     """
     from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 

@@ -7,17 +7,21 @@ import keras
 import numpy as np
 
 from ..common import Tensor, tf, traced
-from ..data.covariates import MISSING, Covariate, input_names
+from ..data.covariates import Covariate, input_names
 from ..data.familiarity import describe
 from ..decoding.rule import Decoding
 from ..inference.answers import answers_of
 from ..models.signature import Signature, image_model_of, is_packaged, signature_of
 from ..tasks import DEFAULT_TASK, TASKS
+from .categories import category_codes
 from .rules import rule_of
+
+Endpoint = Callable[..., dict[str, Tensor]]
+"""A function of a graph, from the images and any covariates to outputs by name."""
 
 
 def exported_signature(model: keras.Model) -> Signature:
-    """A bare network's outputs are classes that are named by their numbers."""
+    """Return a model's signature. A bare network gets classes that are named by their numbers."""
     if is_packaged(model):
         return signature_of(model)
     names = tuple(map(str, range(model.output_shape[-1])))
@@ -32,7 +36,7 @@ def reads_plain_files(model: keras.Model) -> bool:
 
 
 def input_specs(model: keras.Model, as_text: bool) -> list[Any]:
-    """The images, then any covariates. A category is its text, or else its code."""
+    """List the inputs: the images, then any covariates. A category is text, or else its code."""
     covariates = exported_signature(model).covariates
     specs = [tf.TensorSpec(image_model_of(model).input_shape, "float32", name="images")]
     for name, covariate in zip(input_names(covariates), covariates, strict=True):
@@ -42,7 +46,7 @@ def input_specs(model: keras.Model, as_text: bool) -> list[Any]:
 
 
 def blank_inputs(specs: Sequence[Any]) -> dict[str, np.ndarray]:
-    """One row that fits the `input_specs`."""
+    """Make one row of inputs that fits the `input_specs`."""
     return {
         spec.name: np.full([side or 1 for side in spec.shape], b"", object)
         if spec.dtype == tf.string
@@ -51,41 +55,35 @@ def blank_inputs(specs: Sequence[Any]) -> dict[str, np.ndarray]:
     }
 
 
-def _codes(covariate: Covariate, cells: Tensor) -> Tensor:
-    """Text is matched as `Covariate.codes` does, but for numbers' and Unicode's spellings."""
-    if cells.dtype != tf.string:
-        return cells
-
-    def key(texts: Any) -> Tensor:
-        spaced = tf.strings.regex_replace(tf.strings.lower(texts, "utf-8"), r"[\s_-]+", " ")
-        return tf.strings.strip(spaced)
-
-    keys, levels = key(cells)[:, None], tf.constant(covariate.levels, "string")
-    keys = tf.where(tf.reduce_any(keys == key(sorted(MISSING)), axis=1, keepdims=True), "", keys)
-    places = tf.range(1, tf.size(levels) + 1, dtype="float32")
-    return tf.reduce_sum(tf.cast(keys == key(levels), "float32") * places, axis=1) - 1
-
-
 def _outputs(model: keras.Model, images: Tensor, cells: Sequence[Tensor]) -> Tensor:
+    """Run the model. Each covariate's cells are codes already, or a category's texts."""
     if not cells:
         return model(images, training=False)
     covariates = signature_of(model).covariates
-    codes = dict(zip(input_names(covariates), map(_codes, covariates, cells), strict=True))
+    codes = {
+        name: category_codes(covariate, values) if values.dtype == tf.string else values
+        for name, covariate, values in zip(input_names(covariates), covariates, cells, strict=True)
+    }
     return model({"images": images, **codes}, training=False)
 
 
-def predicting(model: keras.Model) -> Callable[..., dict[str, Tensor]]:
-    """From the `input_specs` to the task's named outputs."""
+def predicting(model: keras.Model) -> Endpoint:
+    """Make a function from the `input_specs` to the task's named outputs."""
     task = exported_signature(model).task
     return lambda images, *cells: answers_of(task).named(_outputs(model, images, cells))
 
 
-def answering(
-    model: keras.Model, as_text: bool, flagging: bool = True
-) -> Callable[..., dict[str, Tensor]]:
-    """Likewise, with the decisions, and if `flagging`, for flat images `unfamiliar`."""
+def answering(model: keras.Model, as_text: bool, flagging: bool) -> Endpoint:
+    """Make a function from the `input_specs` to the named outputs and the decisions.
+
+    Args:
+        model: The model to run.
+        as_text: Give the decision as a label, and not as a class's index.
+        flagging: Add `unfamiliar`, if the model takes flat images and knows its training images.
+    """
     signature, flags = exported_signature(model), None
-    if flagging and signature.kind.is_flat and (familiar := signature.familiar):
+    familiar = signature.familiar
+    if flagging and familiar and signature.kind.is_flat:
         spec = tf.TensorSpec(image_model_of(model).input_shape)
         flags = traced_once(
             lambda images: familiar.flags(describe(images, keras.ops), keras.ops), spec
@@ -100,25 +98,37 @@ def answering(
     return answers
 
 
+def doubling_lone_pictures(endpoint: Endpoint) -> Endpoint:
+    """Make an endpoint compute a lone picture twice, as `predictor.never_alone` does for arrays.
+
+    oneDNN convolves a batch of one with its reference code, which is far slower than two pictures.
+    """
+
+    def doubled(images: Tensor, *cells: Tensor) -> dict[str, Tensor]:
+        shape = tf.shape(images)
+        extra_rows = tf.cast(tf.reduce_prod(shape[:-3]) == 1, "int32")
+        padded = [tf.concat([rows, rows[:extra_rows]], axis=0) for rows in (images, *cells)]
+        return {name: rows[: shape[0]] for name, rows in endpoint(*padded).items()}
+
+    return doubled
+
+
 def traced_once(function: Callable[[Tensor], Tensor], spec: Any) -> Callable[[Tensor], Tensor]:
-    """For a large graph without weights. Saving would trace it twice for each signature."""
+    """Trace a large function without weights now. Saving would trace it twice a signature."""
     return traced(function).get_concrete_function(spec)
 
 
 def statement(model: keras.Model) -> dict[str, Any]:
-    """All that a caller needs in order to feed the model and to read its outputs."""
+    """State all that a caller needs in order to feed the model and to read its outputs."""
     signature = exported_signature(model)
-    covariates = signature.covariates
-    described = map(Covariate.as_dict, covariates)
-    return {
+    stated = {
         **rule_of(signature.task).statement(),
         "task": signature.task.name,
         "input": signature.kind.name,
         "rule": " ".join(signature.rule_in_words()),
         "decoding": signature.decoding.as_dict(),
-        **(
-            {"covariates": dict(zip(input_names(covariates), described, strict=True))}
-            if covariates
-            else {}
-        ),
     }
+    if covariates := signature.covariates:
+        described = map(Covariate.as_dict, covariates)
+        stated["covariates"] = dict(zip(input_names(covariates), described, strict=True))
+    return stated

@@ -32,7 +32,7 @@ def check_target(out: Path, format: str, overwrite: bool) -> None:
 
 
 def _holds_only_variables(folder: Path) -> bool:
-    """As an empty folder does, or an export that was killed before its last move."""
+    """Whether a folder is empty, or holds an export that was killed before its last move."""
     names = (path.name for path in folder.rglob("*") if path.is_file())
     return all(name.startswith("variables.") or name == "fingerprint.pb" for name in names)
 

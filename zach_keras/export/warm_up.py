@@ -15,7 +15,7 @@ FILE = "assets.extra/tf_serving_warmup_requests"
 
 
 def _field(number: int, content: bytes) -> bytes:
-    """In Protocol Buffers' wire format: the tag, the length in groups of 7 bits, the content."""
+    """Encode a field of Protocol Buffers: its tag, its length in groups of 7 bits, its content."""
     head, length = [number << 3 | 2], len(content)
     while length > 127:
         head.append(length & 127 | 128)
@@ -32,7 +32,7 @@ def _prediction_log(signature: str, inputs: Mapping[str, np.ndarray]) -> bytes:
 
 
 def write_warm_up(folder: Path, requests: Mapping[str, Mapping[str, np.ndarray]]) -> None:
-    """`requests` has the inputs for each signature."""
+    """Write one request for each signature. `requests` has their inputs, by signature."""
     with tf.io.TFRecordWriter(str(folder / FILE)) as writer:
         for signature, inputs in requests.items():
             writer.write(_prediction_log(signature, inputs))

@@ -36,6 +36,14 @@ _THREADED_PIXELS = 200**2
 _PIXELS_AT_ONCE = 36_000_000
 
 
+class UnusableFiles(InputError):
+    """Some files cannot be used. `faults` pairs the path of each with the reason."""
+
+    def __init__(self, message: str, faults: Sequence[tuple[str, str]] = ()) -> None:
+        super().__init__(message)
+        self.faults = faults
+
+
 @dataclasses.dataclass(frozen=True)
 class Decoded:
     """The images of `paths[kept]`, the rule that made them, and what to tell the user."""
@@ -108,13 +116,13 @@ def decode_files(
     threaded = np.prod(sizes, axis=1).mean() >= _THREADED_PIXELS
     threads = min(cpu_cores(), _MOST_THREADS) if threaded else 1
     files: dict[int, FileFacts] = {}
-    bad, colour, row = [], False, 0
+    faults, colour, row = [], False, 0
     with tempfile.TemporaryFile() as scratch, progress("Reading images", verbose) as report:
         for chunk in _chunks(paths, decoding, threads):
             waiting = []
             for item in chunk:
                 if isinstance(item, str):
-                    bad.append(f"{paths[row]}: {item}")
+                    faults.append((str(paths[row]), item))
                 else:
                     values, files[row] = item
                     colour = colour or (decides[row] and _is_colour(values))
@@ -122,10 +130,11 @@ def decode_files(
                 row += 1
             pickle.dump(waiting, scratch)
             report(row, len(paths))
+        bad = [f"{path}: {reason}" for path, reason in faults]
         if bad and not (skip_bad and files):
             fix = f" Repair them, or leave them out with {arg('skip_bad', True)}." if files else ""
             heading = f"{len(bad)} of {len(paths)} images cannot be used.{fix}"
-            raise InputError(listed(heading, bad, None if files else 20))
+            raise UnusableFiles(listed(heading, bad, None if files else 20), faults)
         if not isinstance(size, Decoding):
             spans = [facts.span for row, facts in files.items() if decides[row]]
             colour = size.shape[-1] == 3 if isinstance(size, Shape) and size.shape[2:] else colour

@@ -15,20 +15,19 @@ TOKEN = "ZACH_KERAS_TOKEN"
 
 def serve(model: PathLike, host: str = "127.0.0.1", port: int = 8501, name: str = "model") -> None:
     """Answer until SIGTERM or Ctrl-C, and then finish the running requests."""
-    uvicorn, *_ = (
-        require(n, "serve") for n in ("uvicorn", "fastapi", "python_multipart", "prometheus_client")
-    )
+    uvicorn = require("uvicorn", "serve")
+    for module in ("fastapi", "python_multipart", "prometheus_client"):
+        require(module, "serve")
     from .app import make_app
     from .guard import LOOPBACK
 
-    if not (token := os.environ.get(TOKEN)) and host not in LOOPBACK:
+    token = os.environ.get(TOKEN)
+    if not token and host not in LOOPBACK:
         raise InputError(f"Other machines can reach {host}. Set a secret token in {TOKEN} first.")
     if not re.fullmatch(r"[\w.-]+", name) or not 0 <= port < 2**16:
         raise InputError("A name takes letters, digits, '.', '_' and '-'; a port is 0 to 65535.")
-    app, family = (
-        make_app(load_model(model), name, token),
-        socket.AF_INET6 if ":" in host else socket.AF_INET,
-    )
+    app = make_app(load_model(model), name, token)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     config = uvicorn.Config(app, lifespan="off", ws="none", access_log=False, log_level="critical")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Uvicorn passes it on at its end.
     with (

@@ -18,19 +18,20 @@ from ..models.signature import signature_of
 Arrays = dict[str, np.ndarray]
 BATCH = 32
 RECENT = 200
-"""The drift is that of so many last answers. Sixty numbers are kept of each, and no image."""
+"""The drift is measured over this many last answers. It keeps their descriptions, and no image."""
 
 
 class Service:
     """Computes what a SavedModel's `serve_details` does, and why an image is unfamiliar."""
 
     def __init__(self, model: keras.Model) -> None:
-        self.signature, self.specs = signature_of(model), input_specs(model, as_text=True)
+        self.signature, self.specs = signature_of(model), input_specs(model, as_text=False)
         answers = answering(model, as_text=True, flagging=False)
         self._function = traced(answers).get_concrete_function(*self.specs)
         self._step = BATCH if self.signature.kind.is_flat else 1
         self._waiting: collections.deque[tuple[Arrays, asyncio.Future]] = collections.deque()
-        self._turn, self._recent = asyncio.Lock(), collections.deque[np.ndarray](maxlen=RECENT)
+        self._turn = asyncio.Lock()
+        self._recent = collections.deque[np.ndarray](maxlen=RECENT)
         self.example = self._answered(*blank_inputs(self.specs).values())
         self.registry = prometheus.CollectorRegistry()
         ours: dict = {"namespace": "zach_keras", "registry": self.registry}
@@ -47,21 +48,30 @@ class Service:
         return drift(familiar, recent) if familiar and len(recent) >= LEAST_GROUP else np.nan
 
     async def __call__(self, inputs: Arrays) -> Arrays:
-        """Requests that arrive during one batch share the next."""
-        self._waiting.append((inputs, answer := asyncio.get_running_loop().create_future()))
+        """Answer for images and covariates' codes. Requests that arrive together share a batch."""
+        answer = asyncio.get_running_loop().create_future()
+        self._waiting.append((inputs, answer))
         async with self._turn:
             while not answer.done():
-                batch = [
-                    self._waiting.popleft() for _ in range(min(self._step, len(self._waiting)))
-                ]
-                answers = await asyncio.to_thread(self._computed, [given for given, _ in batch])
-                for (_, future), outputs in zip(batch, answers, strict=True):
-                    future.set_result(outputs)
+                await self._next_batch()
         return answer.result()
+
+    async def _next_batch(self) -> None:
+        count = min(self._step, len(self._waiting))
+        requests, futures = zip(*(self._waiting.popleft() for _ in range(count)), strict=True)
+        try:
+            answers = await asyncio.to_thread(self._computed, requests)
+        except Exception as error:  # Every request of the batch must hear of it.
+            for future in futures:
+                future.set_exception(error)
+        else:
+            for future, outputs in zip(futures, answers, strict=True):
+                future.set_result(outputs)
 
     def _computed(self, requests: Sequence[Arrays]) -> list[Arrays]:
         inputs = [np.concatenate([one[spec.name] for one in requests]) for spec in self.specs]
-        starts = range(0, count := len(inputs[0]), self._step)
+        count = len(inputs[0])
+        starts = range(0, count, self._step)
         parts = [self._answered(*(x[n : n + self._step] for x in inputs)) for n in starts]
         outputs = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         self._batches.observe(count)
