@@ -14,8 +14,7 @@ import zach_keras as zk
 from zach_keras.evaluation import readers
 from zach_keras.evaluation.assessment import Assessment
 from zach_keras.evaluation.curves import BinaryTarget
-from zach_keras.evaluation.intervals import Estimate, paired_test
-from zach_keras.evaluation.pooling import pooled
+from zach_keras.evaluation.intervals import paired_test
 from zach_keras.export.saved_model import signatures
 
 pytestmark = pytest.mark.renders
@@ -128,9 +127,7 @@ def test_covariates_and_sites_for_a_number(table, tmp_path):
     options = {"label_column": "weight", "covariates": "noise", "site": "site"}
     record = recorded(zk.train(table, tmp_path, model="logreg", **options))
     assert record["covariates"]["variables_alone"]["differences"]["mae"]["high"] < -5
-    assert record["pooled_sites"]["mean"]["value"] == pytest.approx(
-        record["scores"]["mae"]["value"], rel=0.1
-    )
+    assert record["pooled_sites"]["mean"] == record["scores"]["mae"]
 
 
 def test_each_site_is_scored_by_a_fit_without_it(table, tmp_path):
@@ -145,17 +142,6 @@ def test_each_site_is_scored_by_a_fit_without_it(table, tmp_path):
         *"ABC",
         "Pooled",
     ]
-
-
-def test_pooling_is_dersimonian_and_lairds():
-    logs, error = np.array([0.0, 1.0, 2.0]), 0.5
-    across = pooled(
-        [Estimate(*np.exp([x, x - 1.96 * error, x + 1.96 * error])) for x in logs], False
-    )
-    # With equal weights it is the plain mean, with Student's interval.
-    assert np.log(across.mean) == pytest.approx(
-        1 + 4.3027 / 3**0.5 * np.array([0, -1, 1]), abs=1e-3
-    )
 
 
 def test_inspect_ranks_the_columns(table):

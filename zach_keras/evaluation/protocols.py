@@ -1,23 +1,19 @@
 """Which images a training run learns from, and which it is judged on."""
 
 import dataclasses
-import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import pandas as pd
 
 from ..data import splitting
 from ..data.copies.search import Copies
-from ..data.covariates import header_in
 from ..data.dataset import Dataset, Split
-from ..errors import InputError, arg, counted, listed
+from ..errors import InputError, arg
 from ..inputs.stores import for_random_access
-from ..tasks import Task
-from ..text import spelling_key
+from ..notes import Note
+from ..notes import protocols as say
 
 FEW_PATIENTS = 15
-MOST_SITES = 30
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -31,16 +27,26 @@ class Fold:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class EvaluationProtocol:
-    """The fits of a run. The last one's model is saved; together they predict all of `tested`."""
+    """The fits of a run. The last one's model is saved; together they predict all of `tested`.
+
+    Attributes:
+        folds: The fits.
+        tested: The images that are scored.
+        method: Which images those are, in words.
+        watched: What the training curves call the images that they follow.
+        notes: What a reader should know about the split.
+        sites: The site of each tested image, or None unless each site is left out in turn.
+    """
 
     folds: list[Fold]
     tested: Split
     method: str
     watched: str
-    notes: list[str]
+    notes: list[Note]
+    sites: np.ndarray | None = None
 
     def with_images(self, change: Callable[[Split], Split]) -> "EvaluationProtocol":
-        """The same splits of changed images, without learning curves or a last fit on all."""
+        """Change the images of each split, and drop the training curves and any fit on all."""
         folds = [Fold(change(f.train), f.rows, None) for f in self.folds if len(f.rows)]
         return dataclasses.replace(self, folds=folds, tested=change(self.tested))
 
@@ -63,21 +69,11 @@ def make_protocol(
     return protocol
 
 
-def patient_notes(tested: Split) -> list[str]:
+def patient_notes(tested: Split) -> list[Note]:
     if tested.groups is None or not tested.has_patients:
-        return [
-            "The patients are unknown. The intervals are too narrow if one has several images, and "
-            f"the scores too high if one was also trained on. Name them with {arg('group_by')}."
-        ]
+        return [say.patients_unknown()]
     count = len(set(tested.groups))
-    note = f"The scores come from {counted(count, 'patient')}."
-    if count >= FEW_PATIENTS:
-        return [note]
-    return [
-        f"Warning: only {counted(count, 'patient')} {'was' if count == 1 else 'were'} tested, "
-        "so the scores say little about others. Check that the patients were read rightly, "
-        f"or test them all with {arg('folds', 5)}."
-    ]
+    return [say.patients_tested(count) if count >= FEW_PATIENTS else say.few_patients_tested(count)]
 
 
 def _given(dataset: Dataset, tested: Split) -> EvaluationProtocol:
@@ -95,24 +91,18 @@ def _given(dataset: Dataset, tested: Split) -> EvaluationProtocol:
 
 def _draw_apart(
     whole: Split, copies: Copies, names: Sequence[str], seed: int, folds: int | None, share: float
-) -> tuple[list[splitting.Rows], list[str]]:
-    """Folds, or one hold-out, that keep each patient on one side, and copies too if they can."""
+) -> tuple[list[splitting.Rows], list[Note]]:
+    """Draw folds or a hold-out. Each patient stays on one side, and so do copies if they can."""
     given = whole.columns.get("fold", np.array([]))
     if len(given_folds := np.unique(given)) == folds:
         pairs = [
             (np.flatnonzero(given != fold), np.flatnonzero(given == fold)) for fold in given_folds
         ]
-        units, notes = copies.joined("train").groups, ["The data's own folds were used."]
+        units, notes = copies.joined("train").groups, [say.given_folds_used()]
         if units is not None and any(set(units[train]) & set(units[test]) for train, test in pairs):
-            notes.append(
-                "Warning: those folds share patients or copies, which flatters the scores."
-            )
+            notes.append(say.given_folds_leak())
         return pairs, notes
-    notes = (
-        [f"The data's own folds were not used; {arg('folds', len(given_folds))} would."]
-        if given_folds[1:].size
-        else []
-    )
+    notes = [say.given_folds_unused(len(given_folds))] if len(given_folds) > 1 else []
 
     def draw(split: Split) -> list[splitting.Rows]:
         if folds is None:
@@ -120,13 +110,14 @@ def _draw_apart(
         return splitting.folds(split, names, folds, seed)
 
     pairs = draw(whole)
-    for identical_only, kind in ((False, "copies"), (True, "identical images")):
-        if (joined := copies.joined("train", identical_only)) is copies.splits["train"]:
+    for identical_only in (False, True):
+        joined = copies.joined("train", identical_only)
+        if joined is copies.splits["train"]:
             break
         try:
-            return draw(joined), [*notes, f"All {kind} were kept on one side of each split."]
+            return draw(joined), [*notes, say.copies_kept_together(identical_only)]
         except InputError:
-            notes.append(f"Warning: there are too many {kind} to keep them on one side of a split.")
+            notes.append(say.copies_not_kept_together(identical_only))
     return pairs, notes
 
 
@@ -138,7 +129,7 @@ def drawn(
     test_share: float = 0.2,
     copies: Copies | None = None,
 ) -> EvaluationProtocol:
-    """A hold-out; or folds, and then a fit on all the images."""
+    """Draw a hold-out; or draw folds, and add a last fit on all the images."""
     paths = np.array(whole.names(), object)
     whole = dataclasses.replace(whole, images=for_random_access(whole.images), paths=paths)
     copies = copies or Copies.find({"train": whole})
@@ -153,43 +144,6 @@ def drawn(
         )
     fits = [Fold(whole.take(train), test, whole.take(test)) for train, test in pairs]
     fits.append(Fold(whole, np.arange(0), None))
-    notes.append("The saved model was trained on all the images. The folds' models were scored.")
+    notes.append(say.saved_model_saw_all("fold"))
     method = f"{len(whole)} {whole.kind.name}s, out of fold in {folds} folds{grouped}"
     return EvaluationProtocol(fits, whole, method, "held-out fold", notes)
-
-
-def sites_of(split: Split, column: str) -> np.ndarray:
-    """Each image's site, in its first spelling."""
-    cells = pd.Series(split.columns[header_in(split.columns, column, arg("site"))]).astype(str)
-    if blank := list(itertools.compress(split.names(), cells.str.strip() == "")):
-        raise InputError(
-            listed(f"{counted(len(blank), 'image')} have no site under {column}.", blank, 10)
-        )
-    sites = cells.groupby(cells.map(spelling_key)).transform("first").to_numpy(object)
-    if not 1 < (count := len(set(sites))) <= MOST_SITES:
-        raise InputError(f"{arg('site')} takes 2 to {MOST_SITES} sites, and {column} has {count}.")
-    return sites
-
-
-def leave_each_site_out(whole: Split, task: Task, sites: np.ndarray) -> EvaluationProtocol:
-    """And then a fit on all. No fit learns from a patient or a copy that its left-out site has."""
-    whole = dataclasses.replace(whole, paths=np.array(whole.names(), object))
-    units, fits, notes = Copies.find({"train": whole}).joined("train").groups, [], []
-    for site in sorted(set(sites)):
-        is_shared = np.isin(units, units[sites == site]) if units is not None else sites == site
-        train, rows = whole.take(np.flatnonzero(~is_shared)), np.flatnonzero(sites == site)
-        try:
-            task.check_labels(train.labels)
-        except InputError as error:
-            raise InputError(f"With the site {site!r} left out: {error}") from error
-        if count := int(is_shared.sum() - len(rows)):
-            notes.append(
-                f"With {site!r} left out, so were {counted(count, whole.kind.name)} of its "
-                "patients, "
-                "or copies of its images, at other sites."
-            )
-        fits.append(Fold(train, rows, whole.take(rows)))
-    notes += ["The saved model was trained on all the sites.", *patient_notes(whole)]
-    method = f"{len(whole)} {whole.kind.name}s, each with its site left out of training"
-    last = Fold(whole, np.arange(0), None)
-    return EvaluationProtocol([*fits, last], whole, method, "left-out site", notes)

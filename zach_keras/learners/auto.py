@@ -93,7 +93,7 @@ class Auto(Learner):
         steps = TRIAL_SHARE * self.recipe.steps_per_root_image
         brief = self.replace(recipe=self.recipe.replace(steps_per_root_image=steps))
         outputs = {
-            name: cross_validate(member, signature, protocol, tracking).outputs
+            name: cross_validate(member, signature, protocol, tracking).at_mix_of(task)
             for name, member in brief.ensemble().members.items()
         }
         outputs[BOTH] = mean_outputs(task, list(outputs.values()))

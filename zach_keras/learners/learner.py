@@ -65,15 +65,20 @@ class Learner(abc.ABC):
 
     @property
     def spec(self) -> ModelSpec:
-        """Of the network that it trains."""
+        """The registry's entry for the network that this learner trains."""
         return model_spec(self.recipe.default_model)
 
     @property
     def name(self) -> str:
         return self.spec.name
 
+    @property
+    def refits_quickly(self) -> bool:
+        """Whether a further fit to the same images takes next to no time."""
+        return bool(self.spec.logistic_c)
+
     def image_size(self) -> Shape | Area | None:
-        """At which to read files."""
+        """The size at which to read files."""
         return area_for(self.spec)
 
     def check(self, kind: InputKind) -> None:
@@ -89,7 +94,7 @@ class Learner(abc.ABC):
         return {}
 
     def with_unlabelled(self, pool: Split | None) -> Self:
-        """With more images to learn from, if it can use any."""
+        """Return this learner with more images to learn from, if it can use any."""
         return self
 
     def settings(self, shape: Sequence[int], width: int) -> dict[str, Any]:

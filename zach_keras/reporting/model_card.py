@@ -66,7 +66,7 @@ def write_model_card(path: Path, report: Report) -> None:
     )
     elsewhere = (
         "Each site was left out in turn."
-        if study.sites is not None
+        if report.sites is not None
         else _blank("any test at another site")
     )
     sections = {

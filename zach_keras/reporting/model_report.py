@@ -122,7 +122,7 @@ class Report(Assessment):
         """Without `intervals`, the wide ones fit a terminal. Any sites come first."""
         study = list(self.study.tables(self))
         return [
-            *study[: (sites := self.study.sites is not None)],
+            *study[: (sites := self.sites is not None)],
             score_tables.overall_table(self, self.baseline),
             *self.sections.tables(intervals),
             *study[sites:],

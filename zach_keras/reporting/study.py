@@ -11,7 +11,7 @@ from ..evaluation.assessment import CLASS_METRICS, Assessment, plain
 from ..evaluation.intervals import Difference, Estimate
 from ..evaluation.learning_curve import LearningCurve
 from ..evaluation.metrics import RISK_TITLES, TITLES
-from ..evaluation.pooling import Pooled, pooled
+from ..evaluation.pooling import Pooled
 from . import fonts, style
 from .cohort import cohort_plot
 from .plots import Plot
@@ -51,32 +51,19 @@ class Study:
 
     Attributes:
         parts: With covariates, the images alone and the variables alone.
-        sites: Each tested image's, if each site was left out in turn.
     """
 
     parts: Mapping[str, Assessment] = dataclasses.field(default_factory=dict)
-    sites: np.ndarray | None = None
     curve: LearningCurve | None = None
     cohort: Table | None = None
 
-    def by_site(self, whole: Assessment) -> dict[str, Assessment]:
-        names = () if self.sites is None else sorted(set(self.sites))
-        return {name: whole.of_rows(np.flatnonzero(self.sites == name)) for name in names}
-
-    def pooled(self, whole: Assessment) -> Pooled | None:
-        scores = [site.scores[whole.task.compared[0]] for site in self.by_site(whole).values()]
-        return pooled(scores, is_share=whole.task.has_classes)
-
     def gains(self, whole: Assessment) -> dict[str, dict[str, Difference]]:
-        """Over each part. A threshold that only the whole has would make most scores unfair."""
-        names = whole.task.compared
-        if whole.task.stored_thresholds():
-            names = tuple(name for name in names if name in ("roc_auc", "brier"))
-        return {name: whole.minus(part, names) for name, part in self.parts.items()}
+        """Subtract each part's scores from those of the whole model."""
+        return {name: whole.minus(part) for name, part in self.parts.items()}
 
     def headline(self, whole: Assessment) -> list[str]:
         sentences, title = [], TITLES[metric := whole.task.compared[0]]
-        if across := self.pooled(whole):
+        if across := whole.pooled:
             sentences.append(
                 f"At a site that was left out of training, its {title} was {across.mean}, pooled "
                 f"over sites that ranged from {across.lowest:.3f} to {across.highest:.3f}."
@@ -88,15 +75,15 @@ class Study:
         return sentences
 
     def tables(self, whole: Assessment) -> Iterator[Table]:
-        if self.sites is not None:
-            across, note = self.pooled(whole), "Too few sites have a score to pool them."
+        if whole.sites is not None:
+            across, note = whole.pooled, "Too few sites have a score to pool them."
             if across:
                 note = f"Pooled {TITLES[whole.task.compared[0]]}, by random effects: {across.mean}."
                 if not np.isnan(across.new_site.low):
                     note += " A new site would probably lie from {1:.3f} to {2:.3f}.".format(
                         *across.new_site
                     )
-            yield parts_table("Each site, when it was left out", "Site", self.by_site(whole), note)
+            yield parts_table("Each site, when it was left out", "Site", whole.by_site, note)
         if gains := self.gains(whole):
             columns = [*self.parts.values(), whole]
             rows = {
@@ -125,14 +112,14 @@ class Study:
                 f"falling by a power law. {4 * curve.tested} test {unit} would halve the intervals."
             )
             yield Table("Learning curve", [f"Training {unit}", TITLES[curve.metric]], body, note)
-        if self.cohort and (self.parts or self.sites is not None):
+        if self.cohort and (self.parts or whole.sites is not None):
             yield self.cohort
 
     def plots(self, whole: Assessment) -> Iterator[Plot]:
-        if self.sites is not None:
+        if whole.sites is not None:
             metric = whole.task.compared[0]
-            scores = {name: site.scores[metric] for name, site in self.by_site(whole).items()}
-            yield _forest_plot(scores, self.pooled(whole), TITLES[metric])
+            scores = {name: site.scores[metric] for name, site in whole.by_site.items()}
+            yield _forest_plot(scores, whole.pooled, TITLES[metric])
         if self.curve:
             yield _learning_plot(
                 self.curve, "patients" if whole.split.has_patients else f"{whole.noun}s"
@@ -142,11 +129,6 @@ class Study:
 
     def as_dict(self, whole: Assessment) -> dict[str, Any]:
         record: dict[str, Any] = {}
-        if self.sites is not None:
-            record["sites"] = {name: site.as_dict() for name, site in self.by_site(whole).items()}
-        if across := self.pooled(whole):
-            ends = plain({"mean": across.mean, "new_site": across.new_site})
-            record["pooled_sites"] = {"metric": whole.task.compared[0], **across._asdict(), **ends}
         for name, gain in self.gains(whole).items():
             record.setdefault("covariates", {})[name.lower().replace(" ", "_")] = {
                 "scores": plain(self.parts[name].scores),

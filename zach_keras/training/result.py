@@ -44,6 +44,10 @@ class FitResult:
         shortcut: Gives the model's outputs with less work than the model takes.
         features: Gives a linear probe's frozen features, which a student can learn to match.
         parts: By name, fits of parts of its input, which a report sets beside it.
+        fixed_features: For each training image, features that owe nothing to any label, if the
+            model has such.
+        out_of_fold: For each training image, the outputs of a fit that did not see it, if such
+            fits were made.
     """
 
     model: keras.Model
@@ -56,6 +60,8 @@ class FitResult:
     shortcut: Callable[[Images], np.ndarray] | None = None
     features: Callable[[Images], np.ndarray] | None = None
     parts: Mapping[str, "FitResult"] = dataclasses.field(default_factory=dict)
+    fixed_features: np.ndarray | None = None
+    out_of_fold: np.ndarray | None = None
 
     @functools.cached_property
     def signature(self) -> Signature:
@@ -76,6 +82,7 @@ class FitResult:
             model=adjusted(self.model, adjustment, chosen_on),
             notes=(*self.notes, *adjustment.notes),
             shortcut=predict if is_joint else lambda images: adjustment(predict(images)),
+            out_of_fold=None if self.out_of_fold is None else adjustment(self.out_of_fold),
         )
 
     @functools.cached_property

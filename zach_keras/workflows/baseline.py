@@ -17,11 +17,11 @@ from ..training.runtime import Runtime
 
 MOST_IMAGES = 2000
 LARGEST_SIDE = {2: 32, 3: LARGEST_VOLUME_SIDE}
-"""By the number of axes."""
+"""The side that images are reduced to, by their number of axes."""
 
 
 def linear_baseline(protocol: EvaluationProtocol, task: Task) -> Assessment:
-    """Under the same splits, from small, balanced samples.
+    """Fit a linear model under the same splits, to a small and balanced sample of each.
 
     It has no threshold: the model's would mean nothing on its scale.
     """
@@ -38,5 +38,4 @@ def linear_baseline(protocol: EvaluationProtocol, task: Task) -> Assessment:
 
     learner = LinearProbe(model="logreg", runtime=Runtime("single"))
     folds = cross_validate(learner, Signature(task, Decoding(shape)), protocol.with_images(small))
-    task = folds.last.signature.task
-    return Assessment(tested, task, folds.outputs, task.decide(folds.outputs), protocol.method)
+    return folds.assessed(protocol)

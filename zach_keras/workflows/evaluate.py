@@ -32,7 +32,7 @@ def report_on(
     split: Split,
     outputs: np.ndarray,
     method: str,
-    notes: Sequence[str],
+    notes: Sequence[Any],
     **more: Any,
 ) -> Report:
     """Apply a model's decision rule to its outputs. `more` are other fields of a `Report`."""

@@ -6,10 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 
 from ..data.dataset import Split
-from ..evaluation.protocols import EvaluationProtocol, Fold
 from ..files import PathLike
 from ..inference import seen
 from ..inference.features import FeatureCache
@@ -88,15 +86,11 @@ def fit(
     pool = None if unlabelled is None else Pool.read(unlabelled, data.signature, **load_options)
     signature = seen.inherited(data.signature, learner.ancestors())
     tracking = Tracking(Path(checkpoint) if checkpoint else None, report, watch)
-    fitted = learner.with_unlabelled(pool.split if pool else None).fit(
-        data.split, signature, tracking
-    )
-    notes = (*data.notes, *(pool.notes if pool else ()))
+    learner = learner.with_unlabelled(pool.split if pool else None)
     if calibrate or (calibrate is None and signature.task.calibrator().is_required):
-        whole = EvaluationProtocol([Fold(data.split, np.arange(0), None)], data.split, "", "", [])
-        point = OperatingPoint.plan(
-            Goal(calibrate=bool(calibrate)), signature.task, whole, None, seed
-        )
-        inner = point.fit_inner(learner, signature, pool, tracking.part(1, 1, "inner"))
-        fitted = point.applied(fitted, inner)[0]
-    return dataclasses.replace(fitted, notes=(*notes, *fitted.notes))
+        point = OperatingPoint(Goal(calibrate=bool(calibrate)))
+        point = point.planned(signature.task, learner, [data.split], None)
+        learner = point.calibrated(point.cross_fitted(learner, pool, data.split))
+    fitted = learner.fit(data.split, signature, tracking)
+    notes = (*data.notes, *(pool.notes if pool else ()), *fitted.notes)
+    return dataclasses.replace(fitted, notes=notes)

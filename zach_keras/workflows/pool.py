@@ -13,8 +13,10 @@ from ..data.copies.search import Copies
 from ..data.dataset import Split
 from ..data.unlabelled import load_inputs
 from ..decoding.files import FileFacts
-from ..errors import InputError, counted, listed
+from ..errors import InputError
 from ..models.signature import Signature
+from ..notes import Note
+from ..notes import protocols as say
 from ..sources.columns import PATIENT, header_key
 from ..sources.listing import Item, Reading
 from ..sources.patients import NOBODY, patient_key
@@ -24,12 +26,12 @@ _MOST_WORDS = 5
 
 
 def _key(text: str) -> str:
-    """An id as its words, whatever separates them."""
+    """Reduce an id to its words, whatever separates them."""
     return " ".join(map(patient_key, re.findall(r"[^\W_]+", patient_key(text))))
 
 
 def _possible_ids(item: Item, facts: FileFacts, pattern: str) -> Iterator[str]:
-    """All that could name a file's patient. Its name counts unless its row names one."""
+    """Yield all that could name a file's patient. Its path counts unless its row names one."""
     usual = {*itertools.chain(*PATIENT), header_key(pattern)}
     yield from (item.patient, facts.patient)
     yield from (cell for header, cell in item.columns.items() if header_key(header) in usual)
@@ -51,15 +53,21 @@ def _possible_ids(item: Item, facts: FileFacts, pattern: str) -> Iterator[str]:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Pool:
-    """The images; for each row, the ids that its patient might have; and what was left out."""
+    """Unlabelled images.
+
+    Attributes:
+        split: The images, with labels that mean nothing.
+        ids: For each row, the ids that its patient might have.
+        left_out: Notes on the images that were left out.
+    """
 
     split: Split
     ids: Sequence[set[str]]
-    left_out: tuple[str, ...]
+    left_out: tuple[Any, ...]
 
     @classmethod
     def read(cls, source: Any, signature: Signature, **options: Any) -> "Pool":
-        """As a model with this signature would. `options` are the labelled data's."""
+        """Read images as a model with this signature would, with the labelled data's options."""
         stored = signature.reading
         reading = Reading(stored=stored, **{k: options[k] for k in _SHARED_OPTIONS if k in options})
         inputs = load_inputs(source, signature.decoding, reading, signature.known_classes)
@@ -79,21 +87,20 @@ class Pool:
         return cls(split, [set(map(_key, row_ids)) for row_ids in ids], tuple(inputs.notes))
 
     def without(self, held: Split, role: str) -> "Pool":
-        """Less the copies of these images, and their patients' images. `role` is for the notes."""
+        """Leave out the copies of these images, and their patients' images.
+
+        `role` names the held-out images in the notes, as "tested" does.
+        """
         originals = Copies.find({"held": held, "pool": self.split}).originals
-        reasons = {f"copies of {role} images": np.isin(originals["pool"], originals["held"])}
-        if held.groups is not None:
-            patients = {_key(p) for p in map(str, held.groups) if not p.startswith("(")} - {""}
-            reasons[f"of {role} patients"] = np.array(
-                [bool(row_ids & patients) for row_ids in self.ids]
-            )
+        related = {"images": np.isin(originals["pool"], originals["held"])}
+        if patients := set(map(_key, held.patients)) - {""}:
+            related["patients"] = np.array([bool(row_ids & patients) for row_ids in self.ids])
         if held.kind.joins_files and held.files is not None and not held.has_patients:
-            reasons[f"of {role} cases"] = np.isin(self.split.names(), held.names())
+            related["cases"] = np.isin(self.split.names(), held.names())
         notes, out = list(self.left_out), np.zeros(len(self.split), bool)
-        for reason, rows in reasons.items():
+        for relation, rows in related.items():
             if names := list(itertools.compress(self.split.names(), rows & ~out)):
-                heading = f"Left out {counted(len(names), 'unlabelled image')}: {reason}."
-                notes.append(listed(heading, names, 10))
+                notes.append(say.unlabelled_left_out(names, relation, role))
             out |= rows
         kept = np.flatnonzero(~out).tolist()
         return Pool(self.split.take(kept), [self.ids[row] for row in kept], tuple(notes))
@@ -106,6 +113,5 @@ class Pool:
         return rest
 
     @property
-    def notes(self) -> list[str]:
-        used = f"{counted(len(self.split), 'unlabelled image')} were trained on too."
-        return [*self.left_out, used]
+    def notes(self) -> list[Note]:
+        return [*self.left_out, say.unlabelled_trained_on(len(self.split))]

@@ -147,7 +147,7 @@ def probe(
             folds = cross_validate(
                 learner, signature, protocol.with_images(shown), Tracking(None, report)
             )
-        scores = task.scores(sample.labels, folds.outputs, task.decide(folds.outputs))
+        scores = task.scores(sample.labels, folds.outputs, folds.decisions)
         return cast(Score, scores["balanced_accuracy"])
 
     whole, mixed = map(score, arms)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, cast
 
 import keras
 
-from ..data.covariates import header_in
 from ..errors import WARNING, abridged
 from ..evaluation.assessment import Assessment
 from ..evaluation.cross_validation import OutOfFold, cross_validate
@@ -43,10 +42,9 @@ class TrainRun:
 
 
 class Fits(NamedTuple):
-    """Those of the protocol, of the operating point's inner folds, and of a learning curve."""
+    """The fits of the run's protocol, and those of a learning curve's smaller protocols."""
 
     outer: OutOfFold
-    inner: OutOfFold | None
     smaller: Sequence[OutOfFold]
 
 
@@ -92,20 +90,19 @@ def _fit(plan: Plan, stage: Path | None) -> Fits:
     with progress(f"Training {learner.name}", verbose) as on_progress:
         tracking = Tracking(stage and stage / "checkpoint.npz", on_progress)
         outer = cross_validate(learner, signature, plan.protocol, tracking, bool(stage))
-    with progress("Calibrating in inner folds", verbose and bool(plan.point.inner)) as on_progress:
-        tracking = Tracking(stage and stage / "inner.npz", on_progress)
-        inner = plan.point.fit_inner(learner, signature, plan.pool, tracking, bool(stage))
     smaller = []
     for number, protocol in enumerate(plan.smaller, 1):
         with progress(f"Learning curve, {number} of {len(plan.smaller)}", verbose) as on_progress:
             tracking = Tracking(stage and stage / f"share{number}.npz", on_progress)
-            smaller.append(cross_validate(learner, signature, protocol, tracking, bool(stage)))
-    return Fits(outer, inner, smaller)
+            smaller.append(
+                cross_validate(plan.uncalibrated, signature, protocol, tracking, bool(stage))
+            )
+    return Fits(outer, smaller)
 
 
 def _assess(plan: Plan, fits: Fits) -> tuple[FitResult, Report]:
-    protocol, decided = plan.protocol, plan.point.decide(fits.outer, fits.inner)
-    fitted, has_folds = decided.fitted, len(protocol.folds) > 1
+    protocol, fitted = plan.protocol, fits.outer.last
+    scored, has_folds = fits.outer.assessed(protocol), len(protocol.folds) > 1
     unlike = [] if has_folds else novelty_of(fitted.signature, protocol.tested).notes
     notes = [*fitted.notes, *(note for note in unlike if note.startswith(WARNING))]
     _tell(plan, notes)
@@ -120,24 +117,19 @@ def _assess(plan: Plan, fits: Fits) -> tuple[FitResult, Report]:
     report = report_on(
         fitted.model,
         protocol.tested,
-        decided.outputs,
+        scored.outputs,
         protocol.method,
         [*plan.inspection.notes, *protocol.notes, *notes],
-        predictions=decided.predictions,
-        fold_tasks=decided.fold_tasks,
-        folds=fits.outer.folds if has_folds else None,
+        predictions=scored.predictions,
+        fold_tasks=scored.fold_tasks,
+        folds=scored.folds,
+        sites=scored.sites,
         subgroups=plan.subgroups,
         training=training,
     )
-
-    def assessed(folds: OutOfFold) -> Assessment:
-        task = folds.last.signature.task
-        return Assessment(protocol.tested, task, folds.outputs, task.decide(folds.outputs), "")
-
-    results = [*map(assessed, fits.smaller), report]
+    results = [*(folds.assessed(protocol) for folds in fits.smaller), report]
     study = Study(
-        {name: assessed(part) for name, part in fits.outer.parts.items()},
-        plan.sites,
+        {name: part.assessed(protocol) for name, part in fits.outer.parts.items()},
         fit_curve([*plan.smaller, protocol], results) if plan.smaller else None,
         cohort_table(plan.protocol, plan.inspection.dataset, _described_columns(plan, fitted)),
     )
@@ -145,10 +137,7 @@ def _assess(plan: Plan, fits: Fits) -> tuple[FitResult, Report]:
 
 
 def _described_columns(plan: Plan, fitted: FitResult) -> list[str]:
-    """Those that the run uses, and age and sex."""
-    usual = [h for h in plan.protocol.tested.columns if {"age", "sex", "gender"} & set(words(h))]
+    """Choose the columns of Table 1: age and sex, and those that the run uses."""
+    usual = [h for h in plan.inspection.dataset.columns if {"age", "sex", "gender"} & set(words(h))]
     used = [*(one.name for one in fitted.signature.covariates), *plan.subgroups]
-    site = (
-        [header_in(plan.protocol.tested.columns, plan.config.site, "")] if plan.config.site else []
-    )
-    return list(dict.fromkeys([*usual, *used, *site]))
+    return list(dict.fromkeys([*usual, *used]))

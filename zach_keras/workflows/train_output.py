@@ -26,7 +26,7 @@ def write_run(stage: Path, plan: Plan, fitted: FitResult, report: Report) -> Non
         cast(Training, report.training),
     )
     learned = [training.train, *([plan.pool.split] if plan.pool else [])]
-    learned += [dataset.split("val")] if plan.point.uses_validation else []
+    learned += [plan.point.validation] if plan.point.validation else []
     before = (fingerprints.beside(source, model) for _, source, model in plan.ancestors())
     fingerprints.write(stage, digest(plan.settings), learned, list(filter(None, before)))
     save_model(fitted.model, stage / "model.keras")

@@ -8,15 +8,16 @@ import keras
 import numpy as np
 
 from ..data.confounding import GIVEN_AWAY
-from ..data.covariates import header_in
+from ..data.covariates import Covariate, header_in
 from ..data.dataset import Dataset, content_checksum
 from ..data.loading import load_for_training
 from ..data.summary import Inspection
 from ..decoding.rule import Decoding, Shape, as_size
-from ..errors import WARNING, InputError, arg
+from ..errors import InputError, arg
 from ..evaluation.assessment import subgroups_of
 from ..evaluation.learning_curve import smaller_protocols
-from ..evaluation.protocols import EvaluationProtocol, leave_each_site_out, make_protocol, sites_of
+from ..evaluation.protocols import EvaluationProtocol, make_protocol
+from ..evaluation.sites import check_covariates, leave_each_site_out, sites_of
 from ..files import digest
 from ..inference import seen
 from ..learners import make_learner
@@ -26,6 +27,8 @@ from ..learners.learner import Learner
 from ..models.registry import list_models, options_in
 from ..models.signature import Signature, is_packaged, signature_of
 from ..models.trained import load_model
+from ..notes import protocols as say
+from ..notes.protocols import as_note
 from ..progress import console
 from ..runs import fingerprints
 from ..tasks import Task
@@ -42,12 +45,17 @@ class Plan:
     """A configuration applied to its data.
 
     Attributes:
-        signature: Of the models that will be trained.
+        config: The arguments.
+        inspection: The data, and what was found in it.
+        learner: What each fold fits, with its covariates and its calibration.
+        signature: The signature of the models that will be trained.
+        protocol: The folds.
+        point: Where the models are calibrated.
         pool: The unlabelled images that may be learned from.
-        subgroups: By column, that of each tested image.
+        subgroups: For each column, the subgroup of each tested image.
         settings: All that the trained weights depend on.
-        sites: That of each tested image, if each is left out in turn.
         smaller: The protocols of a learning curve.
+        uncalibrated: What those protocols fit, since their score needs no threshold.
     """
 
     config: TrainConfig
@@ -59,11 +67,11 @@ class Plan:
     pool: Pool | None
     subgroups: dict[str, np.ndarray]
     settings: dict[str, Any]
-    sites: np.ndarray | None
     smaller: Sequence[EvaluationProtocol]
+    uncalibrated: Learner
 
     def ancestors(self) -> Iterator[tuple[str, Any, keras.Model]]:
-        """The use of each trained model that is learned from, what it was opened from, and it."""
+        """Yield each trained model that is learned from, after its use and its source."""
         config = self.config
         sources = {seen.TEACHER: config.teacher, seen.EARLIER: config.init or config.weights}
         return ((use, sources[use], model) for use, model in self.learner.ancestors().items())
@@ -76,7 +84,7 @@ def plan_run(config: TrainConfig, runtime: Runtime) -> Plan:
     if config.verbose:
         console.print(str(inspection), *runtime.summary(learner.spec.xla_on_cpu), sep="\n")
     learner.check(dataset.kind)
-    protocol, sites = _protocol(config, inspection)
+    protocol = _protocol(config, inspection)
     subgroups = subgroups_of(protocol.tested, config.subgroup)
     task, inherits_thresholds = _task(config, dataset.target, earlier)
     if earlier:
@@ -86,32 +94,15 @@ def plan_run(config: TrainConfig, runtime: Runtime) -> Plan:
             inherits_thresholds=inherits_thresholds,
             **learner.shared(),
         )
-    if config.covariates:
-        columns = _covariates(config.covariates, inspection, protocol.notes)
-        learner = WithCovariates(learner=learner, columns=columns, **learner.shared())
+    columns = _covariates(config.covariates or (), inspection, protocol)
     smaller = smaller_protocols(protocol, task, config.seed) if config.learning_curve else []
-    signature = seen.inherited(
-        Signature.for_data(dataset.split("train"), task), learner.ancestors()
-    )
-    point = _operating_point(
-        config, learner, task, protocol, dataset.val if dataset.test and sites is None else None
-    )
-    pool = None
-    if config.unlabelled is not None:
-        pool = Pool.read(
-            config.unlabelled, signature, verbose=config.verbose, **config.load_options
-        )
-        pool = pool.without_tested(protocol.tested)
-        if (
-            point.uses_validation
-            and (rest := pool.without(dataset.split("val"), "validation")).split
-        ):
-            pool = rest
-        elif point.uses_validation:
-            protocol.notes.append("The validation images are trained on, so they set no threshold.")
-            point = _operating_point(config, learner, task, protocol, None)
-        protocol.notes.extend(pool.notes)
-        learner = learner.with_unlabelled(pool.split)
+    signature = Signature.for_data(dataset.split("train"), task)
+    signature = seen.inherited(signature, learner.ancestors())
+    point, pool = _point_and_pool(config, learner, signature, protocol, dataset)
+    learner = learner.with_unlabelled(pool.split if pool else None)
+    uncalibrated = _with_covariates(learner, columns)
+    learner = point.cross_fitted(learner, pool, protocol.folds[-1].train)
+    learner = point.calibrated(_with_covariates(learner, columns))
     settings = {
         "data_checksum": dataset.checksum,
         "image_shape": dataset.image_shape,
@@ -135,16 +126,16 @@ def plan_run(config: TrainConfig, runtime: Runtime) -> Plan:
         pool,
         subgroups,
         settings,
-        sites,
         smaller,
+        uncalibrated,
     )
     for use, source, ancestor in plan.ancestors():
-        overlap = fingerprints.overlap_notes(source, ancestor, protocol.tested, use)
-        unknown = f"If any tested images {seen.USES[use]}, the scores flatter the model."
-        protocol.notes.extend([unknown] if overlap is None else overlap)
+        overlap: Any = fingerprints.overlap_notes(source, ancestor, protocol.tested, use)
+        unrecorded = say.ancestor_unrecorded(seen.USES[use])
+        protocol.notes.extend([unrecorded] if overlap is None else overlap)
     if earlier:
         unlike = novelty_of(earlier.signature, dataset.split("train")).notes
-        protocol.notes.extend(f"For the earlier model: {n.removeprefix(WARNING)}" for n in unlike)
+        protocol.notes.extend(say.about_earlier_model(as_note(note)) for note in unlike)
     return plan
 
 
@@ -190,50 +181,71 @@ def _load(config: TrainConfig, learner: Learner, earlier: EarlierModel | None) -
     return load_for_model(earlier.signature.replace(reading=reading), config.data, **options)
 
 
-def _protocol(config: TrainConfig, inspection: Inspection) -> tuple[EvaluationProtocol, Any]:
-    """And the site of each tested image, if there are sites."""
-    dataset = inspection.dataset
+def _protocol(config: TrainConfig, inspection: Inspection) -> EvaluationProtocol:
+    dataset, copies = inspection.dataset, inspection.found_copies
     if config.site is None:
-        drawing = config.seed, config.folds, config.test_share, inspection.found_copies
-        return make_protocol(dataset, *drawing), None
-    whole = dataset.merged().split("train")
-    protocol = leave_each_site_out(whole, dataset.target, sites := sites_of(whole, config.site))
+        return make_protocol(dataset, config.seed, config.folds, config.test_share, copies)
+    whole, has_splits = dataset.merged().split("train"), list(inspection.splits) != ["train"]
+    sites = sites_of(whole, config.site)
+    protocol = leave_each_site_out(whole, dataset.target, sites, None if has_splits else copies)
     if len(inspection.splits) > 1:
-        protocol.notes.append(
-            "The data's own splits were merged, since sites are left out instead."
-        )
-    return protocol, sites
+        protocol.notes.append(say.splits_merged())
+    return protocol
 
 
 def _covariates(
-    given: str | Iterable[str], inspection: Inspection, notes: list[str]
-) -> tuple[str, ...]:
-    """Their headers. `notes` gain a warning on any that gives the label away."""
+    given: str | Iterable[str], inspection: Inspection, protocol: EvaluationProtocol
+) -> tuple[Covariate, ...]:
+    """Find the covariates and check their cells. The protocol gains any warnings."""
     columns = inspection.dataset.columns
     names = ([given] if given in columns else given.split(",")) if isinstance(given, str) else given
     headers = tuple(dict.fromkeys(header_in(columns, n.strip(), arg("covariates")) for n in names))
-    notes += [
-        f"{WARNING}the covariate {header} gives the label away: alone, it has a ROC-AUC of "
-        f"{inspection.columns[header]:.2f}. Check that it is known before the diagnosis is."
+    covariates = tuple(Covariate.fit(h, columns[h], inspection.dataset.reading) for h in headers)
+    protocol.notes.extend(check_covariates(covariates, protocol))
+    protocol.notes.extend(
+        say.covariate_gives_label_away(header, inspection.columns[header])
         for header in headers
         if inspection.columns.get(header, 0) >= GIVEN_AWAY
-    ]
-    return headers
+    )
+    return covariates
+
+
+def _with_covariates(learner: Learner, columns: tuple[Covariate, ...]) -> Learner:
+    if not columns:
+        return learner
+    return WithCovariates(learner=learner, columns=columns, **learner.shared())
 
 
 def _task(config: TrainConfig, task: Task, earlier: EarlierModel | None) -> tuple[Task, bool]:
-    """With the rule that was asked for; and whether it keeps an earlier model's threshold."""
+    """Give the task the rule that was asked for, and say if an earlier model's threshold stays."""
     task = task.calibrator().inheriting(earlier.signature.task) if earlier else task
     positive = None if config.positive_class is None else str(config.positive_class)
     requested = task.calibrator().requested(config.goal, positive, config.threshold)
     return requested, bool(task.stored_thresholds().items() & requested.stored_thresholds().items())
 
 
-def _operating_point(
-    config: TrainConfig, learner: Learner, task: Task, protocol: EvaluationProtocol, val: Any
-) -> OperatingPoint:
-    by_recipe = learner.recipe.temperature and not task.stored_thresholds()
-    if not (config.goal.asked or by_recipe or task.calibrator().is_required):
-        return OperatingPoint(config.goal, protocol)
-    point = OperatingPoint.plan(config.goal, task, protocol, val, config.seed)
-    return dataclasses.replace(point, threshold=config.threshold)
+def _point_and_pool(
+    config: TrainConfig,
+    learner: Learner,
+    signature: Signature,
+    protocol: EvaluationProtocol,
+    dataset: Dataset,
+) -> tuple[OperatingPoint, Pool | None]:
+    """Choose the images to calibrate on, and the unlabelled images that are unrelated to them."""
+    trains = [fold.train for fold in protocol.folds]
+    validation = dataset.val if dataset.test and protocol.sites is None else None
+    point = OperatingPoint(config.goal, config.threshold)
+    point = point.planned(signature.task, learner, trains, validation)
+    if config.unlabelled is None:
+        return point, None
+    pool = Pool.read(config.unlabelled, signature, verbose=config.verbose, **config.load_options)
+    pool = pool.without_tested(protocol.tested)
+    if point.validation:
+        rest = pool.without(point.validation, "validation")
+        if rest.split:
+            pool = rest
+        else:
+            protocol.notes.append(say.validation_trained_on())
+            point = point.planned(signature.task, learner, trains, None)
+    protocol.notes.extend(pool.notes)
+    return point, pool
