@@ -11,11 +11,14 @@ import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
 from .errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 PathLike = str | os.PathLike[str]
 
@@ -96,6 +99,17 @@ def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[Any
         writer = csv.writer(file)
         writer.writerow(map(as_text, header))
         writer.writerows(map(as_text, row) for row in rows)
+
+
+def read_csv(path: PathLike) -> "pd.DataFrame":
+    """Read a file that `write_csv` wrote as text, without the apostrophes that it added."""
+    import pandas as pd  # The command line imports this module before it needs pandas.
+
+    def text(cell: str) -> str:
+        return cell[1:] if cell[:1] == "'" and re.match(FORMULA, cell[1:]) else cell
+
+    table = pd.read_csv(path, dtype=str, keep_default_na=False, encoding="utf-8-sig")
+    return table.map(text).rename(columns=text)
 
 
 def checksum(path: PathLike, algorithm: str = "md5") -> str:

@@ -62,16 +62,34 @@ def write(folder: Path, run: str, splits: Sequence[Split], earlier: Sequence[Fin
     np.savez_compressed(folder / FILE, allow_pickle=False, run=run, **joined)
 
 
+def read(folder: Path) -> Fingerprints | None:
+    """Read the fingerprints in a run's folder, if it has any."""
+    if not (folder / FILE).is_file():
+        return None
+    with np.load(folder / FILE) as stored:
+        return {"salts": stored["run"][None], **stored}
+
+
 def beside(source: object, model: keras.Model) -> Fingerprints | None:
     """Those of a model's run, if it was opened from that run's folder."""
     if not isinstance(source, str | Path):
         return None
-    path = (Path(source) if Path(source).is_dir() else Path(source).parent) / FILE
-    if not path.is_file():
-        return None
-    with np.load(path) as stored:
-        is_its_run = str(stored["run"]) == signature_of(model).run
-        return {"salts": stored["run"][None], **stored} if is_its_run else None
+    stored = read(Path(source) if Path(source).is_dir() else Path(source).parent)
+    return stored if stored and str(stored["run"]) == signature_of(model).run else None
+
+
+def learned_images(stored: Fingerprints, split: Split) -> np.ndarray:
+    """For each row, whether the run learned from one of its images, or from a copy."""
+    images, owners = parts_of(split.images)
+    similar = np.isin(_hashes(images), stored["images"]) & (digests(split.images) != 0)
+    similar |= share_outline(outlines(images), stored["outlines"])
+    return np.bincount(owners, similar) > 0
+
+
+def learned_patients(stored: Fingerprints, split: Split) -> np.ndarray:
+    """For each row, whether the run learned from a patient with the same id."""
+    hashes = np.array([_patients(split, str(salt)) for salt in stored["salts"]])
+    return (np.isin(hashes, stored["patients"]) & (hashes != b"")).any(axis=0)
 
 
 def overlap_notes(
@@ -92,12 +110,8 @@ def overlap_notes(
     rows = {use: identical} if use else rows
     use, patients = use or seen.TRAINING, list[str]()
     if stored is not None:
-        images, owners = parts_of(split.images)
-        similar = np.isin(_hashes(images), stored["images"]) & (digests(split.images) != 0)
-        similar |= share_outline(outlines(images), stored["outlines"])
-        rows[use] = rows.get(use, False) | ((np.bincount(owners, similar) > 0) & ~identical)
-        hashes = np.array([_patients(split, str(salt)) for salt in stored["salts"]])
-        met = (np.isin(hashes, stored["patients"]) & (hashes != b"")).any(axis=0)
+        rows[use] = rows.get(use, False) | (learned_images(stored, split) & ~identical)
+        met = learned_patients(stored, split)
         patients = [] if split.groups is None else sorted(set(split.groups[met]))
     notes = []
     for kind, used in rows.items():

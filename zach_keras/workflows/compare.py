@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +16,7 @@ from ..evaluation import readers
 from ..evaluation.assessment import Assessment
 from ..evaluation.intervals import estimate, paired_test
 from ..evaluation.protocols import patient_notes
-from ..files import FORMULA, PathLike
+from ..files import PathLike, read_csv
 from ..inference.answers import answers_of
 from ..reporting.class_figures import binary_targets
 from ..reporting.comparison import Comparison
@@ -35,16 +34,6 @@ class Tested(NamedTuple):
     ids: list[str] | None
 
 
-def _read_csv(path: Path) -> pd.DataFrame:
-    """Without the apostrophes that kept text from being run as a formula."""
-
-    def text(cell: str) -> str:
-        return cell[1:] if cell[:1] == "'" and re.match(FORMULA, cell[1:]) else cell
-
-    table = pd.read_csv(path, dtype=str, keep_default_na=False, encoding="utf-8-sig")
-    return table.map(text).rename(columns=text)
-
-
 def _numbered(keys: Iterable[str]) -> pd.Index:
     """Keys that repeat are told apart by their order."""
     series = pd.Series(list(keys))
@@ -58,7 +47,7 @@ def _open(source: PathLike) -> Tested:
         raise InputError(f"{path} is not a folder that train or evaluate wrote.")
     try:
         record = json.loads(file.read_text(encoding="utf-8"))
-        table = _read_csv(file.with_name(record.get("predictions", "predictions.csv")))
+        table = read_csv(file.with_name(record.get("predictions", "predictions.csv")))
         names = record.get("class_names") or list(table.loc[:, "label":"true_label"])[1:-1]
         task = stored_task({**record, "names": names, "threshold": None, "thresholds": None})
         labels, outputs, decisions = answers_of(task).parsed(table)
@@ -66,7 +55,7 @@ def _open(source: PathLike) -> Tested:
         raise InputError(f"The predictions in {path} are missing or edited: {error}") from error
     columns, ids = {}, None
     if (beside := file.with_name(record.get("columns", "columns.csv"))).is_file():
-        others = _read_csv(beside)
+        others = read_csv(beside)
         if ((rows := _numbered(others.path).get_indexer(_numbered(table.path))) >= 0).all():
             columns = {name: cells.to_numpy()[rows] for name, cells in others.iloc[:, 2:].items()}
             ids = others.iloc[rows, 1].tolist()

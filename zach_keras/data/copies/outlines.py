@@ -32,7 +32,13 @@ def outlines(images: Images) -> np.ndarray:
 
 def share_outline(some: np.ndarray, others: np.ndarray) -> np.ndarray:
     """For each of `some`, whether one of the `others` is all but the same, in any mirror."""
-    shared, places = np.zeros(len(some), bool), np.arange(_GRID**2).reshape(_GRID, _GRID, 1)
+    return matching_outline(some, others) >= 0
+
+
+def matching_outline(some: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """For each of `some`, the closest of the `others` if it is all but the same; or else -1."""
+    matches, best = np.full(len(some), -1), np.full(len(some), _SAME, "float32")
+    places = np.arange(_GRID**2).reshape(_GRID, _GRID, 1)
 
     def centred(packed: np.ndarray) -> np.ndarray:
         bits = np.unpackbits(packed, axis=1).astype("float32")
@@ -44,5 +50,8 @@ def share_outline(some: np.ndarray, others: np.ndarray) -> np.ndarray:
             theirs = centred(others[rows]).T
             for way in mirrors((_GRID, _GRID)):
                 scores = ours[:, mirrored(places, *way).ravel()] @ theirs
-                shared[part] |= scores.max(axis=1) >= _SAME
-    return shared
+                highest = scores.max(axis=1)
+                closer = np.flatnonzero(highest >= best[part])
+                matches[part][closer] = rows.start + scores[closer].argmax(axis=1)
+                best[part][closer] = highest[closer]
+    return matches
