@@ -29,6 +29,6 @@ $(VENV)/.base: setup.cfg requirements.txt
 
 # The tests need only medmnist's tables and TF Serving's messages, not the frameworks that they pin.
 $(VENV)/.dev: $(VENV)/.base
-	$(INSTALL) --editable ".[dev,dicom,docs,export,notebooks,pretrained,serve,video,volumes]"
+	$(INSTALL) --editable ".[dev,dicom,docs,export,heic,notebooks,pretrained,serve,video,volumes]"
 	$(INSTALL) --no-deps medmnist tensorflow-serving-api
 	touch $@

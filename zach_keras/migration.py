@@ -11,6 +11,13 @@ from .files import digest
 from .version import FORMAT_VERSION
 
 _FIRST_LOGIT_SCALE = 1.5
+_LAST_REVISION_WITH = {
+    1: "shrinks_in_floats shows_padding",
+    2: "one_window_for_all_frames identity_rescale_is_deep keeps_every_cine_frame "
+    "mirrors_unoriented_scans",
+    3: "needs_both_rescale_tags darkens_byte_tables slide_tiles_are_frames clips_as_stored "
+    "stains_are_pages background_by_edges mask_by_index",
+}
 
 
 def first_defaults(model: str) -> dict[str, Any]:
@@ -43,6 +50,12 @@ def covariate_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
     reach = 3 * stored["spread"]
     span = [stored["centre"] - reach, stored["centre"] + reach]
     return {**stored, "numbers": {"name": stored["name"], "span": span, "missing_codes": []}}
+
+
+def decoding_quirks(revision: int) -> list[str]:
+    """Return the fields of `decoding.quirks.Quirks` that a revision of the decoding rule had."""
+    later = (names for last, names in _LAST_REVISION_WITH.items() if revision <= last)
+    return " ".join(later).split()
 
 
 def layer_config(stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -130,4 +130,4 @@ def test_flat_and_out_of_range_images_are_reported_by_every_command(tmp_path, ca
     ):
         assert run(*command) == 0
         told = capfd.readouterr().err
-        assert all(words in told for words in ("one colour", "have 8 bits", "Far from")), command
+        assert all(words in told for words in ("one colour", "have 8 bits", "far from")), command

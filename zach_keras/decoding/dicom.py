@@ -10,6 +10,8 @@ import numpy as np
 
 from ..errors import require
 from .pixels import BadImage, Pixels, check_size, evenly_in_time, thinned
+from .quirks import Quirks
+from .unsupported import WHOLE_SLIDE
 
 SUFFIXES = (".dcm", ".dicom")
 
@@ -26,21 +28,27 @@ Curve = Callable[[np.ndarray], np.ndarray]
 
 
 def has_signature(start: bytes) -> bool:
-    """From a file's first 132 bytes. Old files lack the preamble, and begin with an element."""
+    """Recognise DICOM by its first 132 bytes. Old files begin with an element, not a preamble."""
     return start[128:132] == b"DICM" or bool(_FIRST_ELEMENT.match(start))
 
 
 def read_dataset(file: IO[bytes], header_only: bool) -> Any:
     pydicom = require("pydicom", "dicom")
     dataset = pydicom.dcmread(file, force=True, stop_before_pixels=header_only)
+    if "EncapsulatedDocument" in dataset:
+        raise BadImage("a document, such as a PDF report, inside DICOM; export its pictures")
     if "Rows" not in dataset:
         raise BadImage("not a DICOM file, or one without an image")
     check_size(dataset.Rows, dataset.Columns)
-    return completed(dataset)
+    syntax = completed(dataset).file_meta.TransferSyntaxUID
+    if syntax in pydicom.uid.MPEGTransferSyntaxes:
+        codec = "HEVC" if "HEVC" in syntax.name else "H.264" if "264" in syntax.name else "MPEG-2"
+        raise BadImage(f"{codec} video inside DICOM; export it as MP4 from your viewer")
+    return dataset
 
 
 def completed(dataset: Any) -> Any:
-    """With a transfer syntax, and with an enhanced file's first frame's elements at the top."""
+    """Add a missing transfer syntax, and copy the elements of an enhanced file's first frame up."""
     pydicom = require("pydicom", "dicom")
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit, little_endian = dataset.original_encoding
@@ -52,7 +60,7 @@ def completed(dataset: Any) -> Any:
 
 
 def frame_tags(dataset: Any, index: int) -> dict[Any, Any]:
-    """What an enhanced file says of one frame, in the elements that a plain file has."""
+    """Return what an enhanced file says of one frame, as the elements that a plain file has."""
     shared, per_frame = (dataset.get(name) or () for name in _FUNCTIONAL_GROUPS)
     return {
         element.tag: element
@@ -64,7 +72,7 @@ def frame_tags(dataset: Any, index: int) -> dict[Any, Any]:
 
 
 def frame_dataset(dataset: Any, index: int) -> Any:
-    """A header without pixels that holds for one frame."""
+    """Build the header, without pixels, that holds for one frame."""
     header = require("pydicom", "dicom").Dataset()
     header.file_meta, first = dataset.file_meta, frame_tags(dataset, 0)
     header.update(
@@ -83,39 +91,78 @@ def read_size(file: IO[bytes]) -> tuple[int, int, int]:
     return _frames(header), header.Rows, header.Columns
 
 
-def read_frames(file: IO[bytes], revision: int) -> Iterator[Pixels]:
-    """One at a time. Frames without tones of their own share those that a few of them decide."""
+def read_frames(file: IO[bytes], quirks: Quirks) -> Iterator[Pixels]:
+    """Yield frames one at a time. Those without a window of their own share one."""
     dataset, decoders = read_dataset(file, header_only=False), require("pydicom.pixels", "dicom")
-    if (count := _frames(dataset)) == 1:
+    count = _frames(dataset)
+    if count > 1 and "TotalPixelMatrixRows" in dataset and not quirks.slide_tiles_are_frames:
+        raise BadImage(WHOLE_SLIDE)
+    if count == 1:
         stored = np.atleast_3d(dataset.pixel_array)
-        yield _toned(dataset, stored, thinned(stored), revision)
+        yield _toned(dataset, stored, thinned(stored), quirks)
         return
     spread = np.unique(np.linspace(0, count - 1, 8).astype(int)).tolist()
     frames = (np.atleast_3d(decoders.pixel_array(dataset, index=n)) for n in spread)
     sample = np.vstack(list(map(thinned, frames)))
-    like = _toned(dataset, sample, sample, revision)
-    is_cine = revision > 2 and any(map(dataset.get, ("FrameTime", "FrameTimeVector", "CineRate")))
-    indices = evenly_in_time(range(count)) if is_cine else list(range(count))
+    like = _toned(dataset, sample, sample, quirks)
+    is_cine = any(map(dataset.get, ("FrameTime", "FrameTimeVector", "CineRate")))
+    is_sampled = is_cine and not quirks.keeps_every_cine_frame
+    indices = evenly_in_time(range(count)) if is_sampled else list(range(count))
     groups = dataset.get(_FUNCTIONAL_GROUPS[1]) or ()
     own_tones = any(group.get(macro) for group in groups for macro in _MACROS[:2])
     for index, frame in zip(indices, decoders.iter_pixels(dataset, indices=indices), strict=True):
         frame = np.atleast_3d(frame)
-        if own_tones and revision > 2:
-            like = _toned(frame_dataset(dataset, index), frame, thinned(frame), revision)
+        if own_tones and not quirks.one_window_for_all_frames:
+            like = _toned(frame_dataset(dataset, index), frame, thinned(frame), quirks)
         elif own_tones:
             dataset.update(frame_tags(dataset, index))
         yield dataclasses.replace(like, values=frame, frame=index)
 
 
-def rescaled(dataset: Any, stored: np.ndarray, revision: int = 3) -> np.ndarray:
-    """In the scanner's units. Values that stay as they are keep their type."""
-    line = dataset.get("RescaleSlope"), dataset.get("RescaleIntercept")
-    if revision > 2 and line == (1, 0) and not dataset.get("ModalityLUTSequence"):
+def _number(dataset: Any, name: str) -> float | None:
+    """Return an element's first number, or None if it is absent or empty."""
+    value = dataset.get(name)
+    return None if value is None or not str(value).strip() else float(np.ravel(value)[0])
+
+
+def _first_table(dataset: Any, name: str) -> Any:
+    """Return the first lookup table of a sequence, or None if it has no entries."""
+    items = dataset.get(name)
+    return items[0] if items and items[0].get("LUTData") is not None else None
+
+
+def _entries(table: Any, dataset: Any) -> np.ndarray:
+    """Unpack a lookup table, whose entries may be numbers, packed bytes or words of any depth."""
+    count, data = table.LUTDescriptor[0] or 2**16, table.LUTData
+    if isinstance(data, bytes):
+        word = "<u2" if dataset.file_meta.TransferSyntaxUID.is_little_endian else ">u2"
+        data = np.frombuffer(data, "u1" if len(data) < 2 * count else word)
+    return np.array(data, "int64").ravel()
+
+
+def rescaled(dataset: Any, stored: np.ndarray, quirks: Quirks) -> np.ndarray:
+    """Convert stored values to the scanner's units. Values that do not change keep their type.
+
+    pydicom's `apply_modality_lut` fails on empty elements, and on tables that are not of 8 or 16
+    bits.
+    """
+    if table := _first_table(dataset, "ModalityLUTSequence"):
+        count, first, bits = table.LUTDescriptor
+        if first >= 2**15 and dataset.get("PixelRepresentation") == 1:
+            first -= 2**16  # A negative start, stored without its sign.
+        entries = _entries(table, dataset)[: count or None]
+        entries = entries.astype("uint8" if bits == 8 and entries.max() < 256 else "uint16")
+        return entries.take(stored.astype("int64") - first, mode="clip")
+    slope, intercept = _number(dataset, "RescaleSlope"), _number(dataset, "RescaleIntercept")
+    if None in (slope, intercept) and quirks.needs_both_rescale_tags:
         return stored
-    return require("pydicom.pixels", "dicom").apply_modality_lut(stored, dataset)
+    line = slope or 1, intercept or 0
+    if line == (1, 0) and not quirks.identity_rescale_is_deep:
+        return stored
+    return stored.astype("float64") * line[0] + line[1]
 
 
-def _toned(dataset: Any, stored: np.ndarray, sample: np.ndarray, revision: int) -> Pixels:
+def _toned(dataset: Any, stored: np.ndarray, sample: np.ndarray, quirks: Quirks) -> Pixels:
     bits = int(dataset.get("BitsStored") or dataset.BitsAllocated)
     pixels = Pixels(stored, "DICOM", bits, patient=str(dataset.get("PatientID") or "").strip())
     if dataset.get("PhotometricInterpretation") == "PALETTE COLOR":
@@ -123,27 +170,28 @@ def _toned(dataset: Any, stored: np.ndarray, sample: np.ndarray, revision: int) 
         full = 255 if colour(sample[..., 0], dataset).max() <= 255 else 65535
         pixels.tone = lambda part: _to_bytes(colour(part[..., 0], dataset)[..., :3] / full)
     elif stored.shape[-1] == 1:
-        pixels.tone, pixels.remarks = _grey(dataset, sample, bits, revision)
+        pixels.tone, pixels.remarks = _grey(dataset, sample, bits, quirks)
     return pixels
 
 
 def padding(dataset: Any, stored: np.ndarray) -> np.ndarray:
-    """Which stored values lie outside the scanned field."""
+    """Return which stored values lie outside the scanned field."""
     if not isinstance(value := dataset.get("PixelPaddingValue"), int):
         return np.zeros(stored.shape, bool)
-    ends = [value, dataset.get("PixelPaddingRangeLimit", value)]
+    limit = dataset.get("PixelPaddingRangeLimit")
+    ends = [value, limit if isinstance(limit, int) else value]
     low, high = np.sort(np.array(ends).astype(stored.dtype))  # Often stored with the wrong sign.
     return (stored >= low) & (stored <= high)
 
 
 def _grey(
-    dataset: Any, sample: np.ndarray, bits: int, revision: int
+    dataset: Any, sample: np.ndarray, bits: int, quirks: Quirks
 ) -> tuple[Curve, tuple[str, ...]]:
     def in_units(stored: np.ndarray) -> np.ndarray:
-        values = rescaled(dataset, stored, revision)
+        values = rescaled(dataset, stored, quirks)
         return values if values.dtype == np.uint8 else values.astype("float64")
 
-    is_padding = functools.partial(padding, dataset if revision > 1 else {})
+    is_padding = functools.partial(padding, {} if quirks.shows_padding else dataset)
     inside = sample[~is_padding(sample)]
     values = in_units(inside if inside.size else sample.ravel())
     window, remarks = _window(dataset, values), []
@@ -161,19 +209,22 @@ def _grey(
     if sample.dtype.kind != "f":
         ends = in_units(np.array([0, 2**bits - 1]) - (sample.dtype.kind == "i") * 2 ** (bits - 1))
 
+    has_table = _first_table(dataset, "ModalityLUTSequence") and not quirks.darkens_byte_tables
+    brightest_byte = 255 if has_table else 2**bits - 1
+
     def shade(values: np.ndarray) -> np.ndarray:
         if window:
             return _to_bytes(1 - window(values) if inverted else window(values))
         is_bytes = values.dtype == np.uint8
         values = ends.sum() - values if inverted else values
-        return _to_bytes(values / (2**bits - 1)) if is_bytes else values
+        return _to_bytes(values / brightest_byte) if is_bytes else values
 
     darkest = 0 if window else shade(values).min()
     return lambda part: np.where(is_padding(part), darkest, shade(in_units(part))), tuple(remarks)
 
 
 def _window(dataset: Any, values: np.ndarray) -> Curve | None:
-    """From rescaled values to 0-1, by the file's first window or lookup table.
+    """Return the curve from rescaled values to 0-1: the file's first window or lookup table.
 
     pydicom's `apply_windowing` refuses widths below 1, which files of small values have.
     """
@@ -188,16 +239,16 @@ def _window(dataset: Any, values: np.ndarray) -> Curve | None:
         if function == "LINEAR" and (width >= _NARROW or not (values % 1).any()):
             centre, width = centre - 0.5, width - 1
         return lambda part: np.clip((part - centre) / max(width, 1e-12) + 0.5, 0, 1)
-    return _table(dataset.VOILUTSequence[0], values) if dataset.get("VOILUTSequence") else None
+    table = _first_table(dataset, "VOILUTSequence")
+    return _table_curve(table, dataset, values) if table else None
 
 
-def _table(item: Any, values: np.ndarray) -> Curve:
+def _table_curve(table: Any, dataset: Any, values: np.ndarray) -> Curve:
     """pydicom's `apply_voi` casts the index to the entries' type, which breaks 8-bit tables."""
-    count, first, bits = item.LUTDescriptor
-    if isinstance(data := item.LUTData, bytes):
-        data = np.frombuffer(data, "u1" if len(data) < 2 * (count or 2**16) else "<u2")
-    entries = np.array(data, "int64")
-    if not bits - 1 <= (used := int(entries.max()).bit_length()) <= bits:
+    _, first, bits = table.LUTDescriptor
+    entries = _entries(table, dataset)
+    used = int(entries.max()).bit_length()
+    if not bits - 1 <= used <= bits:
         bits = max(used, 1)
     if first >= 2**15 > values.max():  # A negative start, stored without its sign.
         first -= 2**16

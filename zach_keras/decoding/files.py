@@ -43,7 +43,7 @@ class FileFacts(NamedTuple):
     sampled: tuple[int, ...] = ()
 
     def frame_names(self) -> list[str]:
-        """Of each image of its case."""
+        """Name each image of its case."""
         return [
             f"{file.path}, frame {frame + 1}" if file.frames > 1 else str(file.path)
             for file in (self, *self.others)
@@ -55,10 +55,11 @@ Small = tuple[np.ndarray, FileFacts]
 
 
 def header_size(path: PathLike) -> tuple[int, int] | None:
+    """Return the height and the width of a file or of its region, or None if it is broken."""
     try:
         size = formats.read_size(path)[1:]
         if mask := Source(path).mask:
-            down, across = image_box(mask, size)
+            down, across, _ = image_box(mask, size)
             return down.stop - down.start, across.stop - across.start
         return size
     except BadImage:
@@ -71,14 +72,30 @@ def _few_values(pixels: Pixels) -> bool:
     return pixels.format != "JPEG" and pixels.values.getcolors(_MASK_VALUES) is not None
 
 
-def small_frames(path: PathLike, decoding: Decoding, several: bool) -> Small:
-    """The resized frames, in float32 if they have a high bit depth."""
+def _in_stain_order(values: np.ndarray, stains: tuple[str, ...], decoding: Decoding) -> np.ndarray:
+    """Put each named stain in the channel that it had in training."""
+    if not stains or not decoding.stains:
+        return values
+    if sorted(stains) == sorted(decoding.stains):
+        order = [stains.index(name) for name in decoding.stains]
+        return values[..., order + list(range(len(order), values.shape[-1]))]
+    moved = [
+        n for n in stains if n in decoding.stains and stains.index(n) != decoding.stains.index(n)
+    ]
+    if moved or len(stains) != len(decoding.stains):
+        raise BadImage(f"its stains are {', '.join(stains)}, not {', '.join(decoding.stains)}")
+    return values
 
+
+def small_frames(path: PathLike, decoding: Decoding, several: bool) -> Small:
+    """Read a file's frames at the model's size, in float32 if they have a high bit depth."""
     mask, box_in = Source(path).mask, functools.cache(image_box)
 
     def use(pixels: Pixels) -> Small:
-        pixels = cropped_image(pixels, box_in(mask, pixels.size)) if mask else pixels
-        values, span = decoding.shrink(pixels), None
+        pixels = (
+            cropped_image(pixels, box_in(mask, pixels.size, decoding.quirks)) if mask else pixels
+        )
+        values, span = _in_stain_order(decoding.shrink(pixels), pixels.stains, decoding), None
         if values.dtype != np.uint8 and (corner := pixels.part(0, 1, 0, 1)).dtype != np.uint8:
             if not np.isfinite(values).all():
                 raise BadImage("it holds NaN or infinite pixels")
@@ -89,7 +106,7 @@ def small_frames(path: PathLike, decoding: Decoding, several: bool) -> Small:
         sampled = () if pixels.frame is None else (pixels.frame,)
         return values if span else to_bytes(values), facts._replace(sampled=sampled)
 
-    frames = formats.read_frames(path, use, decoding.revision, several)
+    frames = formats.read_frames(path, use, decoding.quirks, several)
     values, facts = zip(*frames, strict=True)
     if len({(one.shape, one.dtype) for one in values}) > 1:
         raise BadImage("its pages differ in bit depth or in colour")
@@ -100,11 +117,14 @@ def small_frames(path: PathLike, decoding: Decoding, several: bool) -> Small:
 
 
 def small_volume(path: PathLike, decoding: Decoding) -> Small:
-    """Sequences have no scale in common, so each is brought to 8 bits by its own range."""
+    """Read a scan on the model's grid.
+
+    MRI sequences have no scale in common, so each is brought to 8 bits by its own range.
+    """
     source = Source(path)
     paths = [Source(source.sequences[name], mask=source.mask) for name in decoding.sequences]
     with formats.faults():
-        scans = [volumes.open_scan(one, decoding.revision) for one in paths or [source]]
+        scans = [volumes.open_scan(one, decoding.quirks) for one in paths or [source]]
         if scans[1:] and not volumes.on_one_grid(scans):
             raise BadImage("its sequences are not on one grid; register them to one another")
         channels = [volumes.resampled(scan, decoding.shape[:3], decoding.spacing) for scan in scans]

@@ -19,13 +19,13 @@ Window = tuple[float, float]
 
 
 def value_range(values: np.ndarray) -> Window:
-    """The range of an image without its most extreme thousandth at each end: hot pixels."""
+    """Return an image's range without the extreme thousandth at each end, such as hot pixels."""
     low, high = np.percentile(values, PERCENTILES)
     return (float(low), float(high)) if high > low else (float(values.min()), float(values.max()))
 
 
 def shared_window(ranges: Sequence[Window], any_eight_bit: bool, rule: str) -> Window | None:
-    """One window for all deep images, or None if each must have its own.
+    """Choose one window for all deep images, or return None if each must have its own.
 
     A shared window keeps differences of brightness between images, which can be the diagnosis. It
     would turn 12-bit images black beside 16-bit ones, so "auto" takes it only on one scale.
@@ -41,7 +41,7 @@ def shared_window(ranges: Sequence[Window], any_eight_bit: bool, rule: str) -> W
 
 
 def own_window(low: float, high: float) -> Window:
-    """The least bit depth that holds an image, or its own range if it fills under half."""
+    """Choose the least bit depth that holds an image, or its own range if it fills under half."""
     full = next((scale for scale in FULL_SCALES if high <= scale), None)
     if full and low >= 0 and (high - low >= full / 2 or high == low):
         return 0.0, float(full)
@@ -49,7 +49,7 @@ def own_window(low: float, high: float) -> Window:
 
 
 def widened(low: float, high: float) -> Window:
-    """A range as a window, which cannot be empty."""
+    """Turn a range into a window, which cannot be empty."""
     return low, high if high > low else low + 1
 
 
@@ -59,6 +59,6 @@ def apply_window(values: np.ndarray, window: Window) -> np.ndarray:
 
 
 def fits_badly(span: Window, window: Window) -> bool:
-    """Whether a shared window leaves an image nearly flat, or cuts off most of its range."""
+    """Return whether a shared window leaves an image nearly flat, or cuts off most of it."""
     shown = min(span[1], window[1]) - max(span[0], window[0])
     return span[1] > span[0] and shown < max((span[1] - span[0]) / 2, (window[1] - window[0]) / 32)

@@ -13,16 +13,17 @@ from ..errors import InputError
 
 PIXEL_LIMIT = 80_000_000
 MOST_IMAGES = 4096
-"""In a case."""
+"""The most images that one case may have."""
 CLIP_FRAMES = 256
-"""A longer clip is sampled."""
+"""A clip with more frames than this is sampled."""
 MOST_VOXELS = 2**30
-"""In a volume, before it is resampled: 4,096 slices of 512 x 512."""
+"""The most voxels of a volume before it is resampled: 4,096 slices of 512 x 512."""
 ORIENTATION = 274
-"""The tag, in EXIF and in TIFF."""
+"""The number of the orientation tag, in EXIF and in TIFF."""
 
 TRANSPARENT = "have transparent parts, which became black"
 EMPTY_ALPHA = "are wholly transparent, so their alpha channel was ignored"
+SEVERAL_PICTURES = "hold several pictures, of which the main one was used"
 
 
 class BadImage(InputError):
@@ -34,15 +35,16 @@ class Pixels:
     """An upright image at its own size and depth. It is held once, and converted in parts.
 
     Attributes:
-        values: As the file stores them: (height, width, samples), or a Pillow image.
-        format: Such as "PNG".
-        bits: For each sample.
+        values: The samples as the file stores them: (height, width, samples), or a Pillow image.
+        format: The name of the file's format, such as "PNG".
+        bits: The depth of one sample.
         tone: Turns any part of `values`, pixel by pixel, into grey or RGB. uint8 is ready to use;
             other types still need a window.
         remarks: Each completes the sentence "These images ...".
-        patient: The file's own word on whose image it is.
+        patient: The patient's id, if the file states one.
         frame: Its place among a clip's frames, if not all are read.
         release: Frees the memory that reading parts of a mapped file has taken.
+        stains: The names of its channels, if each is a stain and the file names them.
     """
 
     values: Any
@@ -53,6 +55,7 @@ class Pixels:
     patient: str = ""
     frame: int | None = None
     release: Callable[[], None] | None = None
+    stains: tuple[str, ...] = ()
 
     @property
     def size(self) -> tuple[int, int]:
@@ -60,13 +63,13 @@ class Pixels:
         return values.shape[:2] if isinstance(values, np.ndarray) else values.size[::-1]
 
     def part(self, top: int, bottom: int, left: int, right: int) -> np.ndarray:
-        """(height, width, 1 or 3), in uint8 or float32."""
+        """Return a rectangle of the image as (height, width, 1 or 3), in uint8 or float32."""
         if isinstance(self.values, np.ndarray):
             return self._toned(self.values[top:bottom, left:right])
         return self._toned(self.values.crop((left, top, right, bottom)))
 
     def sample(self, step: int) -> np.ndarray:
-        """Every `step`th row and column of an image that is held as an array."""
+        """Return every `step`th row and column of an image that is held as an array."""
         return self._toned(self.values[::step, ::step])
 
     def _toned(self, values: Any) -> np.ndarray:
@@ -78,7 +81,7 @@ class Pixels:
 
 
 def evenly_in_time(starts: Sequence[float] | np.ndarray) -> list[int]:
-    """Of frames that start at these times, all, or those on show at `CLIP_FRAMES` even moments."""
+    """Choose among frames that start at these times: those on show at up to 256 even moments."""
     if len(starts) <= CLIP_FRAMES:
         return list(range(len(starts)))
     # Containers round the times of a steady rate, each in its own way.
@@ -89,7 +92,7 @@ def evenly_in_time(starts: Sequence[float] | np.ndarray) -> list[int]:
 
 
 def thinned(values: np.ndarray) -> np.ndarray:
-    """An even sample of a large image, and the whole of a small one."""
+    """Return an even sample of a large image, and the whole of a small one."""
     step = max(1, math.isqrt(values.size // 2**18))
     return values[::step, ::step]
 
@@ -116,7 +119,7 @@ def upright(values: np.ndarray, orientation: int) -> np.ndarray:
 
 
 def as_pillow(image: np.ndarray) -> Image.Image:
-    """From uint8 (height, width, 1 or 3)."""
+    """Convert a uint8 array of (height, width, 1 or 3)."""
     return Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image)
 
 

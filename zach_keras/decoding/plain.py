@@ -1,4 +1,4 @@
-"""PNG, JPEG, BMP and WebP."""
+"""PNG, JPEG, BMP, WebP and AVIF, which Pillow reads."""
 
 import functools
 from collections.abc import Iterator
@@ -11,14 +11,17 @@ from PIL import Image
 from .pixels import (
     EMPTY_ALPHA,
     ORIENTATION,
+    SEVERAL_PICTURES,
     TRANSPARENT,
     Pixels,
     check_size,
     over_black,
     upright,
 )
+from .quirks import Quirks
 
-_FORMATS = ("JPEG", "PNG", "BMP", "WEBP")
+_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "AVIF")
+AVIF_BRANDS = {b"avif", b"avis"}
 _PNG_BIT_DEPTH = 24
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -43,7 +46,7 @@ def _orientation(image: Image.Image) -> int:
     return image.getexif().get(ORIENTATION, 1) if tagged else 1
 
 
-def read_frames(file: IO[bytes]) -> Iterator[Pixels]:
+def read_frames(file: IO[bytes], quirks: Quirks) -> Iterator[Pixels]:
     yield read_pixels(file)
 
 
@@ -63,7 +66,7 @@ def read_pixels(file: IO[bytes]) -> Pixels:
         image = image.transpose(_TURNS[orientation])
     pixels = from_pillow(image, kind)
     if camera:
-        pixels.remarks += ("hold several pictures, of which the main one was used",)
+        pixels.remarks += (SEVERAL_PICTURES,)
     return pixels
 
 

@@ -42,11 +42,11 @@ def resize_volume(volume: np.ndarray, size: Sequence[int]) -> np.ndarray:
 
 
 def shrink(pixels: Pixels, size: Sequence[int], in_bytes: bool, square: bool) -> np.ndarray:
-    """One image at a size. It is converted in bands, so that no second copy of it is made.
+    """Resize one image. It is converted in bands, so that no second copy of it is made.
 
     Args:
-        pixels: The image.
-        size: (height, width).
+        pixels: The image to resize.
+        size: The new height and width.
         in_bytes: Leave 8-bit images to Pillow, which is faster and rounds after each axis.
         square: Keep only the central square.
     """
@@ -87,7 +87,7 @@ def to_bytes(values: np.ndarray) -> np.ndarray:
 
 
 def with_channels(images: np.ndarray, channels: int) -> np.ndarray:
-    """uint8 grey or RGB images as the other, if need be."""
+    """Convert uint8 images between grey and RGB, if they lack this number of channels."""
     if images.shape[-1] == channels:
         return images
     if channels == 3:

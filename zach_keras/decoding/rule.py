@@ -9,12 +9,11 @@ import numpy as np
 from ..errors import InputError
 from .intensity import Window
 from .pixels import Pixels
+from .quirks import Quirks, quirks_of
 from .resize import shrink
 
-REVISION = 3
-"""1 shrinks in float32. 2 shrinks 8-bit images in bytes, and hides DICOM's padding.
-3 gives each DICOM frame its own window, sees through an identity rescale, samples long cine loops,
-and does not mirror a NIfTI file of unknown orientation."""
+REVISION = 4
+"""Counts the changes to how files become pixels. Raise it with each, and add to `Quirks`."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,16 +42,17 @@ class Decoding:
     """How files become a model's input. It is stored with the model, and never changes for it.
 
     Attributes:
-        shape: Of a row; see `inputs`.
+        shape: The shape of one row of data; see `inputs`.
         window: The values of images of over 8 bits that become 0 and 255. None gives each its own.
-        revision: See `REVISION`.
+        revision: The `REVISION` that the model was trained under.
         square: Keep the central square of an image, instead of stretching all of it.
         high_bit_depth: Whether the training files had more than 8 bits; None if mixed or unknown.
-        spacing: Of a volume's voxels along each axis, in millimetres. None stretches it to fit.
+        spacing: The size of a volume's voxels, in millimetres. None stretches it to fit.
         case_by: What joined the training images into cases; see `Reading`.
         sequences: The names of a volume's channels, if each is a scan of its own.
         unoriented: The training scans did not say which way they lie.
         mask_column: The column of the masks that files are cropped to.
+        stains: The names of a flat image's channels, if its file names them.
     """
 
     shape: tuple[int, ...]
@@ -65,6 +65,11 @@ class Decoding:
     sequences: tuple[str, ...] = ()
     unoriented: bool = False
     mask_column: str | None = None
+    stains: tuple[str, ...] = ()
+
+    @property
+    def quirks(self) -> Quirks:
+        return quirks_of(self.revision)
 
     @property
     def sides(self) -> tuple[int, ...]:
@@ -80,7 +85,7 @@ class Decoding:
         return cls(**fields, high_bit_depth=high_bit_depth)
 
     def as_dict(self) -> dict[str, Any]:
-        """As JSON. Exports and their clients know `high_bit_depth` as "deep"."""
+        """Return the rule as JSON. Exports and their clients know `high_bit_depth` as "deep"."""
         fields = {k: list(v) if type(v) is tuple else v for k, v in vars(self).items()}
         fields["deep"] = fields.pop("high_bit_depth")
         return {k: v for k, v in fields.items() if v or k in ("shape", "window", "square", "deep")}
@@ -89,24 +94,24 @@ class Decoding:
         return dataclasses.replace(self, **changes)
 
     def same_pixels(self, other: "Decoding") -> bool:
-        """Whether both make the same image of any file."""
+        """Return whether both rules make the same image of any file."""
         return dataclasses.replace(self, case_by=other.case_by) == other
 
     def at(self, shape: Sequence[int]) -> "Decoding":
-        """The same rule at another shape. A volume keeps its field of view."""
+        """Return the same rule at another shape. A volume keeps its field of view."""
         steps = zip(self.spacing or (), self.shape, shape, strict=False)
         spacing = tuple(step * old / new for step, old, new in steps) or None
         return dataclasses.replace(self, shape=tuple(shape), spacing=spacing)
 
     def shrink(self, pixels: Pixels) -> np.ndarray:
-        return shrink(pixels, self.sides, self.revision > 1, self.square)
+        return shrink(pixels, self.sides, not self.quirks.shrinks_in_floats, self.square)
 
 
 Size = int | Shape | Area | Decoding | None
 
 
 def as_size(given: Any) -> Size:
-    """From a side, (height, width), a volume's three sides, or text such as "64x192"."""
+    """Parse a side, (height, width), a volume's three sides, or text such as "64x192"."""
     if given is None or isinstance(given, Shape | Area | Decoding):
         return given
     sides = list(given) if isinstance(given, tuple | list) else str(given).lower().split("x")
@@ -118,4 +123,4 @@ def as_size(given: Any) -> Size:
 
 
 USUAL_SIDE = 112
-"""Of the `Area` at which the default model reads files."""
+"""The side of the `Area` at which the default model reads files."""

@@ -9,6 +9,7 @@ import numpy as np
 from ..errors import require
 from ..files import PathLike
 from .pixels import MOST_VOXELS, BadImage
+from .quirks import Quirks
 
 UNORIENTED = "state no orientation, so which side is left is unknown, and they are taken as stored"
 _MILLIMETRES = {"meter": 1000.0, "micron": 0.001}
@@ -24,7 +25,7 @@ class Scan:
         steps: A row for each of those axes: the millimetres that one step along it goes to the
             patient's left, back and head.
         origin: Where its first voxel lies.
-        slices: Reads them in order, in the scanner's units.
+        slices: A function that reads the slices in order, in the scanner's units.
         remarks: Each completes the sentence "These images ...".
         evened: If the slices differ in thickness, the weights that make `shape[0]` even ones.
     """
@@ -50,7 +51,7 @@ def check_voxels(shape: Sequence[int]) -> None:
         raise BadImage(f"{sides} is above the limit of {MOST_VOXELS:,} voxels")
 
 
-def open_nifti(path: PathLike, revision: int) -> Scan:
+def open_nifti(path: PathLike, quirks: Quirks) -> Scan:
     image = require("nibabel", "volumes").load(path, mmap=False, keep_file_open=True)
     shape, kind = tuple(map(int, image.shape)), image.get_data_dtype()
     if len(shape) < 3 or math.prod(shape[3:]) > 1:
@@ -65,7 +66,8 @@ def open_nifti(path: PathLike, revision: int) -> Scan:
             yield from image.dataobj[:, :, start : start + step].reshape(*shape[:2], -1).T
 
     affine, remarks = image.affine, tuple[str, ...]()
-    if revision > 2 and not (image.header["qform_code"] or image.header["sform_code"]):
+    is_oriented = image.header["qform_code"] or image.header["sform_code"]
+    if not (is_oriented or quirks.mirrors_unoriented_scans):
         affine, remarks = np.diag([*image.header.get_zooms()[:3], 1]), (UNORIENTED,)
     # NIfTI counts to the right and the front, and stores its last axis slowest.
     placing = affine[:3].T * [-1, -1, 1] * _MILLIMETRES.get(image.header.get_xyzt_units()[0], 1.0)

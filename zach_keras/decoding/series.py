@@ -15,6 +15,7 @@ from ..errors import abbreviated, require
 from ..files import PathLike
 from . import dicom, formats
 from .pixels import BadImage
+from .quirks import Quirks
 from .scans import Scan, check_voxels
 
 LEFT_OUT = "had a localiser, a structure set or a report among their slices, which was left out"
@@ -28,11 +29,11 @@ _KEPT = (*_PLACING, "SeriesInstanceUID", "Rows", "Columns", "SliceThickness", "I
 _NO_SLICES = {"LOCALIZER", "SCOUT", "TOPOGRAM", "SURVIEW", "SCREEN SAVE", "DOSE_INFO"}
 _NO_SCANS = {"RTSTRUCT", "RTPLAN", "RTDOSE", "RTIMAGE", "SR", "PR", "KO", "SEG", "REG", "DOC"}
 Slices = dict[Any, dict[str, Any]]
-"""By its file or its frame's index, what places each slice."""
+"""The elements that place each slice, by its file or by its frame's index."""
 
 
 def _header(path: PathLike) -> Any:
-    """None for what is not DICOM, and for a broken image."""
+    """Read a DICOM header. Return None for any other file, and for a broken image."""
     with contextlib.suppress(BadImage), formats.faults(), open(path, "rb") as file:
         if formats.reader_of(path, file) is dicom:
             header = require("pydicom", "dicom").dcmread(file, force=True, stop_before_pixels=True)
@@ -42,7 +43,7 @@ def _header(path: PathLike) -> Any:
 
 
 def _is_companion(header: Any) -> bool:
-    """Whether a file comes with a scan, and is none of its slices."""
+    """Return whether a file comes with a scan, and is none of its slices."""
     kind = getattr(header.get("SOPClassUID"), "name", "Image")
     is_capture = "Secondary Capture" in kind and not header.get("ImagePositionPatient")
     marked = _NO_SLICES & {str(word).upper() for word in np.ravel(header.get("ImageType") or ())}
@@ -59,7 +60,7 @@ def _frames(header: Any) -> Slices:
 
 
 def is_volume_file(path: PathLike) -> bool:
-    """Whether it is one file of parallel frames, each at a place of its own."""
+    """Return whether a DICOM file holds parallel frames, each at a place of its own."""
     if (header := _header(path)) is None or not header.get("PerFrameFunctionalGroupsSequence"):
         return False
     frames = _frames(header).values()
@@ -69,7 +70,7 @@ def is_volume_file(path: PathLike) -> bool:
 
 
 def is_series(paths: Sequence[str]) -> bool:
-    """Whether some files, spread over these, are slices of one series at different places."""
+    """Judge by a few of the files whether they are slices of one series, at different places."""
     if len(paths) < 3:
         return False
     spread = (_header(paths[n]) for n in np.unique(np.linspace(0, len(paths) - 1, 7).astype(int)))
@@ -97,7 +98,7 @@ def _agree(slices: Slices, fact: Callable[[dict[str, Any]], Any], fault: str) ->
         raise BadImage(f"{fault}; unlike the rest are {_shown(odd)}")
 
 
-def open_folder(folder: PathLike) -> Scan:
+def open_folder(folder: PathLike, quirks: Quirks) -> Scan:
     entries = sorted(entry.path for entry in os.scandir(folder) if entry.name[0] != ".")
     paths, remarks, first = list(filter(formats.is_image, entries)), set(), None
     slices: Slices = {}
@@ -111,27 +112,28 @@ def open_folder(folder: PathLike) -> Scan:
             first, slices[path] = first or header, {name: header.get(name) for name in _KEPT}
             check_voxels((len(paths), header.Rows, header.Columns))
     if len(slices) == 1 and is_volume_file(only := next(iter(slices))):
-        return dataclasses.replace(open_file(only), remarks=tuple(remarks))
+        return dataclasses.replace(open_file(only, quirks), remarks=tuple(remarks))
     if first is not None and int(first.get("NumberOfFrames") or 1) > 1:
         raise BadImage("its files hold several frames each")
 
     def read(path: str) -> np.ndarray:
         with open(path, "rb") as file:
             dataset = dicom.read_dataset(file, header_only=False)
-        return _in_units(dataset, dataset.pixel_array)
+        return _in_units(dataset, dataset.pixel_array, quirks)
 
     scan = _assembled(slices, first, functools.partial(map, read))
     return dataclasses.replace(scan, remarks=tuple(remarks))
 
 
-def open_file(path: PathLike) -> Scan:
+def open_file(path: PathLike, quirks: Quirks) -> Scan:
     if (header := _header(path)) is None or int(header.get("NumberOfFrames") or 1) < 2:
-        raise BadImage("not a volume: give a NIfTI file, or one DICOM series")
+        raise BadImage("not a volume: give a NIfTI, NRRD or MetaImage file, or one DICOM series")
     check_voxels((int(header.NumberOfFrames), header.Rows, header.Columns))
 
     def read(order: Sequence[int]) -> Iterator[np.ndarray]:
         frames = require("pydicom.pixels", "dicom").iter_pixels(os.fspath(path), indices=order)
-        return map(_in_units, (dicom.frame_dataset(header, index) for index in order), frames)
+        for index, frame in zip(order, frames, strict=True):
+            yield _in_units(dicom.frame_dataset(header, index), frame, quirks)
 
     return _assembled(_frames(header), header, read)
 
@@ -174,7 +176,7 @@ def _assembled(slices: Slices, first: Any, read: Callable[[list], Iterator[np.nd
 
 
 def _check_gaps(slices: Slices, gaps: np.ndarray) -> bool:
-    """Whether the slices, which are in order, differ in thickness. A missing one is an error."""
+    """Return whether ordered slices differ in thickness. Raise `BadImage` if one is missing."""
     keys, tags = list(slices), list(slices.values())
     if gaps.min() < 1e-3:
         raise BadImage(f"{_shown(keys[gaps.argmin() :][:2])} are slices at one position")
@@ -195,9 +197,11 @@ def _check_gaps(slices: Slices, gaps: np.ndarray) -> bool:
     return bool(np.ptp(gaps) > 0.05 * gaps.min())
 
 
-def _in_units(dataset: Any, stored: np.ndarray) -> np.ndarray:
-    """Its display window is ignored: it may differ from slice to slice, and NIfTI has none."""
-    values = dicom.rescaled(dataset, stored)
+def _in_units(dataset: Any, stored: np.ndarray, quirks: Quirks) -> np.ndarray:
+    """Rescale a slice. Its display window is ignored, since it may differ from slice to slice."""
+    # Only flat images ever had this quirk.
+    quirks = dataclasses.replace(quirks, identity_rescale_is_deep=False)
+    values = dicom.rescaled(dataset, stored, quirks)
     if dataset.get("PhotometricInterpretation") == "MONOCHROME1":
         values = 255 - values if values.dtype == np.uint8 else -values.astype("float32")
     outside = dicom.padding(dataset, stored)

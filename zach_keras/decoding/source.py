@@ -10,7 +10,7 @@ class Source(str):
     """The path of an item's first file, which also knows the others.
 
     Attributes:
-        sequences: By name, the scans that are the channels of one volume.
+        sequences: The scans that are the channels of one volume, by the sequence's name.
         mask: The file of the region to crop it to.
     """
 
@@ -20,7 +20,7 @@ class Source(str):
     def __new__(
         cls, path: PathLike, sequences: Mapping[str, str] | None = None, mask: str | None = None
     ) -> "Source":
-        """What is not given is kept, if `path` is a `Source` already."""
+        """If `path` is a `Source` already, it keeps whatever is not given here."""
         source = super().__new__(cls, os.fspath(path))
         source.sequences = sequences or getattr(path, "sequences", {})
         source.mask = mask or getattr(path, "mask", None)

@@ -1,11 +1,14 @@
-"""TIFF, with any depth, orientation, planes, palette, extra samples and previews."""
+"""TIFF, with any depth, orientation, planes, palette, extra samples, stains and previews."""
 
 import collections
+import contextlib
 import functools
+import math
 import mmap
 import tempfile
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
+from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
@@ -15,6 +18,7 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 from .pixels import (
     MOST_IMAGES,
     ORIENTATION,
+    PIXEL_LIMIT,
     TRANSPARENT,
     BadImage,
     Pixels,
@@ -24,8 +28,11 @@ from .pixels import (
     upright,
 )
 from .plain import from_pillow
+from .quirks import Quirks
+from .unsupported import WHOLE_SLIDE
 
 MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+STAINS = "hold a page for each stain, which became their red, green and blue in that order"
 
 _MOST_PREVIEWS = 32
 _HELD_BYTES = 2**28
@@ -38,7 +45,7 @@ _COLOUR_SAMPLES = {
 
 
 def _pages(tiff: tifffile.TiffFile) -> tuple[list[Any], int]:
-    """The pages that are no previews, and the number of images that they hold.
+    """Return the pages that are no previews, and the number of images that they hold.
 
     A preview is marked as one, or is a small likeness of the largest page.
     """
@@ -52,29 +59,91 @@ def _pages(tiff: tifffile.TiffFile) -> tuple[list[Any], int]:
         alike = share <= 0.51 and abs(page.imagelength - share * main.imagelength) <= 2
         return (alike and widths[page.imagewidth] == 1) or page.is_reduced or page.is_mask
 
+    if main.is_tiled and main.imagelength * main.imagewidth > PIXEL_LIMIT:
+        raise BadImage(f"it is above the limit of {PIXEL_LIMIT:,} pixels: {WHOLE_SLIDE}")
     check_size(main.imagelength, main.imagewidth)
     pages = [page for page in pages if page is main or not is_preview(page)]
     stated = ((tiff.imagej_metadata or {}).get(name, 1) for name in ("frames", "slices"))
     return pages, max(len(pages), main.imagedepth, *stated)
 
 
+class _Stained(NamedTuple):
+    """A microscope's images, each as a page for every stain, and the stains' names if stated."""
+
+    images: list[list[Any]]
+    names: tuple[str, ...]
+
+
+def _opened(file: IO[bytes]) -> tifffile.TiffFile:
+    return tifffile.TiffFile(file, _multifile=False)  # OME's header may name any other file.
+
+
+def _stained(tiff: tifffile.TiffFile, pages: list[Any]) -> _Stained | None:
+    """Group the pages of an OME-TIFF or ImageJ file by stain. Return None if it has only one."""
+    has_channels = tiff.is_ome or (tiff.imagej_metadata or {}).get("channels", 1) > 1
+    if len(pages) < 2 or not has_channels or pages[0].samplesperpixel > 1:
+        return None
+    series = [one for one in tiff.series if "C" in one.axes]
+    if not series:
+        return None
+    images = []
+    for one in series:
+        axis, planes = one.axes.index("C"), list(one)
+        if None in planes or len(planes) != math.prod(one.shape[:-2]):
+            raise BadImage("some of its stains are in other files; save it as one OME-TIFF file")
+        if one.shape[axis] > 3:
+            raise BadImage(
+                f"it has {one.shape[axis]} stains, and a model takes up to three; keep three, as "
+                "with Fiji's Arrange Channels"
+            )
+        numbers = np.moveaxis(np.arange(len(planes)).reshape(one.shape[:-2]), axis, -1)
+        images += [
+            [planes[n].aspage() for n in row]
+            for row in numbers.reshape(-1, one.shape[axis]).tolist()
+        ]
+    channels = ElementTree.fromstring(tiff.ome_metadata or "<none/>").findall(".//{*}Channel")
+    names = tuple(channel.get("Name", "") for channel in channels[: len(images[0])])
+    return _Stained(images, names if all(names) and len(set(names)) == len(names) else ())
+
+
+def _merged(pages: list[Any], names: tuple[str, ...]) -> Pixels:
+    """Make one image of two or three stains. A third that is lacking is black."""
+    values = np.zeros((*pages[0].shape, 3), pages[0].dtype)
+    for channel, page in enumerate(pages):
+        values[..., channel] = page.asarray(maxworkers=1)
+    values = upright(values, pages[0].tags.valueof(ORIENTATION, 1))
+    return Pixels(values, "TIFF", pages[0].bitspersample, remarks=(STAINS,), stains=names)
+
+
+def read_stains(file: IO[bytes]) -> tuple[str, ...]:
+    with _opened(file) as tiff:
+        stained = _stained(tiff, _pages(tiff)[0])
+        return stained.names if stained else ()
+
+
 def read_size(file: IO[bytes]) -> tuple[int, int, int]:
-    with tifffile.TiffFile(file) as tiff:
-        (page, *_), count = _pages(tiff)
-        size = page.imagelength, page.imagewidth
-        height, width = size[::-1] if page.tags.valueof(ORIENTATION, 1) in (5, 6, 7, 8) else size
-        return count, height, width
-
-
-def read_frames(file: IO[bytes]) -> Iterator[Pixels]:
-    with tifffile.TiffFile(file) as tiff:
+    with _opened(file) as tiff:
         pages, count = _pages(tiff)
+        size = pages[0].imagelength, pages[0].imagewidth
+        is_turned = pages[0].tags.valueof(ORIENTATION, 1) in (5, 6, 7, 8)
+        height, width = size[::-1] if is_turned else size
+        with contextlib.suppress(BadImage):  # Reading its frames says what is wrong.
+            stained = _stained(tiff, pages)
+            return len(stained.images) if stained else count, height, width
+        return 1, height, width
+
+
+def read_frames(file: IO[bytes], quirks: Quirks) -> Iterator[Pixels]:
+    with _opened(file) as tiff:
+        pages, count = _pages(tiff)
+        stained = None if quirks.stains_are_pages and tiff.is_ome else _stained(tiff, pages)
+        if stained:
+            yield from (_merged(image, stained.names) for image in stained.images)
+            return
         if count > len(pages):  # As ImageJ writes a large stack.
             raise BadImage(
                 f"a multi-page file with {count} images in one page; save it as OME-TIFF"
             )
-        if count > 1 and (tiff.imagej_metadata or {}).get("channels", 1) > 1:
-            raise BadImage("a multi-page file whose pages are channels; save it as grey or RGB")
         used = {page.index for page in pages}
         others = (other.aspage() for other in tiff.pages if other.index not in used)
         unmarked = any(not other.subfiletype for other in others)
@@ -94,7 +163,7 @@ def read_frames(file: IO[bytes]) -> Iterator[Pixels]:
 
 
 def _stored(page: Any) -> tuple[np.ndarray, Callable[[], None] | None]:
-    """A page's samples. A large one is mapped from a file, with a way to free what was read."""
+    """Read a page's samples. A large page is mapped, with a function that frees what was read."""
     if page.nbytes <= _HELD_BYTES or not hasattr(mmap, "MADV_DONTNEED"):
         return page.asarray(maxworkers=1, buffersize=2**22, squeeze=False), None
     dtype, file = page.dtype, page.parent.filehandle

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import os
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -12,6 +13,7 @@ from PIL import Image
 from ..errors import require
 from .pixels import CLIP_FRAMES, BadImage, Pixels, as_pillow, evenly_in_time
 from .plain import from_pillow
+from .quirks import NO_QUIRKS, Quirks
 
 SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".gif")
 LONGEST_SECONDS = 3600
@@ -21,7 +23,7 @@ _ATOMS = (b"ftyp", b"moov", b"mdat", b"wide", b"free")
 
 
 def container_of(start: bytes) -> str | None:
-    """From a file's first bytes. Naming it keeps FFmpeg from following a playlist elsewhere."""
+    """Name a container by its first bytes. Told its name, FFmpeg follows no playlist elsewhere."""
     signatures = {
         "gif": start.startswith(b"GIF8"),
         "mov": start[4:8] in _ATOMS,
@@ -44,16 +46,28 @@ def _check(frames: int, seconds: float, height: int, width: int) -> tuple[int, i
 
 @contextlib.contextmanager
 def _opened(file: IO[bytes]) -> Iterator[tuple[Any, Any]]:
-    """The container and its video stream, which is checked against the limits."""
+    """Open the container and its video stream, which is checked against the limits."""
     file.seek(0)
     name = container_of(file.read(16))
     file.seek(0)
-    with require("av", "video").open(file, "r", name) as container:
-        if not container.streams.video:
+    av = require("av", "video")
+    # Titles are often not in UTF-8, and nothing here reads them.
+    with av.open(file, "r", name, metadata_errors="replace") as container:
+        cover = av.stream.Disposition.attached_pic
+        streams = [one for one in container.streams.video if not one.disposition & cover]
+        if not streams:
             raise BadImage("it holds no video")
-        stream = container.streams.video[0]
+        stream = streams[0]
         _check(stream.frames, (container.duration or 0) / 1e6, stream.height, stream.width)
         yield container, stream
+
+
+def _decoded(container: Any, stream: Any) -> Iterator[Any]:
+    """Yield the frames. An empty packet marks a dropped frame, and would end PyAV's own loop."""
+    for packet in container.demux(stream):
+        if packet.size:
+            yield from packet.decode()
+    yield from stream.decode(None)
 
 
 def _is_gif(file: IO[bytes]) -> bool:
@@ -62,17 +76,32 @@ def _is_gif(file: IO[bytes]) -> bool:
 
 
 def read_size(file: IO[bytes]) -> tuple[int, int, int]:
-    """A clip's size is as it is shown. One whose header gives no count has at least two frames."""
+    """Return a clip's size as it is shown. If its header gives no count, it has two or more."""
     if _is_gif(file):
         gif: Any = Image.open(file, formats=["GIF"])
         return _check(gif.n_frames, 0, gif.height, gif.width)
     with _opened(file) as (container, stream):
-        height, width, _ = _upright(next(container.decode(stream))).shape
+        first = next(_decoded(container, stream), None)
+        if first is None:
+            raise BadImage("none of its frames can be decoded")
+        height, width = _shown(first, stream, NO_QUIRKS).size
         return _check(stream.frames or 2, 0, height, width)
 
 
+def _is_whole_avi(file: IO[bytes]) -> bool:
+    """Check an AVI file by its length, since its count of frames includes dropped ones."""
+    length, end = file.seek(0, os.SEEK_END), 0
+    while file.seek(end) < length and (head := file.read(8)).startswith(b"RIFF"):
+        size = int.from_bytes(head[4:], "little")
+        if not size or end + 8 + size > length:
+            return False
+        end += 8 + size + size % 2
+    return end > 0
+
+
 def _starts(file: IO[bytes]) -> np.ndarray:
-    """When each frame is shown, from the packets alone."""
+    """Return when each packet is shown, without decoding, and refuse a clip that is cut short."""
+    is_whole = _is_whole_avi(file)
     with _opened(file) as (container, stream):
         packets = (packet for packet in container.demux(stream) if packet.size)
         stamps = [(p.pts, p.is_discard) for p in itertools.islice(packets, MOST_STORED_FRAMES + 1)]
@@ -83,17 +112,32 @@ def _starts(file: IO[bytes]) -> np.ndarray:
         if container.format.name.startswith("matroska"):
             stated = (container.duration or 0) / 1e6 if len(container.streams) == 1 else 0
         seconds = float(np.ptp(starts) * stream.time_base) if len(starts) > 1 else 0.0
-        is_short = seconds * (1 + 3 / max(len(starts), 1)) < 0.95 * stated
+        is_short = not is_whole and seconds * (1 + 3 / max(len(starts), 1)) < 0.95 * stated
         if not shown or (is_short and len(stamps) != stream.frames and len(stamps) > 1):
             raise BadImage("the clip is cut short")
         return starts
 
 
-def _upright(frame: Any) -> np.ndarray:
-    """A frame as a player shows it, by its display matrix."""
-    values = np.atleast_3d(
-        frame.to_ndarray(format="gray" if frame.format.name == "gray" else "rgb24")
-    )
+def _shown(frame: Any, stream: Any, quirks: Quirks) -> Pixels:
+    """Convert a frame to what a player shows: with square pixels, and upright."""
+    name, bits = frame.format.name, frame.format.components[0].bits
+    target, width = "gray" if name == "gray" else "rgb24", frame.width
+    if not quirks.clips_as_stored:
+        width = max(1, round(width * (stream.sample_aspect_ratio or 1)))
+        _check(1, 0, frame.height, width)
+        # A detector's 12 bits often lie in 16, so deep frames get a window as other files do.
+        if bits > 8 and name.startswith("gray"):
+            target = name
+        elif bits == 16 and frame.format.is_rgb:
+            target = "rgb48le"
+    values = _upright(np.atleast_3d(frame.to_ndarray(format=target, width=width)), frame)
+    if values.dtype == np.uint8:
+        return Pixels(as_pillow(values), "video")
+    return Pixels(values, "video", bits)
+
+
+def _upright(values: np.ndarray, frame: Any) -> np.ndarray:
+    """Turn and mirror a frame's values by its display matrix."""
     if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
         return values
     a, b, _, c, d = np.frombuffer(bytes(matrix), "int32")[:5].tolist()
@@ -115,18 +159,19 @@ def _gif_frames(file: IO[bytes]) -> Iterator[Pixels]:
         yield dataclasses.replace(from_pillow(gif.convert("RGBA"), "GIF"), frame=index)
 
 
-def read_frames(file: IO[bytes]) -> Iterator[Pixels]:
-    """Up to `CLIP_FRAMES`, one at a time."""
+def read_frames(file: IO[bytes], quirks: Quirks) -> Iterator[Pixels]:
+    """Yield up to `CLIP_FRAMES` frames, one at a time.
+
+    There may be fewer frames than packets: a packet can hold a field, or a frame that is only
+    referred to and never shown.
+    """
     if _is_gif(file):
         yield from _gif_frames(file)
         return
     wanted = set(evenly_in_time(_starts(file)))
     with _opened(file) as (container, stream):
-        for index, frame in enumerate(container.decode(stream)):
+        for index, frame in enumerate(_decoded(container, stream)):
             if frame.is_corrupt:
                 raise BadImage(f"frame {index + 1} is damaged")
             if index in wanted:
-                wanted.remove(index)
-                yield Pixels(as_pillow(_upright(frame)), "video", frame=index)
-    if wanted:
-        raise BadImage("the clip is cut short")
+                yield dataclasses.replace(_shown(frame, stream, quirks), frame=index)

@@ -10,13 +10,14 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from ..files import PathLike
-from . import formats, intensity, series
+from . import formats, intensity, itk, series
 from .pixels import BadImage
+from .quirks import NO_QUIRKS, Quirks
 from .regions import cropped_scan
 from .resize import to_bytes
-from .rule import REVISION
 from .scans import Scan, open_nifti
 from .source import Source
+from .unsupported import refusal
 
 SIDE = 64
 """A volume becomes about this many voxels a side, unless it has fewer."""
@@ -39,20 +40,34 @@ class Grid(NamedTuple):
     spacing: tuple[float, ...]
 
 
-def open_scan(path: PathLike, revision: int = REVISION) -> Scan:
-    """From the headers alone, unless it is cropped to a mask."""
-    os.stat(path)
+def open_scan(path: PathLike, quirks: Quirks = NO_QUIRKS) -> Scan:
+    """Open a scan by its headers alone. If it has a mask, that is read whole."""
+    scan, mask_path = _whole_scan(path, quirks), Source(path).mask
+    if not mask_path:
+        return scan
+    try:
+        with formats.faults():
+            mask = _whole_scan(mask_path, NO_QUIRKS)
+    except BadImage as error:
+        raise BadImage(f"its mask {mask_path}: {error}") from error
+    return cropped_scan(scan, mask, quirks)
+
+
+def _whole_scan(path: PathLike, quirks: Quirks) -> Scan:
+    os.stat(path)  # A missing file has a message of its own.
     if os.path.isdir(path):
-        scan = series.open_folder(path)
-    elif str(path).lower().endswith(formats.NIFTI):
-        scan = open_nifti(path, revision)
-    else:
-        scan = series.open_file(path)
-    return cropped_scan(scan, open_scan(mask)) if (mask := Source(path).mask) else scan
+        return series.open_folder(path, quirks)
+    if str(path).lower().endswith(formats.NIFTI):
+        return open_nifti(path, quirks)
+    if str(path).lower().endswith(itk.SUFFIXES):
+        return itk.open_itk(path)
+    if (reason := refusal(path)) and not formats.is_image(os.fspath(path)):
+        raise BadImage(reason)
+    return series.open_file(path, quirks)
 
 
 def _square_axes(scan: Scan) -> np.ndarray:
-    """A unit vector for each stored axis, at right angles. The slices' own path is kept as it is.
+    """Return a unit vector for each stored axis, at right angles. The slices' path is kept.
 
     Under a tilted gantry that path is the table's, so these are the patient's axes.
     """
@@ -61,7 +76,7 @@ def _square_axes(scan: Scan) -> np.ndarray:
 
 
 def on_one_grid(scans: Sequence[Scan]) -> bool:
-    """However each stores its axes."""
+    """Return whether scans sample the same points, however each stores its axes."""
     grids = list(map(own_grid, scans))
     centres = [scan.origin + (np.array(scan.shape) - 1) @ scan.steps / 2 for scan in scans]
     return len({grid.shape for grid in grids}) == 1 and all(
@@ -72,7 +87,7 @@ def on_one_grid(scans: Sequence[Scan]) -> bool:
 
 
 def _axes(scan: Scan) -> np.ndarray:
-    """For each stored axis, the nearest of the grid's."""
+    """Return the axis of the grid that is nearest to each stored axis."""
     return linear_sum_assignment(np.abs(_square_axes(scan)[:, ::-1]), maximize=True)[1]
 
 
@@ -82,7 +97,7 @@ def own_grid(scan: Scan) -> Grid:
 
 
 def shared_grid(grids: Sequence[Grid], asked: int | Sequence[int] | None) -> Grid:
-    """Voxels are cubes, except along an axis whose slices are thicker than that."""
+    """Choose a model's grid. Voxels are cubes, except along an axis whose slices are thicker."""
     extents = np.array([np.multiply(*grid) for grid in grids])
     field = np.minimum(extents.max(axis=0), _LARGEST_FIELD * np.median(extents, axis=0))
     if isinstance(asked, Sequence):
@@ -95,7 +110,7 @@ def shared_grid(grids: Sequence[Grid], asked: int | Sequence[int] | None) -> Gri
 
 
 def _weights(length: int, count: int, step: float) -> np.ndarray:
-    """(count, length): tents at steps of so many stored voxels. They fade beyond the volume."""
+    """Return (count, length) triangular filters, `step` voxels apart, which fade outside."""
     centres = length / 2 + (np.arange(count) + 0.5 - count / 2) * step
     weights = np.maximum(0, 1 - np.abs(np.arange(length) + 0.5 - centres[:, None]) / max(step, 1))
     inside = np.clip(np.minimum(centres, length - centres) / step + 0.5, 0, 1)[:, None]
@@ -103,7 +118,7 @@ def _weights(length: int, count: int, step: float) -> np.ndarray:
 
 
 class Resampled(NamedTuple):
-    """`span` is the voxels' range, unless they are 8-bit."""
+    """A scan on a model's grid. `span` is the range of its voxels, or None if they are 8-bit."""
 
     voxels: np.ndarray
     span: intensity.Window | None
@@ -121,14 +136,14 @@ def _is_map(values: np.ndarray) -> bool:
 
 
 def is_map(path: PathLike) -> bool:
-    """Whether a scan's voxels are those of a segmentation. A broken one is not."""
+    """Return whether a scan's voxels are those of a segmentation. A broken one is not."""
     with contextlib.suppress(BadImage), formats.faults():
         return resampled(open_scan(path), (2, 2, 2), None).like_a_map
     return False
 
 
 def _unsheared(voxels: np.ndarray, scan: Scan, steps: np.ndarray, shape: Any, fill: float) -> Any:
-    """From even `steps` along the scan's own axes to the same steps along square ones."""
+    """Resample from even `steps` along the scan's own axes to the same along square axes."""
     from scipy.ndimage import affine_transform
 
     directions = scan.steps / np.linalg.norm(scan.steps, axis=1, keepdims=True)
@@ -138,7 +153,7 @@ def _unsheared(voxels: np.ndarray, scan: Scan, steps: np.ndarray, shape: Any, fi
 
 
 def resampled(scan: Scan, shape: Sequence[int], spacing: Sequence[float] | None) -> Resampled:
-    """One slice is held at a time. Without a `spacing`, the volume is stretched to the shape."""
+    """Put a scan on a grid, a slice at a time. Without a `spacing`, it is stretched to fit."""
     axes, extent = _axes(scan), np.multiply(*own_grid(scan))
     counts, steps = np.array(shape)[axes], (np.array(spacing or extent / shape))[axes]
     lengths, square = np.linalg.norm(scan.steps, axis=1), _square_axes(scan)
@@ -151,7 +166,8 @@ def resampled(scan: Scan, shape: Sequence[int], spacing: Sequence[float] | None)
     thinning = max(1, math.isqrt(math.prod(scan.shape) // 2**20))
     for index, values in enumerate(scan.slices()):
         is_bytes &= values.dtype == np.uint8
-        sample.append((values := values.astype("float32"))[::thinning, ::thinning].copy())
+        values = values.astype("float32")
+        sample.append(values[::thinning, ::thinning].copy())
         if not np.isfinite(values).all():
             if np.isinf(values).any():
                 raise BadImage("it holds infinite voxels")

@@ -29,7 +29,7 @@ def _stretched(image: Tensor, decoding: Decoding, high_bit_depth: bool) -> Tenso
         rows = columns = side
     across = tf.reshape(tf.transpose(image, (1, 0, 2)), (columns, -1))
     narrow = tf.matmul(_weights(columns, width), across)
-    if decoding.revision > 1 and not high_bit_depth:
+    if not decoding.quirks.shrinks_in_floats and not high_bit_depth:
         narrow = tf.floor(narrow + 0.5)
     down = tf.reshape(
         tf.transpose(tf.reshape(narrow, (width, rows, channels)), (1, 0, 2)), (rows, -1)

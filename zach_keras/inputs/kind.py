@@ -69,7 +69,7 @@ class InputKind(abc.ABC):
 
     def resized(self, part: np.ndarray, decoding: Decoding) -> np.ndarray:
         """One of `parts`, of any depth, at the size of a decoding."""
-        if part.dtype != np.uint8 or (decoding.revision == 1 and not decoding.square):
+        if part.dtype != np.uint8 or (decoding.quirks.shrinks_in_floats and not decoding.square):
             return resize(part, decoding.sides)
         return decoding.shrink(Pixels(part, "array"))
 

@@ -6,7 +6,8 @@ from typing import TypedDict
 
 import numpy as np
 
-from ..errors import WARNING, counted, listed
+from ..notes import Note
+from ..notes import pixels as notes
 from . import parts_of, pictures_of
 from .stores import Images, batches
 
@@ -25,9 +26,9 @@ class Levels(TypedDict):
 
 
 def _measured(images: Images) -> np.ndarray:
-    """The mean and the deviation of each image."""
+    """Return the mean and the deviation of each image."""
     parts = []
-    for batch in batches(images, 8):  # So few stay in the cache.
+    for batch in batches(images, 8):  # A batch this small stays in the processor's cache.
         rows = batch.reshape(len(batch), -1).astype("float32")
         rows -= (mean := rows.mean(axis=1))[:, None]
         parts.append(np.c_[mean, np.sqrt(np.vecdot(rows, rows) / rows.shape[1])])
@@ -41,7 +42,7 @@ def levels_of(images: Images) -> Levels:
 
 
 def is_flat(images: np.ndarray) -> np.ndarray:
-    """For each uint8 image, whether it is all one colour."""
+    """Return, for each uint8 image, whether it is all one colour."""
     rows = images.reshape(len(images), images.shape[1], -1)
     flat = np.ptp(rows, axis=1).max(axis=1) <= _FLAT
     flat[flat] = np.ptp(images[flat, 0], axis=1).max(axis=1) <= _FLAT
@@ -54,14 +55,11 @@ def flat_rows(images: Images) -> np.ndarray:
     return np.flatnonzero(parts.mostly(np.concatenate(list(flat))))
 
 
-def flat_note(names: Sequence[object]) -> list[str]:
-    heading = (
-        f"All one colour once decoded, so nothing can be seen: {counted(len(names), 'image')}."
-    )
-    return [listed(heading, names, 10)] if len(names) else []
+def flat_note(names: Sequence[object]) -> list[Note]:
+    return [notes.blank_images(names)] if len(names) else []
 
 
-def range_note(images: Images, names: Sequence[object], trained: Levels | None) -> list[str]:
+def range_note(images: Images, names: Sequence[object], trained: Levels | None) -> list[Note]:
     """Report images whose brightness or contrast is far from that of all the training images."""
     if trained is None:
         return []
@@ -71,9 +69,5 @@ def range_note(images: Images, names: Sequence[object], trained: Levels | None) 
     far = (mean < max(darkest - _FAR_MEAN, darkest / _FAR_SPREAD)) | (mean > brightest + _FAR_MEAN)
     far |= (spread < dullest / _FAR_SPREAD) | (spread > harshest * _FAR_SPREAD + 1)
     far = pictures.mostly(far)
-    heading = (
-        f"{WARNING if far.mean() > MANY else ''}Far from the range of brightness or contrast that "
-        f"the model was trained on are {far.sum()} of {counted(len(far), 'image')}: its answers "
-        "there are not to be trusted."
-    )
-    return [listed(heading, list(itertools.compress(names, far)), 10)] if far.any() else []
+    odd = list(itertools.compress(names, far))
+    return [notes.far_from_training_levels(odd, len(far), far.mean() > MANY)] if odd else []

@@ -13,14 +13,16 @@ from typing import IO
 import numpy as np
 
 from ..common import cpu_cores
-from ..decoding import intensity
+from ..decoding import formats, intensity
 from ..decoding.files import FileFacts, Small, header_size
 from ..decoding.pixels import BadImage
 from ..decoding.resize import with_channels
 from ..decoding.rule import Decoding, Shape, Size
 from ..decoding.scans import UNORIENTED
-from ..errors import WARNING, InputError, arg, counted, listed
+from ..errors import InputError, arg, counted, listed
 from ..files import PathLike
+from ..notes import Note
+from ..notes import pixels as pixel_notes
 from ..progress import progress
 from . import IMAGE, kind_of
 from .kind import InputKind
@@ -52,11 +54,11 @@ class Decoded:
     kept: np.ndarray
     files: list[FileFacts]
     decoding: Decoding
-    notes: list[str]
+    notes: list[Note]
 
 
 def _small(path: PathLike, decoding: Decoding) -> Small | str:
-    """The file's frames, or why it cannot be used."""
+    """Return a file's frames, or the reason why it cannot be used."""
     try:
         return kind_of(decoding.shape).read(path, decoding)
     except BadImage as error:
@@ -66,7 +68,7 @@ def _small(path: PathLike, decoding: Decoding) -> Small | str:
 def _chunks(
     paths: Sequence[PathLike], decoding: Decoding, threads: int
 ) -> Iterator[list[Small | str]]:
-    """Results in order. Very large images are left to this thread, one at a time."""
+    """Yield results in order. Very large images are left to this thread, one at a time."""
 
     def unless_large(path: PathLike) -> Small | str | None:
         large = math.prod(header_size(path) or ()) * threads > _PIXELS_AT_ONCE
@@ -97,11 +99,11 @@ def decode_files(
     """Decode files into a temporary store on disk.
 
     Args:
-        paths: The files.
+        paths: The files to decode.
         size: A side, a `Shape`, an `Area`, a model's `Decoding`, or None to choose from the images.
         kind: What each path is, unless `size` is a `Decoding`. A case is a file's frames.
         training: Which files may decide the size, the channels and the window. Default: all.
-        intensity_rule: For images of over 8 bits; one of `intensity.RULES`.
+        intensity_rule: How images of over 8 bits get their window: one of `intensity.RULES`.
         skip_bad: Leave out files that cannot be used. Otherwise they are all listed in an error.
         verbose: Show progress.
     """
@@ -113,6 +115,8 @@ def decode_files(
     sample = sample[:_SAMPLED_HEADERS]
     sizes = list(filter(None, map(header_size, sample))) or [(1, 1)]
     decoding = size if isinstance(size, Decoding) else kind.new_decoding(size, sample)
+    if sample and not isinstance(size, Decoding):
+        decoding = decoding.replace(stains=formats.read_stains(sample[0]))
     threaded = np.prod(sizes, axis=1).mean() >= _THREADED_PIXELS
     threads = min(cpu_cores(), _MOST_THREADS) if threaded else 1
     files: dict[int, FileFacts] = {}
@@ -143,8 +147,7 @@ def decode_files(
         frames, flat = _finished(scratch, decoding)
     kept = list(files.values())
     images = kind_of(decoding.shape).stacked(frames, [facts.frames for facts in kept])
-    skipped = f"Skipped {counted(len(bad), 'image')} that cannot be used."
-    notes = [listed(skipped, bad)] if bad else []
+    notes = [pixel_notes.skipped_images(bad)] if bad else []
     notes += flat_note([facts.path for facts in itertools.compress(kept, flat)])
     notes += _remarks(kept) + _depth_notes(kept, decoding)
     return Decoded(images, np.array(list(files), "int64"), kept, decoding, notes)
@@ -153,7 +156,7 @@ def decode_files(
 def _settled(
     decoding: Decoding, colour: bool, spans: Sequence[intensity.Window | None], intensity_rule: str
 ) -> Decoding:
-    """The rule, with the channels and the window that the deciding images call for."""
+    """Give the rule the channels and the window that the deciding images call for."""
     wide = [span for span in spans if span]
     return dataclasses.replace(
         decoding,
@@ -198,43 +201,28 @@ def _finished(scratch: IO[bytes], decoding: Decoding) -> tuple[DiskImages, list[
     return images, flat
 
 
-def _remarks(files: Sequence[FileFacts]) -> list[str]:
+def _remarks(files: Sequence[FileFacts]) -> list[Note]:
     paths = collections.defaultdict(list)
     for facts in files:
         for remark in facts.remarks:
             paths[remark].append(facts.path)
-    return [
-        listed(f"{len(some)} of {len(files)} images {remark}.", some, 10)
-        for remark, some in paths.items()
-    ]
+    return [pixel_notes.decoder_remark(remark, some, len(files)) for remark, some in paths.items()]
 
 
-def _depth_notes(files: Sequence[FileFacts], decoding: Decoding) -> list[str]:
-    wide, notes = [facts for facts in files if facts.span], []
-    start = f"{len(wide)} of {len(files)} images have more than 8 bits."
-    if wide and decoding.window is None:
-        notes.append(f"{start} Each was scaled to 0-255 on its own.")
-    elif wide and (window := decoding.window):
-        notes.append(f"{start} Values from {window[0]:g} to {window[1]:g} became 0-255.")
-        if odd := [f.path for f in wide if f.span and intensity.fits_badly(f.span, window)]:
-            heading = (
-                f"{WARNING}{len(odd)} of {len(files)} images are nearly flat in the window for "
-                "more than 8 bits, or mostly outside it."
-            )
-            notes.append(listed(heading, odd, 10))
-    if others := [f.path for f in files if decoding.high_bit_depth not in (None, bool(f.span))]:
-        theirs, ours = ("8 bits", "more") if decoding.high_bit_depth else ("more than 8 bits", "8")
-        heading = (
-            f"{WARNING}{len(others)} of {len(files)} images have {theirs}, and the training images "
-            f"have {ours}. Their range of brightness may mean something else, and the model's "
-            "answers may be wrong. Use files of the training images' depth."
-        )
-        notes.append(listed(heading, others, 10))
+def _depth_notes(files: Sequence[FileFacts], decoding: Decoding) -> list[Note]:
+    deep, window = [facts for facts in files if facts.span], decoding.window
+    notes = [pixel_notes.deep_images(len(deep), len(files), window)] if deep else []
+    outside = [f.path for f in deep if f.span and window and intensity.fits_badly(f.span, window)]
+    if outside:
+        notes.append(pixel_notes.outside_window(outside, len(files)))
+    others = [f.path for f in files if decoding.high_bit_depth not in (None, bool(f.span))]
+    if others:
+        notes.append(pixel_notes.other_bit_depth(others, len(files), bool(decoding.high_bit_depth)))
     return notes
 
 
 def original(facts: FileFacts, decoding: Decoding, longest: int) -> np.ndarray | None:
-    """A file for a person to look at: whole, at its own shape, and through the model's window."""
+    """Read a file for a person to look at: at its own shape, and through the model's window."""
     if not kind_of(decoding.shape).is_flat:
         return None
     share = min(1, longest / max(facts.height, facts.width))
