@@ -88,8 +88,8 @@ def _stained(tiff: tifffile.TiffFile, pages: list[Any]) -> _Stained | None:
         return None
     images = []
     for one in series:
-        axis, planes = one.axes.index("C"), list(one)
-        if None in planes or len(planes) != math.prod(one.shape[:-2]):
+        axis, planes = one.axes.index("C"), [page for page in one if page is not None]
+        if len(planes) != math.prod(one.shape[:-2]):
             raise BadImage("some of its stains are in other files; save it as one OME-TIFF file")
         if one.shape[axis] > 3:
             raise BadImage(

@@ -6,7 +6,6 @@ from typing import TypedDict
 
 import numpy as np
 
-from ..notes import Note
 from ..notes import pixels as notes
 from . import parts_of, pictures_of
 from .stores import Images, batches
@@ -55,11 +54,11 @@ def flat_rows(images: Images) -> np.ndarray:
     return np.flatnonzero(parts.mostly(np.concatenate(list(flat))))
 
 
-def flat_note(names: Sequence[object]) -> list[Note]:
+def flat_note(names: Sequence[object]) -> list[str]:
     return [notes.blank_images(names)] if len(names) else []
 
 
-def range_note(images: Images, names: Sequence[object], trained: Levels | None) -> list[Note]:
+def range_note(images: Images, names: Sequence[object], trained: Levels | None) -> list[str]:
     """Report images whose brightness or contrast is far from that of all the training images."""
     if trained is None:
         return []
