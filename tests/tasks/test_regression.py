@@ -90,7 +90,7 @@ def test_augmentation_spares_what_carries_the_number(carrier, spared):
     images, labels = discs(200, carrier, 32)
     changes = make_plan(TUNED, images, labels, Regression(("value",))).augmentation
     amounts = {"zoom": changes.zoom, "contrast": changes.exposure[1], "shift": changes.shift}
-    assert amounts.pop(spared) == 0 and any(amounts.values())
+    assert amounts[spared] == 0 and (changes.shift > 0) == (carrier != "position")
 
 
 def test_the_interval_covers_nine_in_ten_on_average(random):

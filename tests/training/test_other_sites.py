@@ -20,7 +20,6 @@ from zach_cli.main import parser
 from zach_keras.layers import PatchWhitening, TrimFrame, ZeroTokenEncoder
 from zach_keras.training import sites
 from zach_keras.training.augment import Augmentation, CaseAugmentation
-from zach_keras.training.symmetry import choose_symmetry
 
 TUNED = zk.RECIPES["tuned"]
 SIDE = 24
@@ -84,7 +83,7 @@ def test_the_rules_spare_what_decides_the_class():
 
     every = {"magnification", "stain", "blur", "grain", "box", "frame"}
     radius = np.hypot(*(np.indices((SIDE, SIDE)) - (SIDE - 1) / 2))
-    discs = (radius < 3 + 4 * LABELS[:, None, None])[..., None]
+    discs = (radius < 4 + LABELS[:, None, None])[..., None]
     stained = textured() + np.uint8([40, 0, 0]) * LABELS[:, None, None, None].astype("uint8")
     assert kinds(textured()) == every
     assert kinds(stained) == every - {"stain"}
@@ -104,10 +103,9 @@ def test_the_rules_spare_what_decides_the_class():
 def test_detail_that_fades_with_depth_is_not_turned_upside_down():
     sharp, soft = textured(channels=1, smoothing=0.5), textured(channels=1, smoothing=2.0)
     depth = np.linspace(0, 1, SIDE)[:, None, None]
-    assert choose_symmetry(sharp, LABELS) == "all"
-    assert choose_symmetry((sharp * (1 - depth) + soft * depth).astype("uint8"), LABELS) == (
-        "horizontal"
-    )
+    assert plan_for(TUNED, sharp, LABELS).symmetry == "all"
+    fading = (sharp * (1 - depth) + soft * depth).astype("uint8")
+    assert plan_for(TUNED, fading, LABELS).symmetry == "horizontal"
 
 
 def test_standardising_removes_gain_and_offset_only_when_asked():

@@ -19,7 +19,6 @@ from zach_keras.training.optimizers import ConvMuon, CoupledSGD
 from zach_keras.training.pipeline import Batches, Order
 from zach_keras.training.plan import schedule
 from zach_keras.training.step import Stepper
-from zach_keras.training.symmetry import choose_symmetry
 
 IMAGES, LABELS = striped(7)
 SPLIT, NAMES = zk.Split(IMAGES, LABELS), ("r", "g", "b")
@@ -227,7 +226,7 @@ def test_only_mirrors_that_keep_the_class_are_chosen(patterns, expected, random)
     images, labels = random.randint(0, 100, (40, 12, 12, 1)).astype("uint8"), np.arange(40) % 2
     for image, label in zip(images, labels, strict=True):
         image[patterns[label]] += 100
-    assert choose_symmetry(images, labels) == expected
+    assert plan_for(TUNED, images, labels).symmetry == expected
 
 
 def test_exposure_against_its_equation():

@@ -149,7 +149,9 @@ class Network(Learner):
             parts and len(model.layers) == 3
         ):  # Nothing comes before the backbone, or after the head.
             shortcut = self.features.through(*parts)
-        return FitResult(model, history, plan.summary(), used, origin, seconds, (), shortcut)
+        return FitResult(
+            model, history, plan.summary(), used, origin, seconds, plan.notes, shortcut
+        )
 
 
 def _monitor(stepper: Stepper, watch: Split) -> Callable[[], Epoch]:

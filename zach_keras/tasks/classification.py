@@ -14,7 +14,6 @@ from ..common import lazy_keras as keras
 from ..errors import InputError, abbreviated, arg
 from ..notes import Note
 from ..notes import classes as notes
-from .cues import Cues, Sample, cues_between_classes
 from .risks import furthest_from_zero, slope_and_intercept
 from .scores import CalibrationError, Score, against_the_rest, graded_gain, mean, share
 from .task import Classes, Scores, Task
@@ -145,9 +144,6 @@ class Classification(Task):
         added = (1.0,) * (len(names) - self.width)
         weights = self.class_weights and self.class_weights + added
         return self.replace(names=tuple(names), class_weights=weights)
-
-    def cues(self, samples: Iterable[Sample]) -> Cues:
-        return cues_between_classes(samples)
 
     def mixup_alpha(self, labels: np.ndarray) -> float:
         return 1.0 if len(np.unique(self.strata(labels))) == 2 else MILD_MIXUP

@@ -1,13 +1,13 @@
 """One number an image, with a conformal prediction interval."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from ..common import Tensor, ceil_div
+from ..common import Tensor
 from ..common import lazy_keras as keras
 from ..errors import InputError, abbreviated, arg
 from ..notes import Note
@@ -22,7 +22,6 @@ from .calibrator import (
     least_count,
     order_statistic,
 )
-from .cues import Cues, Sample
 from .links import IDENTITY
 from .scores import Score, share
 from .task import LABEL_UNIT, Classes, Converted, Scores, Task
@@ -33,12 +32,6 @@ HUBER_DELTA = 0.2
 RANGES = 5
 """Splits, samples and summaries go by up to so many ranges of values, of equal counts."""
 _MANY_NUMBERS = 10
-_LEAST_SKILL = 0.1
-_SURE_SKILL = 0.75
-"""Shares of the label's variance that the ridge explains, for rows that are left out."""
-_TELLING_CHANGE = 0.2
-"""A change of the images tells if it moves the label by this share of its deviation."""
-_CUE_SIDE = 64
 
 
 def read_numbers(
@@ -58,45 +51,12 @@ def read_numbers(
     )
 
 
-def _described(images: np.ndarray) -> np.ndarray:
-    """Coarse maps and quantiles of brightness and of edges, and each channel's level."""
-    grey, count = images.mean(axis=3), len(images)
-    edges = np.log1p(np.hypot(*np.gradient(grey, axis=(1, 2))))
-    maps = [x.reshape(count, 8, _CUE_SIDE // 8, 8, -1).mean(axis=(2, 4)) for x in (grey, edges)]
-    quantiles = [np.quantile(x, np.linspace(0.05, 0.95, 7), axis=(1, 2)).T for x in (grey, edges)]
-    levels = images.mean(axis=(1, 2)), images.std(axis=(1, 2))
-    return np.hstack([part.reshape(count, -1) for part in (*maps, *quantiles, *levels)])
-
-
-def _changes(images: np.ndarray, sign: int) -> dict[str, list[np.ndarray]]:
-    """By cue, the images changed to one side about as far as the tuned recipe changes them."""
-    from scipy import ndimage
-
-    def moved(matrix: np.ndarray, shift: Any = 0) -> np.ndarray:
-        centre, whole = np.full(2, (_CUE_SIDE - 1) / 2), np.eye(4)
-        whole[1:3, 1:3], offset = matrix, np.r_[0, centre - matrix @ centre + shift, 0]
-        return ndimage.affine_transform(images, whole, offset, order=0, mode="reflect")
-
-    level, (cos, sin) = images.mean(axis=(1, 2, 3), keepdims=True), (0.966, sign * 0.259)
-    tints = np.eye(images.shape[3]) - 1 / images.shape[3]
-    return {
-        "brightness": [images + sign * 0.25 * level],
-        "contrast": [level + (images - level) * 1.25**sign],
-        "colour": [images * (1 + sign * 0.1 * tint) for tint in tints],
-        "size": [moved(np.eye(2) * 1.15**sign)],
-        "position": [moved(np.eye(2), sign * 0.1 * _CUE_SIDE * axis) for axis in np.eye(2)],
-        "angle": [moved(np.array([[cos, -sin], [sin, cos]]))],
-        "sharpness": [images + sign * (images - ndimage.gaussian_filter(images, (0, 1, 1, 0))) / 2],
-    }
-
-
 def _ridge(features: np.ndarray, targets: np.ndarray) -> Any:
-    """With the penalty that predicts best when each row is left out."""
+    """Fit a ridge regression with the penalty that predicts best when each row is left out."""
     from sklearn.linear_model import RidgeCV
 
-    return RidgeCV(features.var(axis=0).sum() * np.logspace(-3, 3, 13) + 1e-9).fit(
-        features, targets
-    )
+    penalties = features.var(axis=0).sum() * np.logspace(-3, 3, 13) + 1e-9
+    return RidgeCV(penalties).fit(features, targets)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -184,35 +144,6 @@ class Regression(Task):
         if self.spread:  # A fine-tuned network keeps its units.
             return self.replace(margin=None)
         return self.replace(mean=float(labels.mean()), spread=float(labels.std()))
-
-    def cues(self, samples: Iterable[Sample]) -> Cues:
-        """A ridge regression learns the label, and shows which changes of the images move it.
-
-        Size and tone may carry what it fails to learn, so they are varied only if it learns most.
-        """
-        from scipy.ndimage import zoom
-
-        def small(images: np.ndarray) -> np.ndarray:
-            return zoom(images, (1, *(_CUE_SIDE / n for n in images.shape[1:3]), 1), order=1)
-
-        pairs = [(small(images), labels) for images, labels in samples]
-        images, labels = map(np.concatenate, zip(*pairs, strict=True))
-        scale = (features := _described(images)).std(axis=0) + 1e-3
-        ridge = _ridge(features / scale, (labels - labels.mean()) / (labels.std() or 1))
-        if (skill := 1 + ridge.best_score_) < _LEAST_SKILL:
-            return Cues(True, True, True, True, True)
-
-        def effect(more: np.ndarray, less: np.ndarray) -> float:
-            """The ridge's answers move only as far as it has skill."""
-            change = (_described(more) - _described(less)).mean(axis=0) / (2 * scale)
-            return abs(float(change @ ridge.coef_)) / skill
-
-        some = images[:: ceil_div(len(images), 64)]
-        more, less = _changes(some, 1), _changes(some, -1)
-        tells = {cue: max(map(effect, more[cue], less[cue])) > _TELLING_CHANGE for cue in more}
-        for cue in ("size", "brightness", "contrast") if skill < _SURE_SKILL else ():
-            tells[cue] = True
-        return Cues(**tells, stain=tells["brightness"] or tells["contrast"] or tells["colour"])
 
     def balanced_by(self, labels: np.ndarray) -> np.ndarray:
         return np.zeros(len(labels), int)

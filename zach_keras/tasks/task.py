@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -12,7 +12,6 @@ import numpy as np
 from ..common import Tensor
 from ..notes import Note
 from ..quantities import NumberColumn
-from .cues import Cues, Sample
 from .links import Link
 from .scores import CalibrationError, Score
 
@@ -156,10 +155,6 @@ class Task(abc.ABC):
     def fitted(self, labels: np.ndarray) -> Self:
         """Return this task with the fields that the training labels decide."""
         return self
-
-    @abc.abstractmethod
-    def cues(self, samples: Iterable[Sample]) -> Cues:
-        """What carries the label, judged from some images of each stratum."""
 
     def balanced_by(self, labels: np.ndarray) -> np.ndarray:
         """Group labels or decisions into what a balanced recipe shows equally often."""

@@ -5,7 +5,7 @@ A change to a rule or to a constant here needs a new `revision` of each recipe t
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Mapping
 from typing import NotRequired, TypedDict
 
 import keras
@@ -14,14 +14,16 @@ import numpy as np
 from ..common import ceil_div
 from ..inputs import kind_in
 from ..inputs.stores import Images
-from ..layers import TrimFrame
+from ..notes import Note
+from ..notes import training as notes
 from ..tasks import Task
-from ..tasks.cues import Cues, Sample
 from .augment import AUGMENTATIONS, Augmentation
+from .cues import LOW_BAR, SITE_BAR, TONES, CueTest
+from .frames import frame_widths, trimmed
 from .pipeline import Order
 from .recipes import Recipe
 from .sites import SiteChange
-from .symmetry import SYMMETRIES, choose_symmetry
+from .symmetry import SYMMETRIES, check_symmetry, choose_symmetry
 from .tying import LEFT_RIGHT, UP_DOWN
 
 LEAST_EPOCHS = 10
@@ -43,12 +45,14 @@ UPRIGHT_MAGNIFICATION = (0.72, 1.6)
 FRAMED_SHARE = 0.25
 """If more of the training images have a frame, it is part of them, and is not trimmed."""
 
+MEASURED_CUES = {"regression": ("size", "brightness", "contrast")}
+"""By task, the cues that are spared untested: a number may be a measurement of any of them."""
+
 _FRAME_IMAGES = 100
-_CUE_IMAGES = 50
 
 
 class PlanSummary(TypedDict):
-    """For the record. A head that scikit-learn fits has only `optimizer` and `c`."""
+    """A plan as the run record holds it. A linear probe's has only `optimizer` and `c`."""
 
     optimizer: str
     c: NotRequired[float]
@@ -61,11 +65,17 @@ class PlanSummary(TypedDict):
     exposure: NotRequired[list[float]]
     site_changes: NotRequired[list[str]]
     trims_frames: NotRequired[bool]
+    standardises: NotRequired[bool]
+    spared: NotRequired[list[str]]
 
 
 @dataclasses.dataclass(frozen=True)
 class TrainingPlan:
-    """A recipe with its rules applied to the training images."""
+    """A recipe with its rules applied to the training images.
+
+    Attributes:
+        spared: The cues that no step may erase, each with two classes that need it; see `cues`.
+    """
 
     recipe: Recipe
     order: Order
@@ -74,6 +84,7 @@ class TrainingPlan:
     augmentation: Augmentation | None
     mixup: float = 0.0
     trims_frames: bool = False
+    spared: Mapping[str, tuple[str, str]] = dataclasses.field(default_factory=dict, hash=False)
 
     @property
     def site(self) -> SiteChange | None:
@@ -81,12 +92,20 @@ class TrainingPlan:
 
     @property
     def standardises(self) -> bool:
-        """Whether a model may discard each image's colour and contrast."""
-        return bool(self.site and self.site.stain)
+        """Whether a model may discard each image's colour, contrast and strength of detail."""
+        return bool(self.site and self.site.stain) and "sharpness" not in self.spared
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        return (notes.cues_spared(self.spared),) if self.spared else ()
+
+    def as_seen(self, images: Images) -> Images:
+        """Give the images as the network inside the saved model will see them."""
+        return trimmed(images) if self.trims_frames else images
 
     @property
     def tied_mirrors(self) -> tuple[int, ...]:
-        """Those that a stem may be tied by, in place of views; see `tying`."""
+        """The mirrors by which filters may be tied, in place of averaging views; see `tying`."""
         if not self.recipe.average_views or self.recipe.optimizer != "muon":
             return ()
         return tuple(view for view in SYMMETRIES[self.symmetry] if view in (LEFT_RIGHT, UP_DOWN))
@@ -111,6 +130,8 @@ class TrainingPlan:
             "exposure": list(self.augmentation.exposure) if self.augmentation else [0.0] * 3,
             "site_changes": self.site.kinds() if self.site else [],
             "trims_frames": self.trims_frames,
+            "standardises": self.standardises,
+            "spared": list(self.spared),
         }
 
 
@@ -126,40 +147,63 @@ def schedule(recipe: Recipe, steps: int) -> float | keras.optimizers.schedules.L
     return keras.optimizers.schedules.CosineDecay(start if rise else peak, decay, alpha, **rise)
 
 
-def site_change(recipe: Recipe, side: int, cues: Cues, symmetry: str) -> SiteChange | None:
-    """What another site may do to flat images without changing their label."""
+def site_change(
+    recipe: Recipe, side: int, spared: Collection[str], symmetry: str
+) -> SiteChange | None:
+    """Choose what another site may do to flat images without changing their label."""
     if not recipe.site_changes or side < LEAST_SIDE:
         return None
     blur = SiteChange.blur * min(1.0, math.sqrt(side / FULL_BLUR_SIDE))
     change = SiteChange(recipe.site_changes, blur=blur)
-    if cues.sharpness:
+    if "sharpness" in spared:
         change = dataclasses.replace(change, blur=0.0, grain=0.0)
-    if not (recipe.exposure or recipe.tint) or cues.stain:
+    if not (recipe.exposure or recipe.tint) or any(tone in spared for tone in TONES):
         change = dataclasses.replace(change, stain=0.0)
-    if symmetry == "none" or not recipe.zoom or cues.size:
+    if "marks" in spared or "orientation" in spared:  # A box could pass for the mark, or hide it.
+        change = dataclasses.replace(change, box=0.0)
+    if "frames" in spared:
+        change = dataclasses.replace(change, frame=0.0)
+    # Magnifying also blurs an image, and crops whatever lies near its edges.
+    needs_scale = any(cue in spared for cue in ("size", "sharpness", "frames", "orientation"))
+    if symmetry == "none" or not recipe.zoom or needs_scale:
         return dataclasses.replace(change, magnification=(1.0, 1.0))
     if symmetry in ("horizontal", "vertical"):
         return dataclasses.replace(change, magnification=UPRIGHT_MAGNIFICATION)
     return change
 
 
-def trims_frames(recipe: Recipe, images: Images, cues: Cues) -> bool:
+def trims_frames(recipe: Recipe, images: Images, spared: Collection[str]) -> bool:
     """Trimming enlarges an image. If size carries the label, no training image may have a frame."""
-    if not recipe.trim_frames or not kind_in(images).is_flat or min(images.shape[1:3]) < LEAST_SIDE:
+    is_possible = kind_in(images).is_flat and min(images.shape[1:3]) >= LEAST_SIDE
+    if not recipe.trim_frames or not is_possible or "frames" in spared:
         return False
-    sample = np.asarray(images[:: ceil_div(len(images), _FRAME_IMAGES)], "float32")
-    margins = [keras.ops.convert_to_numpy(near) for near, _ in TrimFrame().margins(sample)]
-    return bool(np.hstack(margins).any(axis=1).mean() <= (0 if cues.size else FRAMED_SHARE))
+    framed = frame_widths(images[:: ceil_div(len(images), _FRAME_IMAGES)]).any(axis=1)
+    return bool(framed.mean() <= (0 if "size" in spared else FRAMED_SHARE))
 
 
-def _samples(pictures: Images, labels: np.ndarray, strata: np.ndarray) -> Iterator[Sample]:
-    for stratum in np.unique(strata):
-        rows = np.flatnonzero(strata == stratum)
-        rows = rows[:: ceil_div(len(rows), _CUE_IMAGES)]
-        yield pictures[rows].astype("float32"), labels[rows]
+def _cues_at_risk(recipe: Recipe, side: int) -> list[str]:
+    """List the cues that this recipe's rules could erase, apart from the mirrors'."""
+    changes_site = recipe.site_changes and side >= LEAST_SIDE
+    has_rules = recipe.exposure or recipe.tint or recipe.site_changes or recipe.zoom
+    at_risk = dict.fromkeys(TONES, recipe.exposure or recipe.tint) | {
+        "sharpness": changes_site,
+        "marks": changes_site,
+        "size": recipe.zoom,
+        "position": has_rules and recipe.shift,
+        "angle": has_rules and recipe.rotation,
+        "frames": changes_site or (recipe.trim_frames and side >= LEAST_SIDE),
+    }
+    return [cue for cue, step in at_risk.items() if step]
 
 
-def make_plan(recipe: Recipe, images: Images, labels: np.ndarray, task: Task) -> TrainingPlan:
+def make_plan(
+    recipe: Recipe,
+    images: Images,
+    labels: np.ndarray,
+    task: Task,
+    patients: np.ndarray | None = None,
+) -> TrainingPlan:
+    """Apply a recipe's rules. Without `patients`, each row counts as a patient of its own."""
     kind = kind_in(images)
     length, batch = len(labels), kind.batch_size(images, recipe.batch_size)
     if recipe.balanced:
@@ -170,23 +214,36 @@ def make_plan(recipe: Recipe, images: Images, labels: np.ndarray, task: Task) ->
 
     pictures, owners = kind.pictures(images)
     (*sides, channels), strata = pictures.shape[1:], task.strata(labels)[owners]
-    symmetry = choose_symmetry(pictures, strata, recipe.symmetry)
-    has_rules = recipe.exposure or recipe.tint or recipe.site_changes or recipe.zoom
-    cues = task.cues(_samples(pictures, labels[owners], strata)) if has_rules else Cues()
+    classes, measured = task.as_classes(labels), MEASURED_CUES.get(task.name, ())
+    test = CueTest(
+        pictures,
+        classes._replace(labels=classes.labels[owners]),
+        strata,
+        owners if patients is None else patients[owners],
+        LOW_BAR if measured else SITE_BAR,
+    )
+    check_symmetry(pictures, recipe.symmetry)
+    symmetry = recipe.symmetry
+    if symmetry == "auto":
+        symmetry = choose_symmetry(pictures, strata, test.needs_orientation)
+        if symmetry != "all":  # The mirrors that a fixed orientation rules out were not tested.
+            test.needs_orientation(SYMMETRIES["flips"], SITE_BAR)
+    for cue in _cues_at_risk(recipe, min(sides)):
+        test.needs(cue)
+    spared = {*test.spared, *measured}
+
+    keeps_tone = any(tone in test.spared for tone in TONES)
+    exposure = 0.0 if keeps_tone or "brightness" in spared else recipe.exposure
     rotation = recipe.rotation and {"none": 0.0, "all": 45.0}.get(symmetry, recipe.rotation)
     augmentation = AUGMENTATIONS[kind.name](
         views=SYMMETRIES[symmetry],
-        shift=0.0 if cues.position else recipe.shift,
-        rotation=0.0 if cues.angle else rotation,
-        zoom=0.0 if symmetry == "none" or cues.size else recipe.zoom,
+        shift=0.0 if "position" in spared else recipe.shift,
+        rotation=0.0 if "angle" in spared else rotation,
+        zoom=0.0 if symmetry == "none" or "size" in spared else recipe.zoom,
         crop_area=recipe.crop_area or (0.75 if max(sides) <= 64 else 0.08),
         jitter=recipe.jitter,
-        exposure=(
-            0.0 if cues.brightness else recipe.exposure,
-            0.0 if cues.contrast else recipe.exposure,
-            0.0 if cues.colour or channels == 1 else recipe.tint,
-        ),
-        site=site_change(recipe, min(sides), cues, symmetry) if kind.axes == 2 else None,
+        exposure=(exposure, exposure, 0.0 if keeps_tone or channels == 1 else recipe.tint),
+        site=site_change(recipe, min(sides), spared, symmetry) if kind.axes == 2 else None,
     )
     repeats = recipe.mixup == "auto" and epochs * length >= MIXUP_PASSES * len(labels)
     mixes = recipe.mixup == "on" or (repeats and not kind.joins_files)  # Cases make no pairs.
@@ -197,5 +254,6 @@ def make_plan(recipe: Recipe, images: Images, labels: np.ndarray, task: Task) ->
         symmetry,
         None if augmentation == type(augmentation)() else augmentation,
         task.mixup_alpha(labels) if mixes else 0.0,
-        trims_frames(recipe, images, cues),
+        trims_frames(recipe, images, spared),
+        test.spared,
     )

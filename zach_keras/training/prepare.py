@@ -124,7 +124,10 @@ class Setup:
         self.signature = data.signature.replace(task=task)
         self._split = dataclasses.replace(data.split, images=images)
         targets, groups, matched = task.targets(labels), task.balanced_by(labels), np.empty((0, 0))
+        patients = np.arange(len(labels)) if data.split.groups is None else data.split.groups
         if taught:
+            strangers = [f"taught {row}" for row in range(len(taught.images))]
+            patients = np.array([*map(str, patients), *strangers])
             likeliest = task.most_probable(taught.outputs)
             images, labels = data.split.kind.joined(images, taught.images), np.r_[labels, likeliest]
             targets = np.vstack([targets, taught.outputs])
@@ -132,11 +135,12 @@ class Setup:
         targets = task.smoothed(targets, recipe.label_smoothing)
         if taught and taught.teacher_features is not None and can_match_features(network):
             targets = np.hstack([targets, matched := taught.teacher_features])
-        self.plan = plan = make_plan(recipe, images, labels, task)
+        self.plan = plan = make_plan(recipe, images, labels, task, patients)
+        self.notes = (*self.notes, *plan.notes)
         mirrors = _start(network, plan, parts_of(self._split.images).images)
         self.epochs = plan.epochs
         self.batches = Batches(
-            images, targets, groups, plan.order, seed, plan.augmentation, plan.mixup
+            plan.as_seen(images), targets, groups, plan.order, seed, plan.augmentation, plan.mixup
         )
         objective = Objective(task, activation, data.labels, matched.shape[1])
         self.compilation = Compilation(recipe, plan.steps, objective, outputs, mirrors)

@@ -27,10 +27,10 @@ from ..models.registry import ModelSpec
 from ..models.signature import Signature
 from ..progress import console, progress
 from ..tasks.scores import Score
+from ..training.plan import make_plan
 from ..training.recipes import RECIPES
 from ..training.result import Tracking
 from ..training.runtime import Runtime
-from ..training.symmetry import choose_symmetry
 
 GRID = 4
 FOLDS = 3
@@ -159,7 +159,7 @@ def probe(
     verdict = _verdict(
         estimates["intact"], estimates["shuffled"], estimates["difference"], 1 / len(names)
     )
-    symmetry = choose_symmetry(intact, sample.labels)
+    symmetry = make_plan(RECIPES["tuned"], intact, sample.labels, task, sample.groups).symmetry
     position = " --option positional_embedding=True" if verdict == "layout" else ""
     shown = np.linspace(0, len(sample) - 1, 4).astype(int)
     shown = np.argsort(sample.labels, kind="stable")[shown]
