@@ -45,7 +45,7 @@ def test_the_wheel_holds_every_module_and_data_file(tmp_path):
         path.relative_to(ROOT).as_posix()
         for package in ("zach_keras", "zach_cli", "mdmlp_keras", "benchmarks")
         for path in (ROOT / package).rglob("*")
-        if path.suffix in (".py", ".json", ".html", ".jinja")
+        if path.suffix in (".py", ".json", ".html", ".jinja", ".js", ".css")
     }
     assert wanted <= packed
 

@@ -28,11 +28,16 @@ def exported_signature(model: keras.Model) -> Signature:
     return Signature(TASKS[DEFAULT_TASK](names), Decoding(model.input_shape[1:]))
 
 
-def reads_plain_files(model: keras.Model) -> bool:
-    """Whether a prediction needs just one PNG or JPEG file, which an export can read."""
+def reads_single_images(model: keras.Model) -> bool:
+    """Whether a prediction is made for the whole of one grey or RGB image."""
     signature = exported_signature(model)
     is_whole = signature.kind.is_flat and not signature.decoding.mask_column
-    return is_whole and not signature.covariates and signature.decoding.shape[-1] in (1, 3)
+    return is_whole and signature.decoding.shape[-1] in (1, 3)
+
+
+def reads_plain_files(model: keras.Model) -> bool:
+    """Whether a prediction needs just one PNG or JPEG file, which an export can read."""
+    return reads_single_images(model) and not exported_signature(model).covariates
 
 
 def input_specs(model: keras.Model, as_text: bool) -> list[Any]:

@@ -8,15 +8,19 @@ from pathlib import Path
 from ..common import tf
 from ..errors import InputError, arg
 from ..files import ensure_writable, scratch_folder
+from .page import MARK
 from .saved_model import GRAPH
 
-_SIGNATURES = {"litert": b"TFL3", "onnx": b"tf2onnx"}
+_SIGNATURES = {"litert": b"TFL3", "onnx": b"tf2onnx", "html": MARK}
+"""By format, what the first bytes of an export hold."""
 
 
 def check_target(out: Path, format: str, overwrite: bool) -> None:
     another = f"Choose another {arg('out')}"
     if out.suffix == ".keras":
         raise InputError(f"An export is not a .keras file. {another}.")
+    if format == "html" and out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"A browser opens a page only if its name ends in .html. {another}.")
     if out.is_dir() and format != "savedmodel":
         raise InputError(f"{out} is a folder. Give the name of a file.")
     if out.is_dir() and not (out / GRAPH).exists() and not _holds_only_variables(out):

@@ -58,6 +58,7 @@ class Signature:
         task: With the outputs' names and the decision rule.
         decoding: How files become pixels.
         reading: How files are found and joined.
+        formats: The formats of the training files, such as "JPEG". Empty if it is not known.
         covariates: The columns of a table that it takes beside the images.
         levels, familiar: Statistics of the training images.
         seen: The images that it has learned from.
@@ -73,6 +74,7 @@ class Signature:
     task: Task
     decoding: Decoding
     reading: StoredReading = dataclasses.field(default_factory=StoredReading)
+    formats: tuple[str, ...] = ()
     covariates: tuple[Covariate, ...] = ()
     levels: Levels | None = None
     familiar: Familiar | None = None
@@ -90,7 +92,8 @@ class Signature:
     @classmethod
     def for_data(cls, split: Split, task: Task) -> "Signature":
         """That of a model which is yet to be trained."""
-        return cls(task, split.read_by, split.reading)
+        formats = {file.format for file in (() if split.files is None else split.files)}
+        return cls(task, split.read_by, split.reading, tuple(sorted(formats)))
 
     @classmethod
     def read(cls, layer: ClassNames, shape: Sequence[int], has_views: bool = False) -> "Signature":
@@ -140,6 +143,7 @@ class Signature:
 
 _STORED: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "reading": ("reading", dict),
+    "formats": ("file_formats", tuple),
     "covariates": ("covariates", lambda entries: tuple(map(Covariate.from_dict, entries))),
     "levels": ("levels", dict),
     "familiar": ("familiar", Familiar.from_dict),

@@ -5,6 +5,7 @@ import importlib.metadata
 import json
 import math
 import platform
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, NotRequired, cast
 
@@ -15,6 +16,7 @@ from ..errors import InputError
 from ..evaluation.assessment import Assessment, Plain, Recorded
 from ..files import digest, write_json
 from ..models.parts import trainable_parameters
+from ..notes import Note, Severity
 from ..training.plan import PlanSummary
 from ..training.recipes import Recipe
 from ..training.result import FitResult, RuntimeUsed
@@ -48,6 +50,7 @@ class RunRecord(Recorded):
     trainable_params: int
     train_seconds: float
     notes: list[str]
+    warnings: NotRequired[list[str]]
     versions: dict[str, str]
     hardware: dict[str, Any]
     model_bytes: NotRequired[int]
@@ -97,6 +100,7 @@ def make_record(
         "trainable_params": trainable_parameters(fitted.model),
         "train_seconds": round(fitted.seconds, 3),
         "notes": list(assessment.notes),
+        "warnings": warnings_among(assessment.notes),
         "versions": versions(),
         "hardware": {
             "machine": platform.machine(),
@@ -106,6 +110,11 @@ def make_record(
         },
     }
     return cast(RunRecord, record)
+
+
+def warnings_among(notes: Iterable[str]) -> list[str]:
+    """Sum up each note that undermines the scores, in a sentence that is safe to share."""
+    return [n.summary for n in notes if isinstance(n, Note) and n.severity is Severity.WARNING]
 
 
 def versions() -> dict[str, str]:

@@ -1,9 +1,6 @@
 """The server's routes."""
 
 import asyncio
-import json
-from importlib import resources
-from typing import Any
 
 import keras
 import numpy as np
@@ -15,7 +12,9 @@ from starlette.exceptions import HTTPException
 
 from ..data.covariates import input_names
 from ..errors import InputError
+from ..export.page import server_page
 from ..export.serving import input_specs, reads_plain_files
+from ..workflows.page_facts import Scores, page_facts
 from . import rest
 from .files_route import FilesRoute
 from .guard import Guard, error_response
@@ -23,7 +22,14 @@ from .service import Arrays, Service
 from .uploads import Part
 
 
-def make_app(model: keras.Model, name: str, token: str | None = None) -> FastAPI:
+def make_app(
+    model: keras.Model,
+    name: str,
+    token: str | None = None,
+    description: str = "",
+    scores: Scores | None = None,
+) -> FastAPI:
+    """Make the server of a model. Its page shows the `description` and the `scores`."""
     service = Service(model)
     files, signature = FilesRoute(model, service), service.signature
     specs = input_specs(model, as_text=True)
@@ -62,13 +68,11 @@ def make_app(model: keras.Model, name: str, token: str | None = None) -> FastAPI
         text = prometheus.generate_latest(service.registry)
         return Response(text, media_type=prometheus.CONTENT_TYPE_LATEST)
 
-    page = resources.files(__package__).joinpath("page.html").read_text("utf-8")
-    fields: dict[str, Any] = {
-        "text": [one.name for one in signature.covariates],
-        "mask": signature.decoding.mask_column,
-    }
-    page = page.replace("FIELDS", json.dumps(fields).replace("<", "\\u003c"))
+    # The page needs no token, so a guarded server's page holds nothing about the model.
+    facts = page_facts(signature, description, scores, in_browser=False)
+    page = server_page(None if token else facts)
     app.get("/")(lambda: HTMLResponse(page))
+    app.get("/about")(lambda: JSONResponse(facts))
     return app
 
 

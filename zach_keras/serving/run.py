@@ -8,12 +8,20 @@ import socket
 
 from ..errors import InputError, require
 from ..files import PathLike
+from ..models.signature import signature_of
 from ..models.trained import load_model
+from ..workflows.page_facts import scores_beside
 
 TOKEN = "ZACH_KERAS_TOKEN"
 
 
-def serve(model: PathLike, host: str = "127.0.0.1", port: int = 8501, name: str = "model") -> None:
+def serve(
+    model: PathLike,
+    host: str = "127.0.0.1",
+    port: int = 8501,
+    name: str = "model",
+    description: str = "",
+) -> None:
     """Answer until SIGTERM or Ctrl-C, and then finish the running requests."""
     uvicorn = require("uvicorn", "serve")
     for module in ("fastapi", "python_multipart", "prometheus_client"):
@@ -26,7 +34,8 @@ def serve(model: PathLike, host: str = "127.0.0.1", port: int = 8501, name: str 
         raise InputError(f"Other machines can reach {host}. Set a secret token in {TOKEN} first.")
     if not re.fullmatch(r"[\w.-]+", name) or not 0 <= port < 2**16:
         raise InputError("A name takes letters, digits, '.', '_' and '-'; a port is 0 to 65535.")
-    app = make_app(load_model(model), name, token)
+    loaded = load_model(model)
+    app = make_app(loaded, name, token, description, scores_beside(model, signature_of(loaded)))
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     config = uvicorn.Config(app, lifespan="off", ws="none", access_log=False, log_level="critical")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Uvicorn passes it on at its end.
