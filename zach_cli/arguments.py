@@ -49,7 +49,7 @@ _FINDING_IMAGES: dict[str, dict[str, Any]] = {
     "mask_column": {"metavar": "NAME", "help": "a column of masks, to crop each image to"},
     "sheet": {"metavar": "NAME", "help": "the sheet of a workbook"},
     "encoding": {"metavar": "NAME", "help": "the encoding of a CSV file, such as cp1251"},
-    "skip_bad": {"action": "store_true", "help": "leave out unusable images and blank labels"},
+    "skip_bad": {"action": "store_true", "help": "leave out images that cannot be used"},
     "case_by": {
         "metavar": "WHAT",
         "help": "joins images into a case: a column, 'folder', or a regular expression on the path",
@@ -85,6 +85,10 @@ _FINDING_LABELS: dict[str, dict[str, Any]] = {
     "group_by": {
         "metavar": "WHAT",
         "help": "the patient: a column, 'dicom', a regular expression on the path, or 'none'",
+    },
+    "patient_ids": {
+        "choices": ["shared", "per-site"],
+        "help": "whether one id at two sites is one patient, or each site numbers its own",
     },
 }
 

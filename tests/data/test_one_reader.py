@@ -13,7 +13,7 @@ from scans import write_nifti
 import zach_keras as zk
 from zach_keras.data.unlabelled import load_inputs
 from zach_keras.models.signature import signature_of
-from zach_keras.sources.listing import Reading
+from zach_keras.sources.reading import Reading
 from zach_keras.workflows.loading import inputs_for, load_for_model
 
 

@@ -166,7 +166,7 @@ def test_csv_as_spreadsheets_save_it(content, tmp_path):
         ("", "It is empty"),
         ("a,b\nx,y\nz,w\n", "header row"),
         ("path,label\n", "no rows"),
-        (CLEAN + "0/000.png,\n", "line 11 has a blank label"),
+        (CLEAN + ",NA\n", "line 11 has a blank path"),
         (CLEAN + "0/000.png,a,b\n", "more cells"),
         (CLEAN + "gone.png,NA\n", "gone.png: the file is missing"),
         (CLEAN + '0/000.png,"a\n0/001.png,b\n', "quotes"),

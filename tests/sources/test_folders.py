@@ -79,4 +79,4 @@ def test_names_in_any_bytes_or_script_train_and_are_drawn(tmp_path):
 def test_a_pattern_that_matches_few_patients_is_warned_of(tmp_path):
     fill(tmp_path / "data", "x/a1 x/a2 y/a3 y/a4", 4)
     trained = zk.train(tmp_path / "data", tmp_path / "run", model="logreg", group_by=r"\d+")
-    assert "only 2 patients were tested" in said(trained.assessment)
+    assert "Only 2 patients were tested" in said(trained.assessment)

@@ -42,12 +42,20 @@ def test_a_row_for_each_box(read):
         repr,
         json.dumps,
         lambda some: repr([f" {name}" for name in some]),
-        lambda some: json.dumps([{"label": name, "x": 3} for name in some]),
-        lambda some: json.dumps({n: n in some for n in ("edema", "mass, left", "nodule")}),
     ],
 )
 def test_lists_in_a_cell(read, cell):
     assert read("path labels", list(enumerate(map(cell, FINDINGS)))).train.labels.tolist() == MARKS
+
+
+def test_nested_json_is_refused_with_a_way_out(read):
+    with pytest.raises(zk.InputError, match=r"manifest\.csv"):
+        read("path labels", [(n, json.dumps([{"label": "mass", "x": n}])) for n in range(6)])
+
+
+def test_rows_that_disagree_are_not_voted_on_without_readers(read):
+    with pytest.raises(zk.InputError, match="column called reader"):
+        read("path label", [(n, label) for n in range(6) for label in "aab"])
 
 
 def test_lists_of_one_are_classes(read):

@@ -108,9 +108,12 @@ def test_spellings_of_one_label(spellings, classes, tmp_path):
 def test_ignoring_renaming_and_blank_labels(tmp_path):
     labels = ["a", "b", "c", "?", ""]
     path = table(tmp_path, "path,label", lambda n: f"scans/{n}.png,{labels[n % 5]}", 10)
-    found = zk.load_dataset(path, skip_bad=True, ignore_label="?", rename_label=["c=b"])
+    found = zk.load_dataset(path, ignore_label="?", rename_label=["c=b"])
     assert (found.class_names, found.train.labels.tolist()) == (("a", "b"), [0, 1, 1] * 2)
-    assert "Skipped 2 rows" in said(found)
+    assert [item.name for item in found.manifest.unlabelled().items] == [
+        "scans/4.png",
+        "scans/9.png",
+    ]
 
 
 def test_patients_are_used_unasked_however_they_are_typed(tmp_path):

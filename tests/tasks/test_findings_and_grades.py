@@ -52,7 +52,7 @@ def test_findings_in_one_cell(read, cells, options):
     found = read({"Finding Labels": cells}, **options)
     order = [found.class_names.index(name) for name in FINDINGS]
     assert (found.task, found.num_classes) == ("multilabel", 3)
-    assert found.train.labels[:, order].tolist() == ROWS
+    assert found.train.labels[:, order].tolist() == ROWS[: 5 + bool(cells[-1])]
     assert any("task is multilabel" in note for note in found.notes) == ("task" not in options)
 
 
@@ -60,7 +60,7 @@ def test_findings_in_one_cell(read, cells, options):
 def test_findings_in_columns(read, unknown, options):
     cells = np.array(["0.0", "1.0", unknown])[ROWS]
     found = read(dict(zip(FINDINGS, cells.T, strict=True)), label_columns=FINDINGS, **options)
-    assert (found.class_names, found.train.labels.tolist()) == (FINDINGS, ROWS)
+    assert (found.class_names, found.train.labels.tolist()) == (FINDINGS, ROWS[: 5 + bool(unknown)])
 
 
 def test_doubtful_findings_are_refused(read):

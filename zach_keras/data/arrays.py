@@ -9,8 +9,8 @@ import pandas as pd
 
 from ..errors import InputError, abbreviated
 from ..inputs import kind_in
-from ..inputs.case import as_cases
 from ..inputs.pixel_arrays import as_array, as_images
+from ..notes.reading import numbers_index_classes
 from ..sources.cells import as_text
 from ..tasks import UNKNOWN, task_type
 from .dataset import SPLITS, Dataset, Split, check_labels, content_checksum, headers_of
@@ -134,7 +134,7 @@ def _from_split(split: Split, known: Sequence[str]) -> Dataset:
 
 
 def _indexed_by(arrays: Collection[np.ndarray], known: Sequence[str]) -> Sequence[str]:
-    """A model's classes, if these labels index them and do not name classes themselves."""
+    """Return a model's classes, if these labels index them and do not name classes themselves."""
     if any(labels.shape[1:] > (1,) for labels in arrays):
         return known
     are_numbers = all(labels.dtype.kind not in "US" for labels in arrays)
@@ -143,7 +143,7 @@ def _indexed_by(arrays: Collection[np.ndarray], known: Sequence[str]) -> Sequenc
 
 
 def _by_header(pairs: dict[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
-    """DataFrames of labels with their columns in one order, and the headers of those."""
+    """Put the columns of DataFrames of labels in one order, and return their headers too."""
     headers = {name: headers_of(labels) for name, (_, labels) in pairs.items()}
     if not (first := next(filter(None, headers.values()), ())):
         return pairs, ()
@@ -183,9 +183,10 @@ def load_arrays(
         indexed = ()
     labels, names = read_labels(given, indexed or headers)
     if indexed:
-        notes.append(f"The labels' numbers were taken to stand for, in order: {', '.join(known)}.")
-    if any(kind_in(values).joins_files for values in images.values()):
-        images = {name: as_cases(values) for name, values in images.items()}
+        notes.append(numbers_index_classes(known))
+    # If the cases of one split differ in length, those of the others are no volumes either.
+    for kind in set(map(kind_in, images.values())):
+        images = {name: kind.accepted(values) for name, values in images.items()}
     if len({values.shape[1:] for values in images.values()}) > 1:
         raise InputError("The splits differ in image size. Give them all one size.")
     splits = dict(zip(pairs, map(Split, images.values(), labels.values()), strict=True))

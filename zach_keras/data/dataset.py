@@ -17,10 +17,18 @@ from ..inputs.kind import InputKind
 from ..inputs.pixel_arrays import Layout, as_array, image_layout, pixel_scale
 from ..inputs.reading import decode_files
 from ..inputs.stores import Images, Store, batches, for_random_access, taken
-from ..sources.listing import StoredReading
+from ..notes import Note
+from ..notes.reading import read_with
+from ..sources.manifest import Item, Manifest
+from ..sources.reading import StoredReading
 from ..tasks import DEFAULT_TASK, TASKS, Task, marks, task_type
 
 SPLITS = ("train", "val", "test")
+
+
+def objects(values: Sequence[object]) -> np.ndarray:
+    """Return a flat array of these objects, even if they are tuples."""
+    return np.fromiter(values, object, len(values))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,6 +48,7 @@ class Split:
         decoding: How its files became pixels, for a model to store.
         reading: How its files were listed, for a model to store.
         anonymous: Marks the images whose group is not a patient, but only a file or a table's row.
+        items: For each row, a tuple of the manifest's items behind it. A case has several.
         class_names: What the labels stand for, if a data set or their headers say. Replacing the
             labels forgets it.
 
@@ -59,6 +68,7 @@ class Split:
     decoding: Decoding | None = dataclasses.field(default=None, repr=False)
     reading: StoredReading = dataclasses.field(default_factory=StoredReading, repr=False)
     anonymous: np.ndarray | None = dataclasses.field(default=None, repr=False)
+    items: np.ndarray | None = dataclasses.field(default=None, repr=False)
     class_names: tuple[str, ...] = dataclasses.field(default=(), init=False)
 
     def __post_init__(self) -> None:
@@ -81,7 +91,7 @@ class Split:
         return len(self.labels)
 
     def take(self, rows: Sequence[int] | np.ndarray) -> "Split":
-        """These rows as a split. Images on disk stay there."""
+        """Return these rows as a split. Images on disk stay there."""
         rows = np.asarray(rows, dtype="int64")
         return Split(
             taken(self.images, rows),
@@ -94,10 +104,11 @@ class Split:
             self.decoding,
             self.reading,
             None if self.anonymous is None else self.anonymous[rows],
+            None if self.items is None else self.items[rows],
         ).named(self.class_names)
 
     def named(self, class_names: Sequence[str], **changes: Any) -> "Split":
-        """A copy with these class names, and with other fields."""
+        """Return a copy with these class names, and with these other fields."""
         split = dataclasses.replace(self, **changes)
         object.__setattr__(split, "class_names", tuple(class_names))
         return split
@@ -115,6 +126,11 @@ class Split:
         return any(self.patients)
 
     @property
+    def listed_items(self) -> list[tuple[Item, ...]]:
+        """The `items` of each row. A row that no manifest lists has none."""
+        return [()] * len(self) if self.items is None else list(self.items)
+
+    @property
     def masks(self) -> list[str]:
         """The file of each row's region, which tells two regions of one image apart; or a blank."""
         if self.files is None:
@@ -122,15 +138,15 @@ class Split:
         return [Source(facts.path).mask or "" for facts in self.files]
 
     def names(self) -> list[str]:
-        """What to call each image: its path, or else its row."""
+        """Return what to call each image: its path, or else its row."""
         return [f"row {n}" for n in range(len(self))] if self.paths is None else list(self.paths)
 
     def at_most(self, count: int) -> "Split":
-        """A fixed random sample of up to `count` images, in their order."""
+        """Return a fixed random sample of up to `count` images, in their order."""
         return self.take(np.sort(np.random.RandomState(0).permutation(len(self))[:count]))
 
     def in_memory(self) -> "Split":
-        """Cases and volumes stay where they are: they can be of any size."""
+        """Load the images into memory. Cases and volumes stay on disk, since they can be large."""
         load = for_random_access if self.images.ndim > 4 else np.asarray
         return self.named(self.class_names, images=load(self.images))
 
@@ -140,17 +156,17 @@ class Split:
 
     @property
     def read_by(self) -> Decoding:
-        """Its `decoding` at the shape of its images. Arrays have the plainest one."""
+        """The split's `decoding` at the shape of its images. Arrays have the plainest one."""
         shape = tuple(self.images.shape[1:])
         return self.decoding.replace(shape=shape) if self.decoding else Decoding(shape)
 
     def as_classes(self, names: Sequence[str]) -> "Split":
-        """With the labels and the names of `Task.as_classes`, given the task's own names."""
+        """Return a copy with the labels and names of `Task.as_classes`, given the task's names."""
         classes = task_type(self.labels, self.task)(tuple(names)).as_classes(self.labels)
         return self.named(classes.names, labels=classes.labels, task=None)
 
     def decoded_again(self, decoding: Decoding) -> tuple[Images, list[str]]:
-        """Its images as a model takes them, and notes. For other pixels, files are read again."""
+        """Return the images as a model takes them, and notes. Files may be read again for that."""
         same_kind = self.kind is kind_of(decoding.shape)
         if self.read_by.same_pixels(decoding) or self.files is None or not same_kind:
             return conform(self.images, decoding), []
@@ -162,12 +178,12 @@ class Split:
         return self.decoded_again(decoding)[0]
 
     def counts(self, classes: int) -> np.ndarray:
-        """The number of images of each class, or with each finding."""
+        """Count the images of each class, or with each finding."""
         return (marks(self.labels, classes) == 1).sum(axis=0)
 
 
 def headers_of(labels: Any) -> tuple[str, ...]:
-    """Of a DataFrame with a column for each class, unless they are only its column numbers."""
+    """Return the headers of a DataFrame with a column for each class, unless they are 0, 1, 2."""
     if not isinstance(labels, pd.DataFrame) or labels.shape[1] < 2:
         return ()
     numbered = list(labels.columns) == list(range(labels.shape[1]))
@@ -217,6 +233,7 @@ class Dataset:
         inferred: How the source was understood, such as its layout or its label column.
         task: A key of `tasks.TASKS`. Labels of a form that implies a task always have that one.
         reading: How its files were listed; see `StoredReading`.
+        manifest: Every item and how it was read, with the unlabelled ones that no split holds.
 
     Example:
         >>> data = zk.Dataset("mine", ("a", "b", "c"), "", train=zk.Split(images, labels))
@@ -237,6 +254,7 @@ class Dataset:
     inferred: Mapping[str, str] = dataclasses.field(default_factory=dict)
     task: str = DEFAULT_TASK
     reading: StoredReading = dataclasses.field(default_factory=StoredReading)
+    manifest: Manifest | None = dataclasses.field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         for _, split in self.splits():
@@ -249,9 +267,15 @@ class Dataset:
             shared: dict[str, Any] = {"task": self.task, "reading": self.reading}
             object.__setattr__(self, name, split.named(self.class_names, decoding=rule, **shared))
 
+    def reading_notes(self) -> list[Note]:
+        """Return a note on how the source was understood, if there was anything to understand."""
+        if self.manifest is None or not self.manifest.roles:
+            return []
+        return [read_with(self.manifest.understood(shareable=True), self.manifest.understood())]
+
     @property
     def target(self) -> Task:
-        """Its task over its classes."""
+        """The data set's task over its classes."""
         return TASKS[self.task](self.class_names)
 
     @property
@@ -260,12 +284,12 @@ class Dataset:
 
     @property
     def labels(self) -> np.ndarray:
-        """Of all the splits."""
+        """The labels of all the splits."""
         return np.concatenate([split.labels for _, split in self.splits()])
 
     @property
     def columns(self) -> dict[str, np.ndarray]:
-        """Those that all the splits have."""
+        """The other columns that all the splits have."""
         first, *rest = splits = [split for _, split in self.splits()]
         shared = (header for header in first.columns if all(header in s.columns for s in rest))
         return {header: np.concatenate([s.columns[header] for s in splits]) for header in shared}
@@ -279,16 +303,18 @@ class Dataset:
         return None if any(part is None for part in parts) else np.concatenate(parts)
 
     def merged(self) -> "Dataset":
-        """With all its splits as one train split."""
+        """Return a copy with all the splits as one train split."""
         first, *rest = (split for _, split in self.splits())
         images = functools.reduce(self.kind.joined, (split.images for split in rest), first.images)
         paths, files = self._joined("paths"), self._joined("files")
         whole = Split(images, self.labels, paths, self.groups, self.columns, files, self.task)
-        whole = dataclasses.replace(whole, anonymous=self._joined("anonymous"))
+        whole = dataclasses.replace(
+            whole, anonymous=self._joined("anonymous"), items=self._joined("items")
+        )
         return dataclasses.replace(self, train=whole, val=None, test=None)
 
     def with_labels(self, labels: np.ndarray, **fields: Any) -> "Dataset":
-        """A copy with other `labels`, and with these other fields."""
+        """Return a copy with other `labels`, and with these other fields."""
         parts = iter(np.split(labels, np.cumsum([len(split) for _, split in self.splits()])))
         task = fields.get("task")
         return self.with_splits(
@@ -296,23 +322,23 @@ class Dataset:
         )
 
     def as_classes(self) -> "Dataset":
-        """With the labels and the names of `Task.as_classes`."""
+        """Return a copy with the labels and the names of `Task.as_classes`."""
         labels, names = self.target.as_classes(self.labels)
         return self.with_labels(labels, class_names=names, task=DEFAULT_TASK)
 
     def with_splits(self, change: Callable[[Split], Split | None], **fields: Any) -> "Dataset":
-        """A copy with each split changed, and with these other fields."""
+        """Return a copy with each split changed, and with these other fields."""
         changed: dict[str, Any] = {name: change(split) for name, split in self.splits()}
         return dataclasses.replace(self, **changed, **fields)
 
     def splits(self) -> Iterator[tuple[str, Split]]:
-        """The splits that exist, by name."""
+        """Yield the splits that exist, each after its name."""
         for name in SPLITS:
             if (split := getattr(self, name)) is not None:
                 yield name, split
 
     def split(self, name: str) -> Split:
-        """One split, or an error that says which exist."""
+        """Return one split, or raise an error that says which exist."""
         present = dict(self.splits())
         if name not in present:
             raise InputError(f"{self.name} has no {name} split. It has: {', '.join(present)}.")
@@ -332,7 +358,7 @@ class Dataset:
 
 
 def content_checksum(*splits: Split | None, class_names: Sequence[str] = ()) -> str:
-    """A digest of pixels, labels and groups, for data that is not one file."""
+    """Return a digest of pixels, labels and groups, for data that is not one file."""
     digest = hashlib.sha256(ascii(list(class_names)).encode())
     for split in splits:
         digest.update(repr(split and split.images.shape).encode())

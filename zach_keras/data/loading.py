@@ -4,7 +4,7 @@ import dataclasses
 import difflib
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,22 +13,23 @@ import pandas as pd
 
 from ..decoding import formats
 from ..decoding.rule import Area, Decoding, Shape, Size, as_size
-from ..errors import InputError, arg
+from ..decoding.unsupported import refusal
+from ..errors import InputError
 from ..files import PathLike
-from ..inputs.case import as_cases
+from ..inputs import CASE
 from ..inputs.pixel_arrays import as_array, case_lengths
 from ..inputs.stores import Store
-from ..quantities import NumberColumn
-from ..sources import cells, findings
+from ..notes import Note
+from ..notes import reading as notes
+from ..notes.pixels import DEPTH_CODES
+from ..sources import cells
 from ..sources.gathering import asked_kind
-from ..sources.labels import classes_for, requests_of
-from ..sources.listing import TABLE_OPTIONS, Reading, StoredReading, is_none
-from ..tasks import DEFAULT_TASK, TASKS, inferred_task, marks
-from ..tasks.task import LABEL_UNIT
+from ..sources.listing import list_labelled
+from ..sources.reading import Reading
 from . import medmnist, natural
 from .arrays import load_arrays
 from .dataset import Dataset, Split, content_checksum
-from .image_files import load_files
+from .labelled import from_arrays, from_files
 from .unlabelled import windowed
 
 
@@ -66,18 +67,16 @@ def load_dataset(
     ):
         source = _existing(Path(source).expanduser())
     if isinstance(source, pd.DataFrame) or (isinstance(source, Path) and not _is_archive(source)):
-        dataset = load_files(source, size, reading, known_classes)
+        masks = size.mask_column if isinstance(size, Decoding) else None
+        manifest = list_labelled(source, reading, known_classes, masks)
+        dataset = from_files(manifest, _name_of(source), size, known_classes)
     else:
+        # Arrays, and data that was relabelled when it was loaded, are in a model's terms already.
         as_published = isinstance(source, Dataset) and not source.reading.get("relabelled")
-        if not (as_published or isinstance(source, Path | str)):  # It is in the model's terms.
-            reading = dataclasses.replace(reading, stored={})
-        dataset = _from_arrays(source, size, data_dir, known_classes, reading)
-        dataset = _as_read(_in_kind(dataset, reading, size), reading, known_classes)
-        if relabelled := requests_of(reading):
-            earlier = dataset.reading.get("relabelled", {})
-            settings: StoredReading = {**dataset.reading, "relabelled": earlier | relabelled}
-            dataset = dataclasses.replace(dataset, reading=settings)
-    dataset = _with_task(dataset, reading, known_classes)
+        if not (as_published or isinstance(source, Path | str)):
+            reading = reading.replace(stored={})
+        dataset = _open_arrays(source, size, data_dir, known_classes, reading)
+        dataset = from_arrays(_in_kind(dataset, reading, size), reading, known_classes)
     if isinstance(source, Path):
         dataset = _unless_official(dataset)
     if isinstance(size, Decoding):
@@ -93,14 +92,20 @@ def load_dataset(
 
 
 def load_for_training(data: Any, side: Any, **options: Any) -> Dataset:
-    """`load_dataset`, but at any side of a MedMNIST set: from the nearest of its files."""
+    """Call `load_dataset`, but resize a MedMNIST set to any side from the nearest of its files."""
     entry = medmnist.catalogue().get(data.lower()) if isinstance(data, str) else None
     if entry and isinstance(side, int):
         data = medmnist.load_official(entry.name, entry.nearest_size(side), options.get("data_dir"))
     return load_dataset(data, side, **options)
 
 
-def _from_arrays(
+def _name_of(source: Path | pd.DataFrame) -> str:
+    if isinstance(source, pd.DataFrame):
+        return "table"
+    return source.resolve().name if source.is_dir() else source.stem
+
+
+def _open_arrays(
     source: Any,
     size: Size,
     data_dir: PathLike | None,
@@ -118,133 +123,32 @@ def _from_arrays(
         return medmnist.load_objects(*objects)
 
     def prepared(images: Any) -> Any:
-        if (
-            (kind := asked_kind(reading, size))
-            and kind.joins_files
-            and not isinstance(images, Store)
-        ):
-            images = images if case_lengths(images) else _with_channels(images)
+        is_array = not isinstance(images, Store) and not case_lengths(images)
+        if is_array and asked_kind(reading, size) is CASE:
+            images = _with_channels(images)
         return windowed(images, size) if isinstance(size, Decoding) else images
 
     return load_arrays(source, known, prepared)
 
 
 def _with_channels(cases: Any) -> np.ndarray:
-    """Cases of two or three grey images would be taken for images with their channels first."""
+    """Add an axis, or cases of three grey images would be taken for channels-first images."""
     array = as_array("The images", cases)
     return array[..., None] if array.ndim == 4 and array.shape[-1] not in (1, 3) else array
 
 
 def _in_kind(dataset: Dataset, reading: Reading, size: Size) -> Dataset:
     """Rows of an array with five axes are volumes, unless cases are asked for."""
-    reading.refuse(["case_by"], "arrays")
-    if (kind := asked_kind(reading, size)) and kind.joins_files:
-        return dataset.with_splits(lambda s: dataclasses.replace(s, images=as_cases(s.images)))
-    if kind not in (None, dataset.kind):
+    kind = asked_kind(reading, size)
+    if kind is None or kind is dataset.kind:
+        return dataset
+    dataset = dataset.with_splits(lambda s: dataclasses.replace(s, images=kind.accepted(s.images)))
+    if kind is not dataset.kind:
         raise InputError(
             f"{dataset.name} holds {dataset.kind.name}s of shape {dataset.image_shape}, and "
-            f"{kind.name}s are expected."
+            f"{kind.name}s are expected. Give an array with five axes for cases or volumes."
         )
     return dataset
-
-
-def _with_task(dataset: Dataset, reading: Reading, known: Sequence[str]) -> Dataset:
-    """Convert a source's classes to the labels of the task that is asked for, or inferred."""
-    task, notes = TASKS[reading.task or dataset.task], dataset.notes
-    settings: StoredReading = {**dataset.reading, **reading.number_answers}
-    dataset = dataclasses.replace(dataset, reading=settings)
-    if (current := dataset.target).several_labels or not current.has_classes:
-        if task.name != current.name:
-            what = "multi-label" if current.several_labels else f"for {current.name}"
-            raise InputError(f"{dataset.name} is {what}, so the task cannot be {task.name}.")
-        return dataset
-    is_open = reading.task is None and dataset.task == DEFAULT_TASK
-    if is_open and (inference := inferred_task(dataset.class_names)):
-        task, notes = inference[0], (*notes, inference[1])
-    known = known or (dataset.class_names if dataset.task == task.name else ())
-    column = NumberColumn.answered(dataset.inferred.get("label column", "label"), settings)
-    names, labels, inferred = task.converted(
-        dataset.class_names, known, reading.class_order, column
-    )
-    if LABEL_UNIT in inferred:
-        settings = {**settings, "label_unit": inferred[LABEL_UNIT]}
-    checksum = dataset.checksum
-    if names != dataset.class_names:
-        checksum = content_checksum(class_names=[checksum, *names])
-    return dataset.with_labels(
-        labels[dataset.labels],
-        class_names=names,
-        task=task.name,
-        checksum=checksum,
-        inferred={**dataset.inferred, **inferred},
-        notes=notes,
-        reading=settings,
-    )
-
-
-def _relabelled(dataset: Dataset, change: Callable, names: tuple[str, ...], how: str) -> Dataset:
-    return dataset.with_splits(
-        change,
-        name=f"{dataset.name}-relabelled" if dataset.official else dataset.name,
-        class_names=names,
-        checksum=content_checksum(class_names=[dataset.checksum, how]),
-        official=False,
-    )
-
-
-def _as_findings(
-    dataset: Dataset, labels: np.ndarray, reading: Reading, known: Sequence[str]
-) -> Dataset:
-    names = dataset.class_names
-    if labels.ndim > 1 or not re.search("[|;]", "".join(names)):
-        table = findings.renamed(marks(labels, len(names)), names, reading, known)
-    else:
-        table = findings.from_cells([names[label] for label in labels], reading, known)
-    inferred = () if reading.task or dataset.official else (findings.INFERRED,)
-    notes = tuple(dict.fromkeys((*dataset.notes, *inferred, *table.notes)))
-    dataset = dataclasses.replace(dataset, notes=notes)
-    if labels.ndim > 1 and table.names == names:
-        return dataset
-    parts = iter(np.split(table.rows, np.cumsum([len(split) for _, split in dataset.splits()])))
-    return _relabelled(
-        dataset,
-        lambda split: dataclasses.replace(split, labels=next(parts)),
-        table.names,
-        repr([table.names, table.notes]),
-    )
-
-
-def _as_read(dataset: Dataset, reading: Reading, known: Sequence[str]) -> Dataset:
-    """Apply the options on patients and labels to data that is not a list of files."""
-    reading.refuse((*TABLE_OPTIONS, "layout"), "arrays")
-    if is_none(reading.group_by):
-        dataset = dataset.with_splits(lambda split: dataclasses.replace(split, groups=None))
-    elif reading.group_by and any(split.groups is None for _, split in dataset.splits()):
-        raise InputError(
-            f"{dataset.name} names no patients. {arg('group_by')} needs a folder or a table."
-        )
-    if not dataset.target.has_classes:
-        return dataset
-    labels = dataset.labels
-    piped = (name for name in dataset.class_names if "|" in "".join(dataset.class_names))
-    if labels.ndim > 1 or findings.are_several(piped, reading, known, dataset.name):
-        return _as_findings(dataset, labels, reading, known)
-    counts = np.bincount(labels, minlength=dataset.num_classes).tolist()
-    classes, notes = classes_for(
-        dict(zip(dataset.class_names, counts, strict=True)), reading, known
-    )
-    names = tuple(dict.fromkeys(filter(None, classes.values())))
-    dataset = dataclasses.replace(dataset, notes=tuple(dict.fromkeys((*dataset.notes, *notes))))
-    if names == dataset.class_names:
-        return dataset
-    numbers = {name: number for number, name in enumerate(names)}
-    index = np.array([numbers[new] if new else -1 for new in classes.values()])
-
-    def relabelled(split: Split) -> Split | None:
-        split = split.take(np.flatnonzero(index[split.labels] >= 0))
-        return dataclasses.replace(split, labels=index[split.labels]) if len(split) else None
-
-    return _relabelled(dataset, relabelled, names, repr(classes))
 
 
 def _names() -> list[str]:
@@ -277,6 +181,8 @@ def _existing(path: Path) -> Path:
     if path.is_file() and path.name.lower().endswith(formats.ARCHIVES):
         raise InputError(f"{path} is an archive. Unpack it, and give its folder.")
     if not (path.is_dir() or path.suffix.lower() in (".npz", *cells.SUFFIXES)):
+        if reason := refusal(path):
+            raise InputError(f"{path}: {reason}.")
         raise InputError(f"{path} is not a folder, or a .csv, .xlsx or .npz file. Save it as one.")
     return path
 
@@ -285,12 +191,17 @@ def _unless_official(dataset: Dataset) -> Dataset:
     """Other data must not be reported under an official set's name."""
     if dataset.official or re.sub(r"_\d+$", "", dataset.name.lower()) not in _names()[1:]:
         return dataset
-    notes = (*dataset.notes, "This is not the official file of that name: its checksum differs.")
-    return dataclasses.replace(dataset, name=f"{dataset.name}-unofficial", notes=notes)
+    said = (*dataset.notes, notes.not_official())
+    return dataclasses.replace(dataset, name=f"{dataset.name}-unofficial", notes=said)
+
+
+def _code(note: str) -> str:
+    """Return a note's code. A user's own `Dataset` may have plain strings for notes."""
+    return note.code if isinstance(note, Note) else ""
 
 
 def resized(dataset: Dataset, decoding: Decoding) -> Dataset:
-    """The data as a rule reads it. An official set of another shape stops being official."""
+    """Return the data as a rule reads it. An official set of another shape stops being official."""
     has_files = any(split.files is not None for _, split in dataset.splits())
     if dataset.image_shape == decoding.shape and (
         not has_files or dataset.read_by.same_pixels(decoding)
@@ -300,20 +211,20 @@ def resized(dataset: Dataset, decoding: Decoding) -> Dataset:
     splits: dict[str, Any] = {
         name: dataclasses.replace(split, images=read[name][0]) for name, split in dataset.splits()
     }
-    notes = [note for note in dataset.notes if not has_files or "more than 8 bits" not in note]
+    kept = [note for note in dataset.notes if not has_files or _code(note) not in DEPTH_CODES]
     return dataclasses.replace(
         dataset,
         **splits,
         name=f"{dataset.name}-resized" if dataset.official else dataset.name,
         official=False,
         decoding=decoding.as_dict() if has_files else dataset.decoding,
-        notes=tuple(dict.fromkeys([*notes, *(note for _, some in read.values() for note in some)])),
+        notes=tuple(dict.fromkeys([*kept, *(note for _, some in read.values() for note in some)])),
     )
 
 
 def _digits() -> Dataset:
-    """scikit-learn's 8 px digits, rescaled from 0-16 to 0-255, in a fixed 60/10/30 split."""
-    from sklearn.datasets import load_digits  # A second, which `predict` need not wait.
+    """Load scikit-learn's 8 px digits, rescaled from 0-16 to 0-255, in a fixed 60/10/30 split."""
+    from sklearn.datasets import load_digits  # This takes a second, which `predict` is spared.
     from sklearn.model_selection import train_test_split
 
     digits = load_digits()

@@ -1,69 +1,129 @@
-"""From a listing to decoded files without their masks, with their patients. Every command's way."""
+"""From a manifest to pixels, with a row for each prediction. Every command reads files this way."""
 
+import dataclasses
 import itertools
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import cast
 
 import numpy as np
 
 from ..decoding.files import FileFacts
 from ..decoding.rule import Decoding, Size
-from ..errors import arg, counted, listed
-from ..inputs.kind import InputKind
+from ..decoding.source import Source
+from ..inputs import IMAGE
+from ..inputs.case import check_case_length
 from ..inputs.reading import Decoded, decode_files
-from ..inputs.stores import Images
-from ..sources.listing import Item, Listing, Reading
+from ..inputs.stores import Images, Stacks
+from ..notes import reading as notes
+from ..sources.cases import by_case
+from ..sources.manifest import CASES, REGIONS, Item, Manifest
 from ..sources.walk import left_out, named_as_masks
 
 
-class Files(NamedTuple):
-    """One row a file. `rows` are their places in the listing as it was given."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class Inputs:
+    """Decoded images, cases or volumes. Each field but `notes` has an entry for each of them.
+
+    Attributes:
+        images: The pixels.
+        names: What to call each row.
+        notes: What the user should be told.
+        files: The facts of each row's files, if it has files.
+        items: The manifest's items behind each row. A case has several.
+        patients: The id of each row's patient, or a blank.
+        columns: The other columns of the tables that listed them.
+    """
 
     images: Images
-    facts: list[FileFacts]
-    rows: np.ndarray
-    decoding: Decoding
+    names: list[str]
+    notes: list[str]
+    files: Sequence[FileFacts] | None = None
+    items: Sequence[Sequence[Item]] = ()
+    patients: Sequence[str] = ()
+    columns: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+
+    @property
+    def masks(self) -> list[str]:
+        """The file of each row's region, or a blank."""
+        masks = [Source(facts.path).mask or "" for facts in self.files or ()]
+        return masks or [""] * len(self.names)
 
 
-def read_listed(listing: Listing, size: Size, kind: InputKind, reading: Reading) -> Files:
-    """Decode a listing's files. It loses the items that are left out, and gains notes on them."""
-    decoded = _decoded(listing.items, size, kind, reading)
-    listing.items = [listing.items[row] for row in decoded.kept]
-    rows = _without_masks(listing, [facts.few_values for facts in decoded.files])
-    places = decoded.kept[rows]
-    if len(rows) < len(decoded.kept) and any(facts.span for facts in decoded.files):
+def decode(manifest: Manifest, items: Sequence[Item], size: Size) -> tuple[list[Item], Decoded]:
+    """Decode some of a gathered manifest's items, and return those that are usable.
+
+    The manifest loses the others, and gains notes and the rule that was applied.
+    """
+    decoded = _decoded(manifest, items, size)
+    usable = [items[row] for row in decoded.kept]
+    is_mask_like = [facts.few_values for facts in decoded.files]
+    masks = _masks_among(manifest, usable, is_mask_like)
+    if masks and any(facts.span for facts in decoded.files):
         # The masks have had a say in the window, and in the notes on it.
-        skipped = [note for note in decoded.notes if note.startswith("Skipped")]
-        decoded, rows = _decoded(listing.items, size, kind, reading), list(range(len(rows)))
-        decoded.notes.extend(skipped)
-    listing.notes += decoded.notes
-    facts = [decoded.files[row] for row in rows]
-    return Files(decoded.images.view(np.array(rows)), facts, places, decoded.decoding)
+        rest = [item for item in items if item not in masks]
+        decoded = _decoded(manifest, rest, size)
+        usable = [rest[row] for row in decoded.kept]
+    elif masks:
+        rows = np.flatnonzero([item not in masks for item in usable])
+        files = [decoded.files[row] for row in rows]
+        decoded = dataclasses.replace(decoded, images=decoded.images.view(rows), files=files)
+        usable = [usable[row] for row in rows]
+    manifest.remove(set(items) - set(usable))
+    manifest.notes += cast(list, decoded.notes)
+    for item, facts in zip(usable, decoded.files, strict=True):
+        item.dicom_patient = facts.patient
+    regions = manifest.roles.get(REGIONS)
+    mask_column = size.mask_column if isinstance(size, Decoding) else regions and regions.name
+    manifest.decoding = decoded.decoding.replace(case_by=manifest.case_by, mask_column=mask_column)
+    return usable, decoded
 
 
-def _decoded(items: list[Item], size: Size, kind: InputKind, reading: Reading) -> Decoded:
+def _decoded(manifest: Manifest, items: Sequence[Item], size: Size) -> Decoded:
+    all_decide = manifest.stated.get("scale_from") == "all"
     return decode_files(
         [item.path for item in items],
         size,
-        kind=kind,
-        training=[item.split == "train" for item in items],
-        intensity_rule=reading.intensity,
-        skip_bad=reading.skip_bad,
-        verbose=reading.verbose,
+        kind=manifest.kind or IMAGE,
+        training=[all_decide or item.split in ("", "train") for item in items],
+        intensity_rule=manifest.reading.intensity,
+        skip_bad=manifest.reading.skip_bad,
+        verbose=manifest.reading.verbose,
     )
 
 
-def _without_masks(listing: Listing, few_values: list[bool]) -> list[int]:
-    """Take out the masks that only their pixels give away, and return the rows that stay."""
-    items = listing.items
-    suspects = [few and not item.listed for item, few in zip(items, few_values, strict=True)]
-    masks = named_as_masks(items, suspects)
-    listing.notes += left_out(list(itertools.compress(items, masks)), "masks, by their pixels")
-    rows = [row for row, is_mask in enumerate(masks) if not is_mask]
-    listing.items = [items[row] for row in rows]
-    if 0 < len(odd := [items[row].path for row in rows if few_values[row]]) < len(rows):
-        heading = (
-            f"As few pixel values as a mask has, unlike the rest: {counted(len(odd), 'image')}. "
-            f"If they are masks, move them, or leave out their class with {arg('ignore_label')}."
-        )
-        listing.notes.append(listed(heading, odd, 10))
-    return rows
+def _masks_among(manifest: Manifest, items: list[Item], is_mask_like: list[bool]) -> set[Item]:
+    """Return the masks that only their pixels give away, and note any other mask-like images."""
+    suspects = [odd and not item.listed for item, odd in zip(items, is_mask_like, strict=True)]
+    masks = list(itertools.compress(items, named_as_masks(items, suspects)))
+    manifest.notes += left_out(masks, notes.masks_by_pixels)
+    gone = set(masks)
+    doubtful = [item.path for item in itertools.compress(items, is_mask_like) if item not in gone]
+    if 0 < len(doubtful) < len(items) - len(masks):
+        manifest.notes.append(notes.may_be_masks(doubtful))
+    return gone
+
+
+def in_rows(manifest: Manifest, items: Sequence[Item], decoded: Decoded) -> Inputs:
+    """Make a row of each decoded item, or of each case. Both come from `decode`."""
+    images: Images = decoded.images
+    names, files, rows = [item.name for item in items], decoded.files, [[item] for item in items]
+    if CASES in manifest.roles:
+        # A case's files are in order of name, so that the order of a table does not matter.
+        rows = [sorted(case, key=lambda item: item.name) for case in by_case(items)]
+        place = {item: number for number, item in enumerate(items)}
+        numbers = [[place[item] for item in case] for case in rows]
+        names, by_file = [case[0].case for case in rows], cast(Stacks, images)
+        members = [np.concatenate([by_file.members[n] for n in some]) for some in numbers]
+        for name, frames in zip(names, members, strict=True):
+            check_case_length(len(frames), f"The case {name}")
+        images = Stacks(by_file.images, members)
+        files = [files[n]._replace(others=tuple(files[k] for k in rest)) for n, *rest in numbers]
+    columns = {header: [_shared_cell(row, header) for row in rows] for header in manifest.headers}
+    patients = [max(item.patient for item in row) for row in rows]
+    return Inputs(images, names, list(manifest.notes), files, rows, patients, columns)
+
+
+def _shared_cell(items: Sequence[Item], header: str) -> str:
+    """Return the cell that all these items have, or else a blank."""
+    cells = {item.columns.get(header, "") for item in items}
+    return cells.pop() if len(cells) == 1 else ""

@@ -12,9 +12,11 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.tree import DecisionTreeClassifier
 
 from ..decoding.files import FileFacts
-from ..errors import abbreviated, abridged, counted, listed
+from ..errors import abbreviated, abridged
 from ..inputs.levels import flat_note, flat_rows
-from ..sources.listing import understood
+from ..notes import Note
+from ..notes import reading as say
+from ..sources.manifest import Manifest
 from ..tasks import DEFAULT_TASK
 from .confounding import column_scores, confounding_notes
 from .copies.search import Copies
@@ -41,7 +43,7 @@ class Inspection:
 
     @functools.cached_property
     def counts(self) -> dict[str, list[int]]:
-        """By split, the number of images of each class."""
+        """For each split, the number of images of each class."""
         classes = self.by_class
         return {name: part.counts(classes.num_classes).tolist() for name, part in classes.splits()}
 
@@ -54,10 +56,22 @@ class Inspection:
     def splits(self) -> dict[str, int]:
         return {name: len(split) for name, split in self.dataset.splits()}
 
+    @property
+    def manifest(self) -> Manifest:
+        return self.dataset.manifest or Manifest([])
+
+    @functools.cached_property
+    def unlabelled(self) -> int:
+        """The number of images, cases or volumes whose label is blank."""
+        return len({item.case or item for item in self.manifest.unlabelled().items})
+
     @functools.cached_property
     def patients_by_split(self) -> dict[str, set[str]]:
-        splits = self.dataset.splits()
-        return {name: set(map(str, s.groups)) for name, s in splits if s.groups is not None}
+        """An image whose patient is unknown, beside others that have one, counts as a patient."""
+        splits = dict(self.dataset.splits())
+        if not any(split.has_patients for split in splits.values()):
+            return {}
+        return {name: set(map(str, s.groups)) for name, s in splits.items() if s.groups is not None}
 
     @property
     def patients(self) -> int | None:
@@ -69,7 +83,7 @@ class Inspection:
 
     @property
     def copies(self) -> list[list[str]]:
-        """Groups of paths."""
+        """The paths of each group of images that are copies of one another."""
         search = self.found_copies
         return [list(map(search.name_of, members)) for members in search.groups()]
 
@@ -110,32 +124,39 @@ class Inspection:
             confounded,
         )
         warnings = (note for notes in by_check for note in notes)
-        return (*self.dataset.notes, *warnings, *self.found_copies.notes(self.dataset.target))
+        pool = [say.unlabelled_pool(self.unlabelled, self.dataset.kind.name)] * bool(
+            self.unlabelled
+        )
+        return (
+            *self.dataset.notes,
+            *pool,
+            *warnings,
+            *self.found_copies.notes(self.dataset.target),
+        )
 
     def _flat(self) -> list[str]:
-        """Among arrays. Flat files are reported as they are decoded."""
+        """Report the flat images among arrays. Flat files are reported as they are decoded."""
         splits = [(name, split) for name, split in self.dataset.splits() if split.files is None]
         return flat_note([f"{name} row {n}" for name, s in splits for n in flat_rows(s.images)])
 
-    def _shared_patients(self) -> Iterator[str]:
+    def _shared_patients(self) -> Iterator[Note]:
+        """Report the patients, or else the files with several regions, that two splits share."""
         sides = collections.defaultdict(list)
-        for name, patients in self.patients_by_split.items():
-            for patient in patients:
-                sides[patient].append(name)
-        if shared := sorted(f"{p}: {' and '.join(w)}" for p, w in sides.items() if len(w) > 1):
-            heading = (
-                f"Warning: the given splits share {counted(len(shared), 'patient')} of "
-                f"{len(sides)}, which flatters the scores. Keep each patient in one split."
-            )
-            yield listed(heading, shared, 10)
+        for name, split in self.dataset.splits():
+            for group in set(map(str, () if split.groups is None else split.groups)):
+                sides[group].append(name)
+        shared = sorted(f"{group}: {' and '.join(s)}" for group, s in sides.items() if len(s) > 1)
+        if shared:
+            noun = "patient" if self.patients else "file"
+            yield say.splits_share_patients(shared, len(sides), noun)
 
-    def _absent(self) -> Iterator[str]:
+    def _absent(self) -> Iterator[Note]:
         for split, counts in self.counts.items():
             if absent := [n for n, count in zip(self.classes, counts, strict=True) if not count]:
-                yield f"The {split} split has no images of: {abbreviated(absent, 20)}."
+                yield say.split_lacks_classes(split, absent)
 
-    def _shortcuts(self) -> Iterator[str]:
-        """Whether a small tree, out of fold, tells the class from one fact about the file."""
+    def _shortcuts(self) -> Iterator[Note]:
+        """Report each fact about the files from which a small tree tells the class, out of fold."""
         labels = self.dataset.target.strata(self.dataset.labels)
         rows = np.flatnonzero(np.bincount(labels)[labels] >= 3)
         classes, labels = np.unique(labels[rows], return_inverse=True)
@@ -156,14 +177,10 @@ class Inspection:
             overlap = np.diag(table) / np.maximum(table.sum(axis=0), table.sum(axis=1))
             given_away = (overlap[table.sum(axis=1) < len(rows) / 2] > 0.9).any()
             if p < 0.02 and (given_away or score >= chance + _SHORTCUT_LEAD * (1 - chance)):
-                yield (
-                    f"Warning: the images' {name} alone predicts the class, with a balanced "
-                    f"accuracy of {score:.2f} where chance is {chance:.2f}. A model may learn "
-                    "where its images came from, and not what they show."
-                )
+                yield say.file_shortcut(name, score, chance)
 
     def facts(self, whole: bool = False) -> dict[str, str]:
-        """The summary's lines, by topic. Unless `whole`, none holds any part of a path."""
+        """Return the summary's lines by topic. Unless `whole`, none holds any part of a path."""
 
         def counts(values: dict[str, int], most: int) -> str:
             shown = ", ".join(f"{name} ({count:,})" for name, count in list(values.items())[:most])
@@ -184,12 +201,13 @@ class Inspection:
             f"{kind.name.capitalize()}s": (
                 f"{total:,}: {counts(self.splits, 3)}" if split else f"{total:,}, not split"
             ),
+            "Unlabelled": f"{self.unlabelled:,}" if self.unlabelled else "",
             **kind.facts([part.images for _, part in self.dataset.splits()]),
             "Task": "" if self.dataset.task == DEFAULT_TASK else self.dataset.task,
             "Classes" if self.dataset.target.has_classes else "Values": counts(self.classes, 30),
             "Patients": patients,
             "Columns' AUC": abbreviated([f"{k} ({v:.2f})" for k, v in self.columns.items()], 8),
-            "Read with": understood(self.dataset.inferred, whole),
+            "Read with": self.manifest.understood(shareable=not whole),
             "Files": counts(self.formats, 6),
             "Sizes": counts(self.sizes, 3),
             "Model's input": f"{sides}, {colours}",
@@ -213,7 +231,9 @@ class Inspection:
                 for name, counts in self.counts.items()
             },
             "patients": self.patients,
+            "unlabelled": self.unlabelled,
             "inferred": dict(self.dataset.inferred),
+            "origins": {name: str(role.origin) for name, role in self.manifest.roles.items()},
             "image_shape": list(self.dataset.image_shape),
             "formats": self.formats,
             "sizes": self.sizes,

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,51 +10,36 @@ import numpy as np
 import pandas as pd
 
 from ..decoding import intensity
-from ..decoding.files import FileFacts
 from ..decoding.resize import with_channels
 from ..decoding.rule import Decoding
-from ..errors import InputError, counted
+from ..errors import InputError
 from ..inputs import IMAGE, conform, kind_of
 from ..inputs.levels import flat_note, flat_rows
 from ..inputs.pixel_arrays import as_array, as_images, case_lengths, image_layout
-from ..inputs.stores import Images, Store
-from ..sources.case_names import keep_apart
+from ..inputs.stores import Store
+from ..notes import reading as say
+from ..sources.cases import keep_apart
 from ..sources.gathering import gather
-from ..sources.listing import Item, Listing, Reading, StoredReading
-from ..sources.patients import patients_of
-from ..sources.unlabelled import list_unlabelled
-from .cases import Cases
+from ..sources.listing import list_unlabelled
+from ..sources.manifest import CASES, Manifest
+from ..sources.patient_rivals import separate_sites
+from ..sources.patients import find_patients
+from ..sources.reading import Reading
 from .dataset import Split
-from .reader import read_listed
+from .reader import Inputs, decode, in_rows
 from .streams import drained, is_stream
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Inputs:
-    """Decoded images, what to call each, and what the user should be told.
-
-    Attributes:
-        items: For each row, how its files were listed.
-        patients: For each row. An unknown one is blank.
-        columns: The other columns of the tables that listed them.
-    """
-
-    images: Images
-    names: list[str]
-    notes: list[str]
-    files: Sequence[FileFacts] | None = None
-    items: Sequence[Sequence[Item]] = ()
-    patients: Sequence[str] = ()
-    columns: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
 
 
 def load_inputs(
     source: Any, decoding: Decoding, reading: Reading, known: Sequence[str] = ()
 ) -> Inputs:
-    """Read files, folders and tables, or else an array of images or a single image.
+    """Read files, folders, tables or a `Manifest`, or else an array of images or a single image.
 
     `known` are a model's classes, by which their folders are told from others.
     """
+    if isinstance(source, Manifest):
+        own = source.reading.replace(skip_bad=reading.skip_bad, verbose=reading.verbose)
+        return _from_files(dataclasses.replace(source, reading=own, notes=[]), decoding)
     if is_stream(source):
         return _from_stream(source, decoding, reading)
     several = source if isinstance(source, list | tuple | pd.Series) else [source]
@@ -62,42 +47,38 @@ def load_inputs(
         several = list(source)
     if not all(isinstance(item, str | os.PathLike | pd.DataFrame) for item in several):
         return _from_array(source, decoding)
-    if reading.group_by:  # New images need not name their patients as the labelled ones did.
-        stored: StoredReading = {**reading.stored, "group_by": reading.group_by}
-        reading = dataclasses.replace(reading, group_by=None, stored=stored)
-    reading = dataclasses.replace(reading, mask_column=reading.mask_column or decoding.mask_column)
-    return read_inputs(list_unlabelled(list(several), reading, known), decoding, reading)
+    manifest = list_unlabelled(list(several), _lenient(reading), known, decoding.mask_column)
+    return _from_files(manifest, decoding)
 
 
-def read_inputs(listing: Listing, decoding: Decoding, reading: Reading) -> Inputs:
-    """The listed files, as a model with this rule takes them."""
-    kind = gather(listing, reading, decoding).kind
-    files = read_listed(listing, decoding, kind, reading)
-    items, unnoted = listing.items, dataclasses.replace(listing, notes=[])
-    groups = patients_of(unnoted, [facts.patient for facts in files.facts], reading)
-    patients = [""] * len(items) if groups is None else ["" if p[:1] == "(" else p for p in groups]
-    headers = dict.fromkeys(header for item in items if item.row for header in item.columns)
-    columns = {header: [item.columns.get(header, "") for item in items] for header in headers}
-    if not kind.joins_files:
-        names, each = [str(Path(item.path)) for item in items], [[item] for item in items]
-        return Inputs(files.images, names, listing.notes, files.facts, each, patients, columns)
-    for item, patient in zip(items, patients, strict=True):
-        item.patient = patient
-    keep_apart(listing, lambda item: item.patient, "patients")
-    cases = Cases.of(items)
-    return Inputs(
-        cases.images(files.images),
-        cases.names,
-        [*listing.notes, f"{counted(len(cases.names), 'case')}, by {listing.inferred['cases']}."],
-        cases.files(files.facts),
-        [[items[row] for row in rows] for rows in cases.rows],
-        [max(patients[row] for row in rows) for rows in cases.rows],
-        {header: cases.shared(cells) for header, cells in columns.items()},
-    )
+def _lenient(reading: Reading) -> Reading:
+    """Let `group_by` apply only where it fits: new images need not name their patients."""
+    if not reading.group_by:
+        return reading
+    return reading.replace(group_by=None, stored={**reading.stored, "group_by": reading.group_by})
+
+
+def _from_files(manifest: Manifest, decoding: Decoding) -> Inputs:
+    if manifest.kind is None:
+        gather(manifest, decoding)
+    items, decoded = decode(manifest, manifest.items, decoding)
+    # Patients only keep cases apart here, so nothing is said about them.
+    unnoted = dataclasses.replace(manifest, reading=_lenient(manifest.reading), notes=[])
+    find_patients(unnoted)
+    separate_sites(unnoted)
+    if CASES in manifest.roles:
+        keep_apart(manifest, lambda item: item.patient, "patients")
+    inputs = in_rows(manifest, items, decoded)
+    of_tables = {header for item in items if item.row for header in item.columns}
+    columns = {header: cells for header, cells in inputs.columns.items() if header in of_tables}
+    if CASES in manifest.roles:
+        inputs.notes.append(say.cases_joined(len(inputs.names), str(manifest.roles[CASES])))
+        return dataclasses.replace(inputs, columns=columns)
+    return dataclasses.replace(inputs, names=[str(Path(i.path)) for i in items], columns=columns)
 
 
 def _from_stream(stream: Any, decoding: Decoding, reading: Reading) -> Inputs:
-    """Rows are named by its `file_paths`, if it has them."""
+    """Read a Keras data set. Its `file_paths` name the rows, if it has them."""
     images, _, varies = drained(stream)
     paths = list(getattr(stream, "file_paths", ()))
     if varies and len(paths) != len(images):
@@ -107,7 +88,7 @@ def _from_stream(stream: Any, decoding: Decoding, reading: Reading) -> Inputs:
         )
     if varies:
         inputs = load_inputs(paths, decoding, reading)
-        inputs.notes.append("The data set reshuffles, so its files were read. Match rows by path.")
+        inputs.notes.append(say.stream_reshuffles())
         return inputs
     inputs = _from_array(images, decoding)
     return dataclasses.replace(inputs, names=paths) if len(paths) == len(images) else inputs
@@ -119,18 +100,18 @@ def _from_array(source: Any, decoding: Decoding) -> Inputs:
         files = None if source.files is None else list(source.files)
         flat = flat_note([source.names()[row] for row in flat_rows(images)])
         columns = {header: list(cells) for header, cells in source.columns.items()}
-        patients = [] if source.groups is None else list(map(str, source.groups))
+        patients = list(source.patients)
         return Inputs(images, source.names(), notes or flat, files, (), patients, columns)
     if isinstance(source, tuple) and len(source) == 2 and np.ndim(source[1]) < _axes(source[0]):
-        source = source[0]  # Of (images, labels).
+        source = source[0]  # It is a pair of images and labels.
     if not isinstance(source, Store):
         source = windowed(source if case_lengths(source) else _as_batch(source, decoding), decoding)
     converted, notes = as_images({"The image array": source})
     images = conform(converted["The image array"], decoding)
     if decoding.spacing and not isinstance(source, Store):
-        notes.append("An array has no spacing, so it is taken to span the model's field of view.")
+        notes.append(say.array_without_spacing())
     if decoding.mask_column and not isinstance(source, Store):
-        notes.append("An array has no mask, so it is taken to be cropped to its region already.")
+        notes.append(say.array_without_mask())
     names = [f"row {row}" for row in range(len(images))]
     return Inputs(images, names, notes + flat_note([names[row] for row in flat_rows(images)]))
 
@@ -140,7 +121,7 @@ def _axes(values: Any) -> int:
 
 
 def _as_batch(source: Any, decoding: Decoding) -> np.ndarray:
-    """One image, case or volume becomes a batch of one."""
+    """Make a batch of one from a single image, case or volume."""
     array, axes = as_array("The images", source), len(decoding.shape)
     single = array.ndim == axes - 1 or (
         array.ndim == axes and array.shape[-1] in (1, 3, decoding.shape[-1])
@@ -150,7 +131,7 @@ def _as_batch(source: Any, decoding: Decoding) -> np.ndarray:
 
 
 def windowed(images: Any, decoding: Decoding) -> Any:
-    """Arrays of over 8 bits, for a model that was trained on such files, read as those were."""
+    """Bring arrays of over 8 bits to 0-255, as a model's training files of that depth were."""
     if decoding.high_bit_depth and case_lengths(images):
         return [windowed(case, decoding.replace(shape=decoding.shape[1:])) for case in images]
     if not decoding.high_bit_depth or not isinstance(images, np.ndarray) or images.dtype == "uint8":

@@ -25,6 +25,7 @@ class Predictions:
         columns: The other columns of the table that listed the images, as text.
         reasons: Why each image is unfamiliar.
         shift: How all differ from the training images as a group, if they do.
+        masks: The file of each row's region, which tells two regions of one image apart.
     """
 
     paths: list[str]
@@ -37,6 +38,7 @@ class Predictions:
     columns: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     reasons: Sequence[str] = ()
     shift: str | None = None
+    masks: Sequence[str] = ()
 
     @property
     def labels(self) -> list[str]:
@@ -80,7 +82,7 @@ class Predictions:
         more: Mapping[str, Sequence[object]] | None = None,
         overwrite: bool = False,
     ) -> None:
-        """Columns: path, those of the task, and then any that are asked for.
+        """Columns: path, those of the task, any that are asked for, and last any `mask`.
 
         Args:
             path: An existing file is replaced only if we wrote it and it is unchanged.
@@ -98,6 +100,8 @@ class Predictions:
             known = self.unfamiliar
             flags = [""] * len(self.paths) if known is None else (1 * known).tolist()
             added += [("unfamiliar", flags), *self.columns.items()]
+        if any(self.masks):
+            added.append(("mask", self.masks))
         for name, values in added:
             while name in columns:
                 name = f"_{name}"

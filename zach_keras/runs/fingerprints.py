@@ -35,11 +35,11 @@ def _hashes(images: Images) -> np.ndarray:
 
 
 def _patients(split: Split, salt: str) -> np.ndarray:
-    """A name in brackets stands for an unknown patient, and so matches no other data's."""
-    keys = [""] * len(split) if split.groups is None else list(map(str, split.groups))
+    """Hash each row's patient. An unknown one gets a blank, which matches no other data's."""
+    keys = split.patients
     texts = (
         hashlib.sha256(f"{salt} {patient_key(key)}".encode(errors="replace")).hexdigest()[:24]
-        if key and not key.startswith("(")
+        if key
         else ""
         for key in keys
     )

@@ -18,7 +18,7 @@ import pandas as pd
 
 from ..errors import InputError, arg
 from ..text import clean
-from .listing import Reading
+from .reading import Reading
 
 WORKBOOKS = (".xlsx", ".xlsm")
 SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", *WORKBOOKS)

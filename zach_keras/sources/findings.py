@@ -1,33 +1,33 @@
 """Several findings an image: from cells such as `Edema|Mass`, or from a column for each."""
 
 import collections
-import itertools
 import re
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
 
-import numpy as np
-
-from ..errors import InputError, abbreviated, arg, counted, listed
-from ..tasks import DEFAULT_TASK, TASKS, UNKNOWN, inferred_task
+from ..errors import InputError, arg, listed
+from ..notes import reading as notes
+from ..tasks import inferred_task
 from ..text import clean, spelling_key
 from .columns import mark
-from .labels import classes_for, requests_of
-from .listing import Reading
+from .manifest import ABSENT, PRESENT, UNSETTLED, Manifest
+from .reading import Reading
 
-INFERRED = "Some images have several findings, so the task is multilabel."
-
-NO_FINDING = {"no finding", "no findings", "none", "nothing", "[]"}
-UNSETTLED = "(unsettled)"
-"""In a yes-or-no column, where an image's readers are tied, or where it has none."""
+_NO_FINDING_SPELLINGS = ("No Finding", "none", "nothing", "No Findings", "[]")
+NO_FINDING = set(map(spelling_key, _NO_FINDING_SPELLINGS))
 _LIST = re.compile(r"\[.*\]|\(.*,.*\)|\{.*\}")
 _DOUBTFUL = ("[;,+/&]| and ", r"\s")
+"""Separators that may just as well be part of one finding's name."""
 
 
-class Findings(NamedTuple):
-    rows: np.ndarray
-    names: tuple[str, ...]
-    notes: list[str]
+def as_cell(marks: Sequence[str], names: Sequence[str]) -> str:
+    """Write marks as `Edema|Mass?`, where the question mark says that a finding is unknown."""
+    if not marks:
+        return ""
+    pairs = zip(names, marks, strict=True)
+    parts = [name if one == PRESENT else f"{name}?" for name, one in pairs if one != ABSENT]
+    taken = set(map(spelling_key, names))
+    nothing = next(text for text in _NO_FINDING_SPELLINGS if spelling_key(text) not in taken)
+    return "|".join(parts) or nothing
 
 
 def _pieces(cell: str, pattern: str) -> list[str]:
@@ -35,38 +35,49 @@ def _pieces(cell: str, pattern: str) -> list[str]:
     return list(filter(None, (clean(clean(p).strip("'\"")) for p in re.split(pattern, inner))))
 
 
-def _of_others(cell: str, keys: set[str]) -> list[str]:
-    """The parts of a cell, if each is a label of its own."""
-    readings = (_pieces(cell, pattern) for pattern in _DOUBTFUL)
-    return next((p for p in readings if p[1:] and set(map(spelling_key, p)) <= keys), [])
+def _as_other_labels(cell: str, keys: set[str]) -> list[str]:
+    """Return the parts of a cell if each is a label of its own, and otherwise nothing."""
+    for pattern in _DOUBTFUL:
+        parts = _pieces(cell, pattern)
+        if len(parts) > 1 and set(map(spelling_key, parts)) <= keys:
+            return parts
+    return []
 
 
-def are_several(cells: Iterable[str], reading: Reading, known: Sequence[str], source: str) -> bool:
-    """Whether these labels are findings. Lists that may be names are an error."""
-    if reading.several_labels:
-        return True
-    counts = collections.Counter(filter(None, cells))
-    if (
-        not counts
-        or not TASKS[reading.task or DEFAULT_TASK].has_classes
-        or inferred_task([*counts])
-    ):
-        return False
-    names = sorted(set(filter(None, classes_for(counts, reading, known)[0].values())))
+def _joining_labels(names: Collection[str]) -> list[str]:
+    """Return the labels that look like several others, joined."""
     keys = set(map(spelling_key, names))
     piped = collections.Counter(spelling_key(part) for name in names for part in name.split("|"))
 
     def is_joined(name: str) -> bool:
         if "|" in name:
             return any(piped[spelling_key(part)] > 1 for part in name.split("|"))
-        return bool(re.fullmatch(r"\[.+,.+\]", name) or _of_others(name, keys))
+        return bool(re.fullmatch(r"\[.+,.+\]", name) or _as_other_labels(name, keys))
 
-    if not (joined := [name for name in names if name not in known and is_joined(name)]):
+    return list(filter(is_joined, names))
+
+
+def could_be_misread(classes: Sequence[str]) -> bool:
+    """Say whether plain classes, in a table, could be taken for findings, lists or numbers."""
+    has_brackets = any(name.startswith(("[", "(", "{")) for name in classes)
+    return bool(has_brackets or _joining_labels(classes) or inferred_task(classes))
+
+
+def are_joined(names: Collection[str], reading: Reading, whole: Sequence[str]) -> bool:
+    """Say whether these labels are lists of findings. Lists that may be names are an error.
+
+    Args:
+        names: The different labels.
+        reading: For the task that was asked for.
+        whole: Labels that are known to be one class each.
+    """
+    joined = sorted(set(_joining_labels(names)) - set(whole))
+    if not joined:
         return False
     if reading.task is None and all(re.search(r"[|;]|\D,|^\[", name) for name in joined):
         return True
     heading = (
-        f"{source} looks multi-label: some labels join others. If an image can have several "
+        "The data looks multi-label: some labels join others. If an image can have several "
         f"findings, give {arg('task', 'multilabel')}. If not, leave these out with "
         f"{arg('ignore_label')}, or give each a name of its own with {arg('rename_label')}."
     )
@@ -74,106 +85,99 @@ def are_several(cells: Iterable[str], reading: Reading, known: Sequence[str], so
 
 
 def _ignored(reading: Reading) -> set[str]:
-    return {spelling_key(label) for label, new in requests_of(reading).items() if new is None}
+    return {spelling_key(label) for label, new in reading.relabelling.items() if new is None}
 
 
-def from_cells(cells: Sequence[str], reading: Reading, known: Sequence[str]) -> Findings:
-    """What a cell does not name is absent, unless the cell is blank or ignored as a whole."""
-    distinct, ignored = collections.Counter(cells), _ignored(reading)
-    whole = set(map(spelling_key, [*known, *requests_of(reading)]))
-    text = "".join(distinct)
+def _split_cells(
+    cells: Collection[str], reading: Reading, whole: Sequence[str]
+) -> dict[str, list[str]]:
+    """Return the findings that each cell names. The `whole` names are never split."""
+    unsplit = set(map(spelling_key, [*whole, *reading.relabelling]))
+    text = "".join(cells)
     separator = next((marks for marks in ("[|;]", ",") if re.search(marks, text)), "$^")
-    pieces = {
-        cell: [cell] if cell in known else _pieces(cell, "[|;,]" if cell[:1] == "[" else separator)
-        for cell in distinct
-    }
-    keys = whole | {spelling_key(piece) for some in pieces.values() for piece in some}
+
+    def first_split(cell: str) -> list[str]:
+        if cell in whole:
+            return [cell]
+        if all(part.removesuffix("?") in whole for part in cell.split("|")):
+            return cell.split("|")
+        return _pieces(cell, "[|;,]" if cell.startswith("[") else separator)
+
+    pieces = {cell: first_split(cell) for cell in cells}
+    keys = unsplit | {spelling_key(piece) for some in pieces.values() for piece in some}
 
     def split_again(piece: str) -> list[str]:
-        """Someone else's separator, such as the comma of `Edema, Mass` beside `Edema|Mass`."""
-        if spelling_key(piece) in whole or not (inner := _pieces(piece, _DOUBTFUL[0])):
+        """Split at someone else's separator, such as the comma of `A, B` beside `A|B`."""
+        inner = _pieces(piece, _DOUBTFUL[0])
+        if unsplit & {spelling_key(piece), spelling_key(piece.removesuffix("?"))} or not inner:
             return [piece]
-        if others := _of_others(piece, keys):
+        if others := _as_other_labels(piece, keys):
             return others
-        if inner[1:] and keys & set(map(spelling_key, inner)):
+        if len(inner) > 1 and keys & set(map(spelling_key, inner)):
             raise InputError(
                 f"The label {piece!r} may be one finding or several. Separate findings by |, or "
                 f"keep it as one with {arg('rename_label', f'{piece}={piece}')}."
             )
         return [piece]
 
-    def parts(cell: str) -> list[str]:
+    def findings_in(cell: str) -> list[str]:
         names = (name for piece in pieces[cell] for name in split_again(piece))
-        return [name for name in names if spelling_key(name) not in NO_FINDING or name in known]
+        return [name for name in names if spelling_key(name) not in NO_FINDING or name in whole]
 
-    named = {cell: parts(cell) for cell in distinct if cell and spelling_key(cell) not in ignored}
-    spellings = sorted({part for some in named.values() for part in some} | set(known))
-    patterns = {
-        cell: [int(name in named[cell]) if cell in named else UNKNOWN for name in spellings]
-        for cell in distinct
-    }
-    rows = np.array([patterns[cell] for cell in cells], "int64").reshape(len(cells), -1)
-    findings = renamed(rows, spellings, reading, known, set(distinct) - set(named))
-    if empty := [repr(cell) for cell, some in named.items() if not some]:
-        findings.notes.append(f"Read as having no finding: {', '.join(empty)}.")
-    if "" in distinct:
-        findings.notes.append(
-            "A blank label is unknown. Write No Finding for an image that has none."
-        )
-    return findings
+    return {cell: findings_in(cell) for cell in cells}
 
 
-def from_columns(
-    cells: Sequence[Sequence[str]], names: Sequence[str], reading: Reading, known: Sequence[str]
-) -> Findings:
-    ignored, values = _ignored(reading), {}
-    for row in cells:
-        for name, cell in zip(names, row, strict=True):
-            if cell in values:
-                continue
-            unknown = cell in ("", UNSETTLED) or spelling_key(cell) in ignored
-            if not unknown and mark(cell) is None:
+def marks_from_labels(manifest: Manifest, whole: Sequence[str]) -> set[str]:
+    """Turn each item's label into marks, and return the labels that were ignored as a whole.
+
+    What a label does not name is absent. An ignored label leaves every finding unknown.
+    """
+    items, ignored = manifest.labelled_items, _ignored(manifest.reading)
+    cells = dict.fromkeys(item.label for item in items)
+    unknown = {cell for cell in cells if spelling_key(cell) in ignored}
+    named = _split_cells([cell for cell in cells if cell not in unknown], manifest.reading, whole)
+    doubtful = {f"{name}?" for name in whole} - set(whole)
+    spellings = {part for parts in named.values() for part in parts} - doubtful | set(whole)
+    stated = [name for name in manifest.classes if name in spellings]
+    manifest.findings = [*stated, *sorted(spellings - set(stated))]
+
+    def mark_of(cell: str, name: str) -> str:
+        if cell in unknown or (f"{name}?" in named[cell] and f"{name}?" in doubtful):
+            return UNSETTLED
+        return PRESENT if name in named[cell] else ABSENT
+
+    marks = {cell: tuple(mark_of(cell, name) for name in manifest.findings) for cell in cells}
+    for item in items:
+        item.label, item.marks = "", marks[item.label]
+    if empty := [cell for cell, parts in named.items() if not parts]:
+        manifest.notes.append(notes.read_as_no_finding(empty))
+    if len(items) < len(manifest.items):
+        manifest.notes.append(notes.blank_is_not_no_finding())
+    return unknown
+
+
+def marks_from_columns(manifest: Manifest) -> set[str]:
+    """Turn each item's typed cells into marks, and return the cells that were ignored."""
+    items, names, ignored = manifest.labelled_items, manifest.findings, _ignored(manifest.reading)
+    rows = dict.fromkeys(tuple(item.marks) for item in items)
+    by_column, unknown, without_zeros = [], set(), []
+    for name, cells in zip(names, map(set, zip(*rows, strict=True)), strict=True):
+        unknown |= {cell for cell in cells if spelling_key(cell) in ignored}
+        marks = dict.fromkeys(cells, UNSETTLED)
+        for cell in cells - unknown - {"", UNSETTLED}:
+            if mark(cell) is None:
                 raise InputError(
                     f"The column {name} holds {cell!r}, not 0 or 1. If that means unknown, give "
                     f"{arg('ignore_label', cell)}."
                 )
-            values[cell] = UNKNOWN if unknown else int(bool(mark(cell)))
-    rows = np.array([[values[cell] for cell in row] for row in cells], "int64")
-    blank = np.array(cells, object) == ""
-    unstated = (rows == 1).any(axis=0) & ~(rows == 0).any(axis=0) & blank.any(axis=0)
-    rows[blank & unstated] = 0
-    ignored = {cell for cell in values if values[cell] == UNKNOWN} - {UNSETTLED}
-    findings = renamed(rows, names, reading, known, ignored)
-    if absent := list(itertools.compress(names, unstated)):
-        findings.notes.append(
-            f"A blank was read as absent under {abbreviated(absent)}: they have no 0."
-        )
-    return findings
-
-
-def renamed(
-    rows: np.ndarray,
-    names: Sequence[str],
-    reading: Reading,
-    known: Sequence[str],
-    unknown: Iterable[str] = (),
-) -> Findings:
-    """Findings left out, renamed and joined as asked. `unknown` are cells that were ignored."""
-    counts = dict(zip(names, (rows == 1).sum(axis=0).tolist(), strict=True))
-    classes, notes = classes_for(dict.fromkeys(filter(None, unknown), 0) | counts, reading, known)
-    notes = [note for note in notes if not note.endswith(": 0 images.")]
-    kept = tuple(dict.fromkeys(filter(None, map(classes.get, names))))
-    if len(kept) < 2:
-        raise InputError(
-            f"The multilabel task needs at least two findings, not: {', '.join(kept) or 'none'}."
-        )
-    columns = []
-    for name in kept:
-        merged = rows[:, [classes[old] == name for old in names]]
-        columns.append(np.where((merged == 1).any(axis=1), 1, merged.min(axis=1)))
-    if count := int((np.array(columns) == UNKNOWN).sum()):
-        notes.append(
-            f"Unknown, and so left out of the loss and the scores: {counted(count, 'label')} of "
-            f"{len(rows) * len(kept):,}."
-        )
-    return Findings(np.stack(columns, axis=1), kept, notes)
+            marks[cell] = PRESENT if mark(cell) else ABSENT
+        if "" in cells and PRESENT in marks.values() and ABSENT not in marks.values():
+            marks[""] = ABSENT
+            without_zeros.append(name)
+        by_column.append(marks)
+    settled = {row: tuple(map(dict.__getitem__, by_column, row)) for row in rows}
+    for item in items:
+        item.marks = settled[tuple(item.marks)]
+    if without_zeros:
+        manifest.notes.append(notes.blank_read_as_absent(without_zeros))
+    return unknown

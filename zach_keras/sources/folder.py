@@ -1,23 +1,25 @@
 """Labels, splits and patients from the names of folders."""
 
 import collections
-import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..errors import InputError, arg, listed
+from ..errors import InputError, arg
+from ..notes import Note
+from ..notes import reading as notes
 from ..text import clean, spelling_key
 from . import layout
 from .cells import SUFFIXES, checked_encoding
-from .listing import TABLE_OPTIONS, Item, Listing, Reading, split_named
-from .walk import folders_of, images_below, left_out
+from .manifest import LAYOUT, PATIENT, WAY_OUT, Basis, Item, Manifest, Role, split_named
+from .reading import TABLE_OPTIONS, Reading
+from .walk import folders_of, images_below, left_out, refuse_formats
 
 
-def list_folder(root: Path, reading: Reading, known: Sequence[str] = ()) -> Listing:
+def list_folder(root: Path, reading: Reading, known: Sequence[str] = ()) -> Manifest:
     """List the images below a folder. Folders deeper than the layout belong to their class."""
     reading.refuse(TABLE_OPTIONS, "a folder")
-    images, others, notes = images_below(str(root))
+    images, others, said = images_below(str(root))
     by_folder = collections.defaultdict(list)
     for item in images:
         by_folder[item.name.rpartition("/")[0]].append(item)
@@ -33,45 +35,43 @@ def list_folder(root: Path, reading: Reading, known: Sequence[str] = ()) -> List
     counts: collections.Counter[tuple[str, ...]] = collections.Counter()
     for folder, items in by_folder.items():
         counts[parts[folder]] += len(items)
-    if not reading.layout and layout.fits(stored := reading.stored.get("layout"), counts, known):
-        reading = dataclasses.replace(reading, layout=stored)
-    if reading.layout:
-        roles = layout.parse(reading.layout)
+    stated = reading.layout
+    if not stated and layout.fits(reading.stored.get("layout"), counts, known):
+        stated = reading.stored["layout"]
+    if stated:
+        roles = layout.parse(stated)
     else:
         roles = layout.infer(counts, known, root) if images else []
         while roles and roles[-1] == layout.ANY:
             roles.pop()
     splits = _splits(counts, roles, root) if "split" in roles and "class" in roles else {}
-    loose = []
     for folder, items in by_folder.items():
         levels = dict(zip(roles, parts[folder], strict=False))
         levels.pop(layout.ANY, None)
         label, patient = levels.pop("class", ""), levels.pop("patient", "")
-        split = splits.get(levels.pop("split", ""), "") if splits else "train"
-        if not label or not split:
-            loose += items
-        for item in items if label and split else ():
+        split = splits.get(levels.pop("split", ""), "")
+        for item in items if split or not splits else ():
             item.label, item.split, item.patient, item.columns = label, split, patient, levels
-    if not (kept := [item for item in images if item.label]):
-        raise _no_classes(root, len(images), others, reading)
-    inferred = {"layout": "/".join(roles)}
+    manifest = Manifest([item for item in images if item.label], reading, notes=said)
+    if not manifest.items:
+        refuse_formats(item.path for item in others if not images)
+        raise _no_classes(root, len(images), others, stated)
+    origin = reading.origin("layout", stored=bool(stated))
+    manifest.roles[LAYOUT] = Role("/".join(roles), origin)
     if "patient" in roles:
-        inferred["patient key"] = "the folders' names"
-    notes += left_out(loose, f"outside the layout {inferred['layout']}")
-    notes += _layout_notes(counts, roles, reading)
-    if any(name.encode(errors="ignore").decode() != name for name in by_folder) and (
-        not reading.encoding
-    ):
-        notes.append(
-            "Some folder names are not UTF-8, and are shown with escapes. "
-            f"Give their encoding, as in {arg('encoding', 'cp1252')}."
-        )
-    listing = Listing(kept, inferred, notes)
-    if reading.layout:
-        listing.settings["layout"] = reading.layout
-    if len(depths := {item.name.count("/") for item in kept}) == 1:
-        listing.settings["levels"] = [*roles, *[layout.ANY] * max(depths)][: max(depths)]
-    return listing
+        manifest.roles[PATIENT] = Role("patient", origin, Basis.FOLDERS)
+    loose = [item for item in images if not item.label]
+    manifest.notes += left_out(loose, notes.outside_layout, "/".join(roles))
+    if stated:
+        manifest.settings["layout"] = stated
+    else:
+        manifest.notes += _layout_notes(counts, roles, reading)
+    if not reading.encoding and not all(map(_is_unicode, by_folder)):
+        manifest.notes.append(notes.folder_encoding())
+    depths = {item.name.count("/") for item in manifest.items}
+    if len(depths) == 1:
+        manifest.settings["levels"] = [*roles, *[layout.ANY] * max(depths)][: max(depths)]
+    return manifest
 
 
 def read_levels(item: Item, reading: Reading, known: Sequence[str]) -> None:
@@ -99,9 +99,13 @@ def read_levels(item: Item, reading: Reading, known: Sequence[str]) -> None:
             item.columns[role] = name
 
 
+def _is_unicode(name: str) -> bool:
+    return name.encode(errors="ignore").decode() == name
+
+
 def _text(name: str, encoding: str) -> str:
-    """A name that is not Unicode arrives as surrogates, which no file or page can hold."""
-    if name.encode(errors="ignore").decode() != name:
+    """Decode a name that is not Unicode. It arrives as surrogates, which no page can hold."""
+    if not _is_unicode(name):
         name = os.fsencode(name).decode(encoding, "backslashreplace")
     return clean(name)
 
@@ -111,7 +115,9 @@ def _splits(counts: layout.Folders, roles: Sequence[str], root: Path) -> dict[st
     names = sorted({parts[level] for parts in counts if len(parts) > level})
     splits = {name: split for name in names if (split := split_named(name))}
     if not splits:
-        raise InputError(f"The folders {', '.join(names[:6])} are not train, val and test.")
+        raise InputError(
+            f"The folders {', '.join(names[:6])} are not train, val and test. {WAY_OUT}"
+        )
     above = {parts[:level] for parts in counts}
     if (
         "fold" in roles[:level]
@@ -125,32 +131,29 @@ def _splits(counts: layout.Folders, roles: Sequence[str], root: Path) -> dict[st
         siblings = {p[level] for p in counts if p[:level] == parent and p[level:]} & set(splits)
         if len({splits[name] for name in siblings}) < len(siblings):
             shown = ", ".join(sorted(siblings))
-            raise InputError(f"Two of the folders {shown} name one split. Merge them, or move one.")
-    if level > roles.index("class") and "train" not in splits.values():
-        splits[""] = "train"  # A class's own images, beside its test folder.
+            raise InputError(f"Two of the folders {shown} name one split. Merge them. {WAY_OUT}")
+    has_own_images = any(len(parts) == level for parts in counts)
+    if level > roles.index("class") and "train" not in splits.values() and has_own_images:
+        raise InputError(
+            f"In {root}, images lie beside their class's folder {names[0]}, in no split. Move "
+            f"them into a folder called train. {WAY_OUT}"
+        )
     return splits
 
 
-def _layout_notes(counts: layout.Folders, roles: Sequence[str], reading: Reading) -> list[str]:
-    if reading.layout:
-        return []
-    pattern, notes = "/".join(roles), []
-    if pattern not in ("class", "split/class"):
-        notes.append(f"The folders were read as {pattern}. If not, give {arg('layout')}.")
-    deeper = sorted({"/".join(parts) for parts in counts if len(parts) > len(roles)})
-    pooled = len({parts[len(roles)] for parts in counts if len(parts) > len(roles)}) > 1
-    if pooled and "patient" not in roles and not reading.group_by:
-        heading = (
-            "Subfolders were pooled into their class. If each is a patient, "
-            f"give {arg('layout', pattern + '/patient')}."
-        )
-        notes.append(listed(heading, deeper, 5))
-    return notes
+def _layout_notes(counts: layout.Folders, roles: Sequence[str], reading: Reading) -> list[Note]:
+    pattern = "/".join(roles)
+    said = [] if pattern in ("class", "split/class") else [notes.layout_guessed(pattern)]
+    deeper = [parts for parts in counts if len(parts) > len(roles)]
+    are_pooled = len({parts[len(roles)] for parts in deeper}) > 1
+    if are_pooled and "patient" not in roles and not reading.group_by:
+        said.append(notes.subfolders_pooled(sorted(map("/".join, deeper)), pattern))
+    return said
 
 
-def _no_classes(root: Path, images: int, others: Sequence[Item], reading: Reading) -> InputError:
-    if images and reading.layout:
-        return InputError(f"No image in {root} lies as deep as {arg('layout', reading.layout)}.")
+def _no_classes(root: Path, images: int, others: Sequence[Item], stated: str | None) -> InputError:
+    if images and stated:
+        return InputError(f"No image in {root} lies as deep as {arg('layout', stated)}.")
     tables = [item.path for item in others if item.path.lower().endswith(SUFFIXES)]
     example = f", such as {tables[0]}" if tables else " with the columns path and label"
     content = f"{images} images outside any class folder" if images else "no images"

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from ..errors import InputError, arg, listed
 from ..text import spelling_key, words
-from .listing import split_named
+from .manifest import WAY_OUT, split_named
 from .walk import is_generic
 
 Folders = Mapping[tuple[str, ...], int]
@@ -16,15 +16,13 @@ Folders = Mapping[tuple[str, ...], int]
 ROLES = ("class", "split", "fold", "patient")
 ANY = "*"
 
-_PERSON = "patient|subject|participant|case|paciente"
+_PERSON = "patient|subject|participant|case"
 _FOLD = re.compile(r"(fold|cv|kfold|split) \d+|\d+ fold")
 _PATIENT = re.compile(rf"({_PERSON}|p|pt|pat|pid|id|sub|subj|s)( id)? \d+.*|\d{{3,}}( \d+)*")
+_SITE = re.compile(r"(site|centre|center|hospital|clinic) (\d+|\w)\b.*")
 _OTHER = re.compile(
-    r"(site|centre|center|hospital|clinic|scanner|batch|series|study|session|ses|visit|part|day)"
-    r" (\d+|\w)\b.*|\d+ x|\d{4} \d\d \d\d"
+    r"(scanner|batch|series|study|session|ses|visit|part|day) (\d+|\w)\b.*|\d{4} \d\d \d\d"
 )
-
-
 _LABELLED = re.compile(
     rf"(?i)((?:{_PERSON}|study|visit|exam|scan|series|p|pt|id|sub|s)?[ _-]?\d+)"
     r"[ _-]+([^\W\d_][^\d]*)"
@@ -39,11 +37,11 @@ _VIEWS = {"left", "right", "l", "r", "od", "os", "ap", "pa", "lateral", "frontal
 def with_label_levels(
     parts: dict[str, tuple[str, ...]], pattern: str | None
 ) -> tuple[dict[str, tuple[str, ...]], list[str]]:
-    """If the last folders are named as `study1_positive` is, their ends become one more level.
+    """Make one more level of the labels that end folders' names, as in `study1_positive`.
 
     Args:
-        parts: By folder, its levels.
-        pattern: A layout. It must have that level.
+        parts: The levels of each folder.
+        pattern: A stated layout, which must then have that further level.
 
     Returns:
         The levels, and the labels if there are any.
@@ -70,7 +68,7 @@ def with_label_levels(
 
 
 def parse(pattern: str) -> list[str]:
-    """The roles in a pattern such as "site/patient/class". Other words name columns."""
+    """Return the roles in a pattern such as "site/patient/class". Other words name columns."""
     roles = [part.strip(" {}<>").lower() for part in re.split(r"[/\\]", pattern.strip("/\\"))]
     roles = ["class" if role == "label" else role or ANY for role in roles]
     for role in set(roles) - set(ROLES):
@@ -89,7 +87,7 @@ def _names(folders: Folders, level: int) -> list[str]:
 
 
 def fits(pattern: str | None, folders: Folders, known: Sequence[str]) -> bool:
-    """Whether a model's stored layout finds its classes in these folders, and all their files."""
+    """Say whether a model's stored layout finds its classes here, and reaches all the files."""
     if not pattern or min(map(len, folders), default=0) < len(roles := parse(pattern)):
         return False
     classes = set(map(spelling_key, _names(folders, roles.index("class"))))
@@ -102,15 +100,15 @@ def _all_match(pattern: re.Pattern[str], names: Sequence[str]) -> bool:
 
 
 def _kind(names: Sequence[str]) -> str | None:
-    """The role that names show by themselves; None if they could be classes."""
-    for role, pattern in (("fold", _FOLD), (ANY, _OTHER), ("patient", _PATIENT)):
+    """Return the role that names show by themselves, or None if they could be classes."""
+    for role, pattern in (("fold", _FOLD), (ANY, _SITE), (ANY, _OTHER), ("patient", _PATIENT)):
         if _all_match(pattern, names):
             return role
     return None
 
 
 def _is_split(folders: Folders, level: int) -> bool:
-    """Beside other folders, "train" is a split only if it holds folders: it could be a class."""
+    """Say whether a level is the split. Beside other names, a "train" of images is a class."""
     names = _names(folders, level)
     if all(map(split_named, names)):
         return len(set(map(split_named, names))) > 1 or all(len(words(n)) < 3 for n in names)
@@ -119,7 +117,7 @@ def _is_split(folders: Folders, level: int) -> bool:
 
 
 def _repeats(folders: Folders, level: int, above: int) -> bool:
-    """Whether most images lie in a subfolder whose name occurs under several folders above."""
+    """Say whether most images lie in a subfolder whose name occurs under several folders above."""
     deep = {parts: count for parts, count in folders.items() if len(parts) > level}
     parents = collections.defaultdict(set)
     for parts in deep:
@@ -129,12 +127,14 @@ def _repeats(folders: Folders, level: int, above: int) -> bool:
 
 
 def infer(folders: Folders, known: Sequence[str], root: object) -> list[str]:
-    """A role for each level, or an error that shows the readings. Without classes, no "class".
+    """Guess the role of each level, or raise an error that shows the rival readings.
+
+    No level is "class" if the folders have no classes.
 
     Args:
         folders: Where the images are.
         known: A model's classes. The level that has them is the class.
-        root: For messages.
+        root: The folder, for messages.
     """
     roles = [ANY] * max(map(len, folders))
     keys = set(map(spelling_key, known))
@@ -164,11 +164,14 @@ def infer(folders: Folders, known: Sequence[str], root: object) -> list[str]:
         return roles
     roles[class_level] = "class"
     for level in varied:
+        if level != class_level and "site" not in roles and _all_match(_SITE, names[level]):
+            roles[level] = "site"
+    for level in varied:
         # Numbered folders that each belong to one class are taken for patients too.
         numbered = kinds[level] is None and all(re.search(r"\d", name) for name in names[level])
         unique = level > class_level and numbered and not _repeats(folders, level, class_level)
         several = len(names[level]) >= 2 * len(names[class_level])
-        if level != class_level and (kinds[level] == "patient" or (unique and several)):
+        if roles[level] == ANY and (kinds[level] == "patient" or (unique and several)):
             roles[level] = "patient"
             break
     return roles
@@ -199,12 +202,12 @@ def _class_level(
         more = f" and {len(names) - 6} more" if len(names) > 6 else ""
         return f"{arg('layout', pattern)} makes the classes {', '.join(names[:6])}{more}"
 
-    cause = "The same subfolders repeat under several" if rivals else "Its names are not those of"
+    cause = "Its names are not those of classes."
+    if rivals:
+        cause = "The same subfolders repeat under several folders."
     heading = (
-        f"It is not clear which level of folders in {root} is the class. {cause} "
-        f"{'folders' if rivals else 'classes'}. Say which is meant, with * for a level that is "
-        "neither class nor patient:"
+        f"It is not clear which level of folders in {root} is the class. {cause} Choose a layout "
+        f"below, with * for a level that is neither class nor patient. {WAY_OUT}"
     )
-    raise InputError(
-        listed(heading, [reading(level) for level in (first, *(rivals or varied[1:]))])
-    )
+    readings = [reading(level) for level in (first, *(rivals or varied[1:]))]
+    raise InputError(listed(heading, readings))

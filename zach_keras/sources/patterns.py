@@ -2,50 +2,50 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..errors import InputError, arg
-from .listing import Item, Listing, Reading
+from .manifest import Item, Manifest
 
 
 def _tail(item: Item, depth: int) -> str:
-    """The last parts of an item's path."""
+    """Return the last parts of an item's path."""
     parts = (item.relative or item.name).split("/")
     whole = parts if depth <= len(parts) else Path(os.path.abspath(item.path)).parts
     return "/".join(whole[-depth:])
 
 
 def _texts(item: Item, depth: int | None) -> Iterator[str]:
-    """Where to search: as much of the path as in training, the relative path, and then more."""
+    """Yield what to search: as much of the path as in training, the relative path, and more."""
     relative = (item.relative or item.name).count("/") + 1
     longer = range(relative + 1, relative + 4) if item.relative else ()
     return (_tail(item, parts) for parts in (depth or relative, relative, *longer))
 
 
-def matched(option: str, text: str, listing: Listing, reading: Reading, stored: bool) -> list[str]:
-    """A pattern's first group, or its whole match, for each item; blank without a match.
+def matched(option: str, text: str, manifest: Manifest, stored: bool) -> list[str]:
+    """Return a pattern's first group, or its whole match, for each item; or else a blank.
 
     Args:
         option: "group_by" or "case_by".
         text: The pattern.
-        listing: Its settings are told how much of each path the pattern needs.
-        reading: For how much it needed in training.
-        stored: Whether this is the pattern of that training.
+        manifest: Its settings are told how much of each path the pattern needs.
+        stored: Whether this is the pattern of a model's training.
     """
     try:
         pattern = re.compile(text)
     except re.error as error:
         raise InputError(f"{arg(option, text)} is not a valid pattern: {error}.") from error
 
-    def search(texts: Sequence[str] | Iterator[str]) -> str:
+    def search(texts: Iterable[str]) -> str:
         match = next(filter(None, map(pattern.search, texts)), None)
         return (match and match[min(1, pattern.groups)]) or ""
 
-    items, trained = listing.items, reading.stored.get("depths", {}).get(option) if stored else None
+    items = manifest.items
+    trained = manifest.reading.stored.get("depths", {}).get(option) if stored else None
     ids = [search(_texts(item, trained)) for item in items]
     for depth in range(1, 2 + max(item.name.count("/") for item in items)):
         if all(search([_tail(item, depth)]) == id for item, id in zip(items, ids, strict=True)):
-            listing.settings.setdefault("depths", {})[option] = depth
+            manifest.settings.setdefault("depths", {})[option] = depth
             break
     return ids

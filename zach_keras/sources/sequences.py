@@ -13,7 +13,8 @@ from ..decoding.pixels import BadImage
 from ..decoding.rule import Decoding
 from ..decoding.source import Source
 from ..errors import InputError, arg, counted, listed
-from .listing import Item, Listing, Reading
+from ..notes import reading as notes
+from .manifest import Item, Manifest, Role
 from .walk import left_out
 
 _NAMED = re.compile(
@@ -33,8 +34,10 @@ _RARE = 0.25
 
 
 def subject_and_sequence(path: str) -> tuple[str, str]:
-    """A scan's path without the name of its sequence, and that name. It may be its folder's too."""
-    above, stem = os.path.split(re.sub(r"\.(nii(\.gz)?|dcm)$", "", path.casefold()))
+    """Return a scan's path without the name of its sequence, and that name."""
+    above, stem = os.path.split(
+        re.sub(r"\.(nii(\.gz)?|dcm|nrrd|nhdr|mha|mhd)$", "", path.casefold())
+    )
     if match := _NUMBERED.fullmatch(stem):
         return os.path.join(above, match[1]), match[2]
     if not _NAMED.search(stem) or _NAMED.fullmatch(os.path.basename(above)):
@@ -49,8 +52,8 @@ def _on_one_grid(items: Iterable[Item]) -> bool:
     return True  # Decoding will say what is wrong.
 
 
-def _inferred(subjects: Sequence[Mapping[str, Item]], listing: Listing) -> list[str]:
-    """The sequences that most patients have several of, on one grid."""
+def _inferred(subjects: Sequence[Mapping[str, Item]], manifest: Manifest) -> list[str]:
+    """Return the sequences that most patients have several of, on one grid."""
     counts = collections.Counter(name for scans in subjects for name in scans)
     several = [scans for scans in subjects if len(scans) > 1]
     names = sorted(name for name, count in counts.items() if count >= _RARE * len(subjects))
@@ -59,42 +62,44 @@ def _inferred(subjects: Sequence[Mapping[str, Item]], listing: Listing) -> list[
         return []
     if any(_on_one_grid(scans.values()) for scans in several[:5]):
         return names
-    listing.notes.append(
-        f"The sequences {', '.join(names)} are not on one grid, so each is a volume of its own. "
-        "Register them to one another to use them together."
-    )
+    manifest.notes.append(notes.sequences_off_grid(names))
     return []
 
 
-def join_sequences(listing: Listing, reading: Reading, model: Decoding | None) -> None:
-    """Make one item of each patient's sequences. `model` is a trained one's decoding."""
-    if (model and not model.sequences) or all(Source(i.path).sequences for i in listing.items):
+def join_sequences(manifest: Manifest, model: Decoding | None) -> None:
+    """Make one item of each patient's sequences. `model` is a trained model's decoding."""
+    if (model and not model.sequences) or all(Source(i.path).sequences for i in manifest.items):
         return
     subjects: dict[Any, dict[str, Item]] = collections.defaultdict(dict)
     others = []
-    for item in listing.items:
+    for item in manifest.items:
         subject, name = subject_and_sequence(os.path.abspath(item.path))
-        scans = subjects[subject, item.label, tuple(item.marks), item.split] if name else {}
+        scans = (
+            subjects[subject, item.label, tuple(item.marks), item.split, item.mask] if name else {}
+        )
         if not name or scans.setdefault(name, item) is not item:
             others.append(item)
-    names = list(model.sequences) if model else _inferred(list(subjects.values()), listing)
+    names = list(model.sequences) if model else _inferred(list(subjects.values()), manifest)
     if not names:
         return
     folders = {os.path.dirname(i.path) for scans in subjects.values() for i in scans.values()}
     lacking = [f"{i.name}: all" for i in others if os.path.dirname(i.path) not in folders]
-    unused, listing.items = [i for i in others if os.path.dirname(i.path) in folders], []
+    unused, manifest.items = [i for i in others if os.path.dirname(i.path) in folders], []
     for scans in subjects.values():
         unused += [item for name, item in scans.items() if name not in names]
         if absent := [name for name in names if name not in scans]:
             lacking.append(f"{next(iter(scans.values())).name}: {', '.join(absent)}")
             continue
         first, paths = scans[names[0]], {name: str(scans[name].path) for name in names}
-        listing.items.append(dataclasses.replace(first, path=Source(first.path, paths)))
-    heading = f"Not all of {', '.join(names)} are there for {counted(len(lacking), 'patient')}."
-    if lacking and not (reading.skip_bad and listing.items):
-        fix = f"Add them, or leave those patients out with {arg('skip_bad', True)}."
-        raise InputError(listed(f"{heading} {fix}", lacking, 20))
-    listing.inferred["sequences"] = ", ".join(names)
-    listing.notes.append(f"The sequences {', '.join(names)} are the channels of each volume.")
-    listing.notes += [listed(f"{heading} They were left out.", lacking, 20)] if lacking else []
-    listing.notes += left_out(unused, "none of those sequences")
+        manifest.items.append(dataclasses.replace(first, path=Source(first.path, paths)))
+    if lacking and not (manifest.reading.skip_bad and manifest.items):
+        heading = (
+            f"Not all of {', '.join(names)} are there for {counted(len(lacking), 'patient')}. "
+            f"Add them, or leave those patients out with {arg('skip_bad', True)}."
+        )
+        raise InputError(listed(heading, lacking, 20))
+    origin = manifest.reading.origin(stored=bool(model))
+    manifest.roles["sequences"] = Role(", ".join(names), origin)
+    manifest.notes.append(notes.sequences_joined(names))
+    manifest.notes += [notes.sequences_lacking(names, lacking)] if lacking else []
+    manifest.notes += left_out(unused, notes.other_sequences)

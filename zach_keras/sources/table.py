@@ -1,359 +1,292 @@
-"""Images and labels from a CSV file, a workbook or a DataFrame. Every cell stays text."""
+"""The manifest of a CSV file, a workbook or a DataFrame. Every cell stays text."""
 
-import collections
-import dataclasses
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from ..decoding.source import Source
 from ..errors import InputError, arg, counted, listed
-from . import cells, findings
-from .cells import Row, Sheet
-from .columns import LABEL, PATH, PATIENT, Columns, header_key, mark
-from .listing import Item, Listing, Reading, split_named
-from .locate import Locator
-from .votes import by_image, settle
+from ..notes import reading as notes
+from .cells import Row
+from .columns import Columns, header_key, mark
+from .locate import Locator, as_path
+from .manifest import (
+    IMAGE_ROOT,
+    LABEL_COLUMN,
+    LABEL_COLUMNS,
+    PATH_COLUMN,
+    PATIENT,
+    REGIONS,
+    SPLIT_COLUMN,
+    Basis,
+    Item,
+    Manifest,
+    Role,
+)
+from .manifest_file import READ_WITH, with_stated
+from .reading import Origin, Reading
+from .sheets import open_table
+from .votes import one_row_each
+from .walk import refuse_formats
 
-_HEADER_SEARCH_ROWS = 50
-
-Header = tuple[tuple[int, int], str, Row, Iterator[Row]]
-
-
-def _header(sheet: Sheet, reading: Reading) -> Header | None:
-    """The likeliest header, ranked by the names that it has and then by its width."""
-    paths = reading.stored.get("path_column", "").split(",")
-    labels = reading.stored.get("label_columns", [])
-    wanted = [
-        {header_key(given)}
-        if given
-        else {*itertools.chain(*usual), *map(header_key, stored)} - {""}
-        for given, usual, stored in (
-            (reading.path_column, PATH, paths),
-            (reading.label_column, LABEL, labels),
-        )
-    ]
-    top = list(itertools.islice(sheet.rows, _HEADER_SEARCH_ROWS))
-    widths = collections.Counter(sum(map(bool, row.cells)) for row in top)
-    usual_width = max(widths, key=lambda width: (widths[width], width), default=0)
-
-    def rank(row: Row) -> tuple[int, int]:
-        keys, width = set(map(header_key, row.cells)), sum(map(bool, row.cells))
-        named = sum(bool(keys & names) for names in wanted)
-        return named * (named == 2 or width >= min(usual_width, 2)), min(width, usual_width)
-
-    if not top:
-        return None
-    index = max(range(len(top)), key=lambda index: rank(top[index]))
-    return rank(top[index]), sheet.name, top[index], itertools.chain(top[index + 1 :], sheet.rows)
-
-
-def _open(
-    source: Path | pd.DataFrame, name: str, reading: Reading, listing: Listing
-) -> tuple[Row, list[Row]]:
-    """The header and the rows below it."""
-    if isinstance(source, Path) and source.suffix.lower() == ".jsonl":
-        source = cells.json_lines(source)
-    if isinstance(source, pd.DataFrame):
-        rows = cells.frame_sheet(source).rows
-        return next(rows), [row for row in rows if any(row.cells)]
-    if source.suffix.lower() in cells.WORKBOOKS:
-        sheets = cells.workbook_sheets(source, reading)
-    else:
-        reading.refuse(["sheet"], "a CSV file")
-        text, encoding = cells.read_text(source, reading.encoding)
-        sheets = cells.csv_sheets(text, source)
-        if not encoding.startswith("utf") and not text.isascii():
-            listing.inferred["encoding"] = encoding
-            fix = f" If any letter looks wrong, give {arg('encoding')}."
-            listing.notes.append(
-                f"The table was read as {encoding}.{'' if reading.encoding else fix}"
-            )
-    if not (headers := list(filter(None, (_header(sheet, reading) for sheet in sheets)))):
-        raise InputError(f"{name} needs a header row with the columns path and label. It is empty.")
-    rank, title, header, rows = max(headers, key=lambda item: item[0])
-    if title:
-        listing.inferred["sheet"] = title
-        if len(rivals := [item for item in headers if item[0][0] == rank[0]]) > 1:
-            return _joined(rivals, name)
-        if others := [item[1] for item in headers if item[1] != title]:
-            listing.notes.append(f"Only the sheet {title!r} was read, not: {', '.join(others)}.")
-    return header, list(rows)
-
-
-def _joined(sheets: Sequence[Header], name: str) -> tuple[Row, list[Row]]:
-    """Sheets with one header, each named after a split, as one table."""
-    header, titles = sheets[0][2], [title for _, title, _, _ in sheets]
-    if not all(map(split_named, titles)) or any(item[2].cells != header.cells for item in sheets):
-        raise InputError(
-            f"{name} has several sheets that could list the images: {', '.join(titles)}. "
-            f"Choose one with {arg('sheet')}."
-        )
-    rows = [Row(row.number, [title, *row.cells]) for _, title, _, some in sheets for row in some]
-    return Row(header.number, ["sheet", *header.cells]), rows
-
-
-def _with_stored_paths(reading: Reading, header: Row) -> Reading:
-    """Take the path columns of a model's training, if the table has them."""
-    stored, keys = reading.stored.get("path_column"), set(map(header_key, header.cells))
-    if reading.path_column or not stored:
-        return reading
-    fits = header_key(stored) in keys or set(map(header_key, stored.split(","))) <= keys
-    return dataclasses.replace(reading, path_column=stored) if fits else reading
-
-
-def _stacked(header: Row, rows: list[Row], name: str, reading: Reading) -> tuple[Row, list[Row]]:
-    """With several path columns, such as one for each eye, a row for each image."""
-    table, given = (
-        Columns(name, header.cells, [[]] * len(header.cells), reading),
-        reading.path_column,
-    )
-    if not given or "," not in given or table.lookup(given):
-        return header, rows
-    columns = [table.given(part.strip(), "path_column") for part in given.split(",")]
-
-    def with_path(row: Row, path: str) -> Row:
-        return Row(row.number, [path, *(c for i, c in enumerate(row.cells) if i not in columns)])
-
-    stacked = []
-    for row in (row for row in rows if row.cells != header.cells):
-        if row.lines[1:]:
-            raise InputError(
-                f"In {name}, a cell spans lines from line {row.number}. Check its quotes."
-            )
-        paths = [cell for i, cell in enumerate(row.cells) if i in columns and cell]
-        stacked += [with_path(row, path) for path in paths or [""]]
-    return with_path(header, given), stacked
+Faults = dict[int, str]
+"""What is wrong with a row, by its index. The header has the index -1."""
 
 
 def list_table(
-    source: Path | pd.DataFrame, reading: Reading, known: Sequence[str] = (), labelled: bool = True
-) -> Listing:
-    """List a table's rows. Unless `labelled`, only their images are looked for."""
+    source: Path | pd.DataFrame,
+    reading: Reading,
+    known: Sequence[str] = (),
+    labelled: bool = True,
+    masks: str | None = None,
+) -> Manifest:
+    """List a table's rows, and find their files.
+
+    Args:
+        source: The table.
+        reading: The user's options.
+        known: A model's classes.
+        labelled: Whether to read labels and splits. Otherwise they are columns like any other.
+        masks: The column of masks that a model was trained with.
+    """
     reading.refuse(["layout"], "a table")
     name = str(source) if isinstance(source, Path) else "The DataFrame"
     folder = source.parent if isinstance(source, Path) else ""
     root = os.path.expanduser(reading.image_root or folder) or "."
     if not os.path.isdir(root):
         raise InputError(f"{arg('image_root')} must be a folder, and {root} is not one.")
-    listing, locator = Listing(), Locator(root, confined=bool(reading.image_root))
-    header, rows = _open(source, name, reading, listing)
-    reading = _with_stored_paths(reading, header)
-    header, rows = _stacked(header, rows, name, reading)
+    manifest, locator = Manifest([], reading), Locator(root, confined=bool(reading.image_root))
+    header, rows = open_table(source, name, manifest)
+    path_column = reading.path_column or _stored_paths(reading, header)
+    header, rows = _row_for_each_image(header, rows, name, path_column)
     if any("." in cell and locator.direct(cell) for cell in header.cells):
         raise InputError(f"{name} starts with an image. Add a header row, such as path,label.")
-    # The header again, from files that were joined.
-    rows = [row for row in rows if row.cells != header.cells]
     if not rows:
         raise InputError(f"{name} has no rows below its header.")
-    width = len(header.cells)
-    padded = ((row.cells + [""] * width)[:width] for row in rows)
-    table = Columns(name, header.cells, list(map(list, zip(*padded, strict=True))), reading)
-    path = table.path(locator)
-    listing.inferred["path column"] = table.header[path]
-    ids = [cell.replace("\\", "/") for cell in table.cells[path]]
-    listing.items = [Item("", name, listed=True) for name in ids]
-    if reading.path_column:
-        listing.settings["path_column"] = reading.path_column
-    for row, item in enumerate(listing.items):
-        same_row = row and rows[row].number == rows[row - 1].number
-        item.row = listing.items[row - 1].row if same_row else item.name
+    table = Columns.of_rows(name, header, rows, reading)
+    manifest.reading, manifest.stated = with_stated(reading, table.pop(READ_WITH), name)
+    manifest.classes = manifest.stated.get("classes", ())
+    table.reading = manifest.reading.replace(
+        path_column=path_column, mask_column=manifest.reading.mask_column or masks
+    )
+
+    path = _list_paths(table, rows, locator, manifest)
     faults = {
         index: fault
         for index, row in enumerate([header, *rows], -1)
-        if (fault := _row_fault(row, width, path, locator))
+        if (fault := _row_fault(row, len(header.cells), path, locator))
     }
-    unlabelled = _label(table, path, listing, faults) if labelled else set()
-    if labelled and not faults:
-        settle(listing, reading, known)
-        unlabelled = {
-            n for n, i in enumerate(listing.items) if not (i.label or i.marks) or not i.split
-        }
-    texts = (item.label for item in listing.items)
-    single = "label column" in listing.inferred
-    if unlabelled and single and findings.are_several(texts, reading, known, name):
-        unlabelled = {row for row in unlabelled if not listing.items[row].split}
-    blank = {row: table.header[path] for row, cell in enumerate(ids) if not cell}
     if labelled:
-        blank |= dict.fromkeys(unlabelled, listing.inferred.get("label column", "label"))
+        _read_labelled(table, path, manifest, faults)
     else:
-        named = table.lookup(reading.stored.get("group_by") or "patient_id")
-        _describe(table, listing, next(iter([*named, *_patient_columns(table)]), None), {path})
-    skipped = {row: f"has a blank {what}: {ids[row]}" for row, what in blank.items()}
-    if not reading.skip_bad:
-        faults = skipped | faults
-    elif skipped:
-        lines = [f"line {rows[row].number} {fault}" for row, fault in sorted(skipped.items())]
-        listing.notes.append(
-            listed(f"Skipped {counted(len(lines), 'row')} with blanks.", lines, 10)
-        )
-    if faults:
-        fix = f" {arg('skip_bad', True)} leaves out those with blanks." if skipped else ""
-        if unlabelled and "label columns" in listing.inferred:
-            fix += f" If an image can have no finding, give {arg('task', 'multilabel')}."
-        lines = [
-            f"line {(header if n < 0 else rows[n]).number} {faults[n]}" for n in sorted(faults)
-        ]
-        heading = f"{name} has {counted(len(lines), 'row')} to correct or remove.{fix}"
-        raise InputError(listed(heading, lines, 50))
-    listing.items = [item for row, item in enumerate(listing.items) if row not in blank]
-    if not listing.items:
-        raise InputError(f"{name} has no row with both an image and a label.")
-    _find_files(listing, locator, name)
-    if reading.mask_column:
-        _add_masks(listing, table.header[table.given(reading.mask_column, "mask_column")], root)
-    return _one_row_each(listing, reading) if labelled else listing
+        _describe(table, manifest, table.patient([path]), {path})
+    _check_rows(manifest, [*rows, header], faults, name)
+    _find_files(manifest, locator, name)
+    if table.reading.mask_column:
+        column = table.given(table.reading.mask_column, "mask_column")
+        _add_masks(manifest, table.header[column], root)
+    if labelled:
+        one_row_each(manifest, known)
+        if not manifest.labelled_items:
+            raise InputError(f"{name} has no row with both an image and a label.")
+    return manifest
 
 
-def _one_row_each(listing: Listing, reading: Reading) -> Listing:
-    """An image's rows become one, if they have been given the same label."""
-    images = by_image(listing.items, reading)
-    if repeated := [
-        rows for rows in images if rows[1:] and len({(i.label, *i.marks) for i in rows}) == 1
-    ]:
-        later = {id(item) for rows in repeated for item in rows[1:]}
-        listing.items = [item for item in listing.items if id(item) not in later]
-        listing.notes.append(f"Joined the several rows of {counted(len(repeated), 'image')}.")
-    return listing
+def _stored_paths(reading: Reading, header: Row) -> str | None:
+    """Return the path columns of a model's training, if the table has them."""
+    stored, keys = reading.stored.get("path_column", ""), set(map(header_key, header.cells))
+    fits = header_key(stored) in keys or set(map(header_key, stored.split(","))) <= keys
+    return stored if stored and fits else None
 
 
-def _add_masks(listing: Listing, header: str, root: str) -> None:
-    locator, faults = Locator(root, masks=True), []
-    for item in listing.items:
-        cell = item.columns.get(header, "").replace("\\", "/")
-        files = [path for path in locator.find(cell) if path != item.path] if cell else []
-        faults += [f"{item.name}: {', '.join(files)}"] if files[1:] else []
-        item.path = Source(
-            item.path, mask=files[0] if files else os.path.join(root, cell or "(blank)")
-        )
-    if faults:
-        raise InputError(listed(f"Some cells under {header} name several files.", faults, 10))
-    listing.inferred["regions"] = f"the column {header}"
+def _row_for_each_image(
+    header: Row, rows: list[Row], name: str, path_column: str | None
+) -> tuple[Row, list[Row]]:
+    """Stack several path columns, such as one for each eye, into one."""
+    table = Columns.of_rows(name, header, [], Reading())
+    if not path_column or "," not in path_column or table.lookup(path_column):
+        return header, rows
+    columns = [table.given(part.strip(), "path_column") for part in path_column.split(",")]
+
+    def with_path(row: Row, path: str) -> Row:
+        return Row(row.number, [path, *(c for i, c in enumerate(row.cells) if i not in columns)])
+
+    stacked = []
+    for row in rows:
+        if len(row.lines) > 1:
+            raise InputError(
+                f"In {name}, a cell spans lines from line {row.number}. Check its quotes."
+            )
+        paths = [cell for i, cell in enumerate(row.cells) if i in columns and cell]
+        stacked += [with_path(row, path) for path in paths or [""]]
+    return with_path(header, path_column), stacked
+
+
+def _list_paths(table: Columns, rows: Sequence[Row], locator: Locator, manifest: Manifest) -> int:
+    """Make an item of each row, and return the column of paths."""
+    stated_rows = table.pop(manifest.stated.get("row_column", ""))
+    path, given = table.path(locator), table.reading.path_column
+    origin = manifest.reading.origin("path_column", stored=bool(given))
+    manifest.roles[PATH_COLUMN] = Role(table.header[path], origin)
+    if given:
+        manifest.settings["path_column"] = given
+    for index, cell in enumerate(table.cells[path]):
+        item = Item("", as_path(cell), listed=True)
+        same_row = index > 0 and rows[index].number == rows[index - 1].number
+        item.row = manifest.items[-1].row if same_row else item.name
+        if stated_rows:
+            item.row = stated_rows[index] or item.name
+        manifest.items.append(item)
+    return path
 
 
 def _row_fault(row: Row, width: int, path: int, locator: Locator) -> str | None:
-    """A cell may span lines, but not lines that name images: those are rows that it swallowed."""
+    """Say what is wrong with a row. A cell may span lines, but not lines that name images."""
     image_cell = row.cells[path : path + 1]
     for line in row.lines:
         named = line[path : path + 1]
-        if named != image_cell and any(named) and locator.find(named[0].replace("\\", "/")):
+        if named != image_cell and any(named) and locator.find(as_path(named[0])):
             return "opens quotes that swallow the rows below it; close or remove them"
     if any(row.cells[width:]):
         return "has more cells than the header; quote those with commas"
     return None
 
 
-def _label(table: Columns, path: int, listing: Listing, faults: dict[int, str]) -> set[int]:
-    """Give each item its label, split, patient and other cells. Return the rows without a label."""
-    reading, inferred, items = table.reading, listing.inferred, listing.items
-    labels = table.named_labels()
-    split, read_split = table.split([path, *labels]) or (None, split_named)
+def _check_rows(manifest: Manifest, rows: Sequence[Row], faults: Faults, name: str) -> None:
+    """Refuse faulty rows by their line. With `skip_bad`, rows without a path are left out."""
+
+    def lines(some: Faults) -> list[str]:
+        return [f"line {rows[index].number} {some[index]}" for index in sorted(some)]
+
+    fault = f"has a blank {manifest.roles[PATH_COLUMN]}"
+    blank = {index: fault for index, item in enumerate(manifest.items) if not item.name}
+    if not manifest.reading.skip_bad:
+        faults = blank | faults
+    if faults:
+        fix = f" {arg('skip_bad', True)} leaves out those with blanks." if blank else ""
+        heading = f"{name} has {counted(len(faults), 'row')} to correct or remove.{fix}"
+        raise InputError(listed(heading, lines(faults), 50))
+    if blank:
+        manifest.notes.append(notes.rows_skipped(lines(blank)))
+        manifest.items = [item for item in manifest.items if item.name]
+    if not manifest.items:
+        raise InputError(f"{name} has no row with an image.")
+
+
+def _read_labelled(table: Columns, path: int, manifest: Manifest, faults: Faults) -> None:
+    """Give each item its label, its split, its patient and its other cells."""
+    reading, labels = table.reading, table.named_labels()
+    split = table.split([path, *labels])
     patient = table.patient([path, split, *labels])
     if not labels:
-        labels = table.remaining_labels(
-            [
-                path,
-                split,
-                patient,
-                *_patient_columns(table),
-                *table.lookup(reading.case_by or ""),
-                *table.lookup(reading.mask_column or ""),
-            ]
-        )
-        shown = ", ".join(table.header[column] for column in labels)
-        listing.notes.append(
-            f"The labels were taken from: {shown}. If not, give {arg('label_column')}."
-        )
+        labels = table.remaining_labels([path, split, patient])
+        manifest.notes.append(notes.labels_guessed([table.header[column] for column in labels]))
     names = [table.header[column] for column in labels]
-    inferred["label columns" if labels[1:] else "label column"] = ", ".join(names)
-    if (
-        reading.label_column
-        or reading.label_columns
-        or names == reading.stored.get("label_columns")
-    ):
-        listing.settings["label_columns"] = names
-        listing.settings["label_passed_over"] = bool(set(table.lookup("label")) - set(labels))
-    elif not labels[1:]:
-        listing.settings["inferred_label"] = names[0]
-    if split is not None and reading.split_column:
-        listing.settings["split_column"] = table.header[split]
-    if split is not None:
-        inferred["split column"] = table.header[split]
-        sides = {cell: read_split(cell) for cell in set(table.cells[split])}
-        if not reading.split_column and header_key(table.header[split]) != "split":
-            listing.notes.append(
-                f"The splits were taken from the column {table.header[split]!r}. "
-                f"{arg('split_column', 'none')} draws new ones."
-            )
-    _describe(table, listing, patient, {path, split, *labels})
+    is_stored = names == reading.stored.get("label_columns")
+    origin = reading.origin("label_column", "label_columns", stored=is_stored)
+    manifest.roles[LABEL_COLUMNS if len(names) > 1 else LABEL_COLUMN] = Role(
+        ", ".join(names), origin
+    )
+    if origin is Origin.GIVEN or is_stored:
+        manifest.settings["label_columns"] = names
+        manifest.settings["label_passed_over"] = bool(set(table.lookup("label")) - set(labels))
+    elif len(names) == 1:
+        manifest.settings["inferred_label"] = names[0]
     rows = list(zip(*(table.cells[column] for column in labels), strict=True))
-    several = any(sum(map(bool, map(mark, label_cells))) > 1 for label_cells in set(rows))
-    if labels[1:] and (reading.several_labels or (several and reading.task is None)):
-        listing.findings = names
-    for row, (item, label_cells) in enumerate(zip(items, rows, strict=True)):
-        if listing.findings:
-            item.marks, fault = label_cells, None
-        else:
-            item.label, fault = (
-                _one_hot(label_cells, names) if labels[1:] else (label_cells[0], None)
-            )
-        if split is not None:
-            item.split = sides[cell := table.cells[split][row]] or ""
-            if not item.split and (item.label or item.marks) and item.name:
-                fix = arg("split_column", "none")
-                fault = f"has the split {cell!r}, not train, val or test; {fix} ignores splits"
+    if len(names) > 1:
+        _read_marks(manifest, rows, names, faults)
+    else:
+        for item, (label,) in zip(manifest.items, rows, strict=True):
+            item.label = label
+    for index, item in enumerate(manifest.items):
         if any(character in item.name + item.label for character in "\n\r\0"):
-            fault = "starts a cell that spans lines; check its quotes"
-        if fault:
-            faults.setdefault(row, fault)
-    blank = {row for row, item in enumerate(items) if not item.label and not item.marks}
-    return blank - set(faults)
+            faults.setdefault(index, "starts a cell that spans lines; check its quotes")
+    if split is not None and any(table.cells[split]):
+        _read_splits(table, split, manifest, faults)
+    _describe(table, manifest, patient, {path, split, *labels})
 
 
-def _describe(table: Columns, listing: Listing, patient: int | None, used: set[int | None]) -> None:
+def _read_marks(
+    manifest: Manifest, rows: Sequence[Sequence[str]], names: Sequence[str], faults: Faults
+) -> None:
+    """Read yes-or-no columns, as findings or else as one-hot classes.
+
+    A wholly blank row is unlabelled if the table writes 0 for "no". If the table never does, a
+    blank is its "no", and such a row is an image without findings.
+    """
+    reading, distinct = manifest.reading, set(rows)
+    has_zeros = any(cell and mark(cell) is False for row in distinct for cell in row)
+    has_several = any(sum(map(bool, map(mark, row))) > 1 for row in distinct)
+    if reading.several_labels or (has_several and reading.task is None):
+        manifest.findings = names
+        for item, row in zip(manifest.items, rows, strict=True):
+            item.marks = row if any(row) or not has_zeros else ()
+        return
+    as_findings = f"give {arg('task', 'multilabel')}"
+    for index, (item, row) in enumerate(zip(manifest.items, rows, strict=True)):
+        marks = list(map(mark, row))
+        marked = list(itertools.compress(names, marks))
+        if None in marks:
+            column = marks.index(None)
+            faults.setdefault(index, f"has {row[column]!r} under {names[column]}, not 0 or 1")
+        elif len(marked) > 1:
+            faults.setdefault(index, f"is multi-label ({' and '.join(marked)}); {as_findings}")
+        elif marked:
+            item.label = marked[0]
+        elif any(row):
+            faults.setdefault(index, f"marks no class; if it has no finding, {as_findings}")
+        elif not has_zeros and reading.task is None:
+            unlabelled = f"if it is unlabelled, {arg('task', 'multiclass')}"
+            faults.setdefault(index, f"is blank; if it has no finding, {as_findings}; {unlabelled}")
+
+
+def _read_splits(table: Columns, column: int, manifest: Manifest, faults: Faults) -> None:
+    reading, header, sides = table.reading, table.header[column], table.sides(column)
+    origin = reading.origin("split_column", stored=header == reading.stored.get("split_column"))
+    manifest.roles[SPLIT_COLUMN] = Role(header, origin)
+    if origin is Origin.GIVEN:
+        manifest.settings["split_column"] = header
+    elif header_key(header) != "split":
+        manifest.notes.append(notes.splits_guessed(header))
+    for index, (item, cell) in enumerate(zip(manifest.items, table.cells[column], strict=True)):
+        item.split = sides[cell] or ""
+        if cell and not item.split and item.is_labelled and item.name:
+            fix = f"{arg('split_column', 'none')} ignores splits"
+            faults.setdefault(index, f"has the split {cell!r}, not train, val or test; {fix}")
+
+
+def _describe(
+    table: Columns, manifest: Manifest, patient: int | None, used: Collection[int | None]
+) -> None:
     """Give each item its patient, and its cells in the columns that are not `used`."""
-    if patient is not None:
-        listing.inferred["patient key"] = f"the column {table.header[patient]}"
     kept: dict[str, list[str]] = {}
     for column, header in enumerate(table.header):
         while header in kept:
             header = f"_{header}"
         if header and column not in used:
             kept[header] = table.cells[column]
-    for row, item in enumerate(listing.items):
-        item.patient = "" if patient is None else table.cells[patient][row]
-        item.columns = {header: cells[row] for header, cells in kept.items()}
+    for index, item in enumerate(manifest.items):
+        item.patient = "" if patient is None else table.cells[patient][index]
+        item.columns = {header: cells[index] for header, cells in kept.items()}
+    if patient is not None:
+        is_stored = patient in table.lookup(table.reading.stored.get("group_by", "/"))
+        origin = table.reading.origin("group_by", stored=is_stored)
+        manifest.roles[PATIENT] = Role(table.header[patient], origin, Basis.COLUMN)
 
 
-def _patient_columns(table: Columns) -> list[int]:
-    return [column for name in itertools.chain(*PATIENT) for column in table.lookup(name)]
-
-
-def _one_hot(label_cells: Sequence[str], names: Sequence[str]) -> tuple[str, str | None]:
-    marks = list(map(mark, label_cells))
-    if None in marks:
-        return (
-            "",
-            f"has {label_cells[marks.index(None)]!r} under {names[marks.index(None)]}, not 0 or 1",
-        )
-    if len(marked := list(itertools.compress(names, marks))) > 1:
-        return "", f"is multi-label ({' and '.join(marked)}); give {arg('task', 'multilabel')}"
-    return "".join(marked), None
-
-
-def _find_files(listing: Listing, locator: Locator, source: str) -> None:
+def _find_files(manifest: Manifest, locator: Locator, source: str) -> None:
     searched, unclear, lost = [], [], 0
     owners: dict[str, Item] = {}
-    for item in listing.items:
+    for item in manifest.items:
         direct = locator.direct(item.name)
         paths = [direct] if direct else locator.find(item.name)
         item.path = paths[0] if paths else os.path.join(locator.root, item.name)
         first = owners.setdefault(item.path, item)
         lost += not paths
-        if paths[1:]:
+        if len(paths) > 1:
             unclear.append(f"{item.name}: {', '.join(paths[:4])}")
         elif first.name.casefold() != item.name.casefold():
             unclear.append(f"{first.name} and {item.name}: both are {item.path}")
@@ -366,16 +299,32 @@ def _find_files(listing: Listing, locator: Locator, source: str) -> None:
             f"their folders and suffixes in the table, or give the one right folder with {root}."
         )
         raise InputError(listed(heading, unclear, 10))
-    if lost == len(listing.items):
+    if lost == len(manifest.items):
+        refuse_formats(locator.namesakes(item.name for item in manifest.items))
         raise InputError(
             f"All images of {source} are missing below {locator.root}, such as "
-            f"{listing.items[0].name}. Give their folder with {root}, or another column than "
-            f"{listing.inferred['path column']!r} with {arg('path_column')}."
+            f"{manifest.items[0].name}. Give their folder with {root}, or another column than "
+            f"{manifest.roles[PATH_COLUMN].name!r} with {arg('path_column')}."
         )
-    listing.inferred["image root"] = locator.root
+    folder = locator.root
     if searched:
-        folder = os.path.commonpath([os.path.dirname(item.path) for item in searched])
-        listing.inferred["image root"] = folder or "."
-        count = counted(len(searched), "image")
-        heading = f"Found by name, since the table has no path that exists here: {count}."
-        listing.notes.append(listed(heading, [f"{i.name} is {i.path}" for i in searched], 3))
+        folder = os.path.commonpath([os.path.dirname(item.path) for item in searched]) or "."
+        manifest.notes.append(notes.found_by_name([(item.name, item.path) for item in searched]))
+    if searched or not all(os.path.isabs(item.name) for item in manifest.items):
+        manifest.roles[IMAGE_ROOT] = Role(folder, manifest.reading.origin("image_root"))
+
+
+def _add_masks(manifest: Manifest, header: str, root: str) -> None:
+    locator, faults = Locator(root, masks=True), []
+    for item in manifest.items:
+        cell = as_path(item.columns.get(header, ""))
+        files = [path for path in locator.find(cell) if path != item.path] if cell else []
+        if len(files) > 1:
+            faults.append(f"{item.name}: {', '.join(files)}")
+        # A mask that is not found is reported when it is decoded, with all other bad files.
+        mask = files[0] if files else os.path.join(root, cell or "(blank)")
+        item.path = Source(item.path, mask=mask)
+    if faults:
+        raise InputError(listed(f"Some cells under {header} name several files.", faults, 10))
+    origin = manifest.reading.origin("mask_column", stored=True)
+    manifest.roles[REGIONS] = Role(header, origin, Basis.COLUMN)

@@ -1,18 +1,24 @@
 """Finding the images below a folder, without the masks and thumbnails that come with them."""
 
+import collections
 import functools
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ..decoding import formats
-from ..errors import counted, listed
+from ..decoding.unsupported import refusal
+from ..errors import InputError
+from ..notes import Note
+from ..notes import reading as notes
 from ..text import words
-from .listing import Item
+from .manifest import Item
 
 _LITTER = {".ds_store", "thumbs.db", "desktop.ini", ".ipynb_checkpoints", "__macosx"}
+_HEADERS, _DETACHED = (".mhd", ".nhdr"), re.compile(r"\.z?raw(\.gz)?$")
+"""A scan's header may keep its voxels in a file beside it."""
 
 _COMPANION = (
     "masks?|segs?|segmentations?|segmented|gt|groundtruths?|ground truths?|annotations?|anno"
@@ -27,7 +33,7 @@ _GENERIC_WORD = re.compile(r"\b(images?|imgs?|originals?|raw|inputs?|data|photos
 
 
 def walk(folder: str, prefix: str = "", parents: tuple[str, ...] = ()) -> Iterator[Item]:
-    """Every file, in order of name. A folder with no files in it is yielded with a final slash."""
+    """Yield every file, in order of name. An empty folder is yielded with a final slash."""
     if (real := os.path.realpath(folder)) in parents:  # A link back to a folder above.
         return
     entries = [
@@ -45,12 +51,12 @@ def walk(folder: str, prefix: str = "", parents: tuple[str, ...] = ()) -> Iterat
 
 
 def folders_of(item: Item) -> tuple[str, ...]:
-    """Those above a file, from the root, however its path was typed."""
+    """Return the folders above a file, from the root, however its path was typed."""
     return Path(os.path.abspath(item.path)).parts[:-1]
 
 
 def shared_length(paths: Iterable[Sequence[str]]) -> int:
-    """The number of leading parts that all these paths have in common."""
+    """Count the leading parts that all these paths have in common."""
     levels = zip(*paths, strict=False)
     return sum(1 for _ in itertools.takewhile(lambda names: len(set(names)) == 1, levels))
 
@@ -60,22 +66,33 @@ def is_hidden(name: str) -> bool:
 
 
 def is_generic(folder: str) -> bool:
-    """Whether a folder's name says no more than that it holds images."""
+    """Say whether a folder's name says no more than that it holds images."""
     return bool(_GENERIC_WORD.fullmatch(folder.casefold()))
 
 
 def is_named_as_mask(path: str) -> bool:
-    """By its own name or its folder's. That alone does not make it one."""
+    """Say whether a file or its folder is called a mask. That alone does not make it one."""
     return any(_COMPANION_WORD.search(" ".join(words(part))) for part in Path(path).parts[-2:])
 
 
-def left_out(items: Sequence[Item], why: str, noun: str = "file") -> list[str]:
-    heading = f"Left out {counted(len(items), noun)}: {why}."
-    return [listed(heading, [item.path for item in items], 10)] if items else []
+def left_out(items: Sequence[Item], note: Callable[..., Note], *facts: str) -> list[Note]:
+    """Return a note on these items' paths, if there are any."""
+    return [note([item.path for item in items], *facts)] if items else []
+
+
+def refuse_formats(paths: Iterable[str]) -> None:
+    """Where no image was found, say what to do with the files' format, if that is known."""
+    reasons = collections.defaultdict(list)
+    for path in paths:
+        if reason := refusal(path):
+            reasons[reason].append(path)
+    if reasons:
+        reason = max(reasons, key=lambda reason: len(reasons[reason]))
+        raise InputError(f"Files such as {reasons[reason][0]} cannot be read: {reason}.")
 
 
 def companions(names: Sequence[str]) -> set[str]:
-    """The masks and thumbnails among relative paths.
+    """Return the masks and thumbnails among relative paths.
 
     A word such as "mask" does not suffice, since it may name a class. Either the path without that
     word is another image's, or the folder can hold nothing else.
@@ -92,7 +109,7 @@ def companions(names: Sequence[str]) -> set[str]:
         return tuple(filter(None, (" ".join(_GENERIC_WORD.sub("", p).split()) for p in pieces)))
 
     def unmarked(name: str) -> Iterator[tuple[str, ...]]:
-        """The path less one such word, or the last with what follows it, or all of them."""
+        """Yield the path without one such word, without it and what follows, and without all."""
         pieces = parts(name)
         for index, piece in enumerate(pieces):
             for match in _COMPANION_WORD.finditer(piece):
@@ -114,7 +131,7 @@ def companions(names: Sequence[str]) -> set[str]:
 
 
 def named_as_masks(items: Sequence[Item], suspect: Sequence[bool]) -> list[bool]:
-    """Which suspects are named after a neighbour that is not one, or called masks beside one."""
+    """Mark the suspects that are named after an ordinary neighbour, or called masks beside one."""
 
     def name_of(item: Item) -> tuple[str, ...]:
         folder, _, name = item.name.rpartition("/")
@@ -144,8 +161,8 @@ def named_as_masks(items: Sequence[Item], suspect: Sequence[bool]) -> list[bool]
     ]
 
 
-def images_below(folder: str) -> tuple[list[Item], list[Item], list[str]]:
-    """The images, the other files, and notes on all that was left out."""
+def images_below(folder: str) -> tuple[list[Item], list[Item], list[Note]]:
+    """Return the images, the other files, and notes on all that was left out."""
     images, others, empty = [], [], []
     for item in walk(folder):
         if item.name.endswith("/"):
@@ -155,6 +172,11 @@ def images_below(folder: str) -> tuple[list[Item], list[Item], list[str]]:
         else:
             others.append(item)
     extra = companions([item.name for item in images])
-    notes = left_out(others, f"hidden, or not {formats.NAMES}") + left_out(empty, "empty", "folder")
-    notes += left_out([item for item in images if item.name in extra], "masks or thumbnails")
-    return [item for item in images if item.name not in extra], others, notes
+    masks = [item for item in images if item.name in extra]
+    headers = {os.path.splitext(item.path)[0] for item in images if item.path.endswith(_HEADERS)}
+    others = [item for item in others if _DETACHED.sub("", item.path) not in headers]
+    reasons = dict.fromkeys(filter(None, (refusal(item.path) for item in others)))
+    said = left_out(others, notes.not_images, formats.NAMES, *reasons)
+    said += left_out(empty, notes.empty_folders)
+    said += left_out(masks, notes.masks_left_out)
+    return [item for item in images if item.name not in extra], others, said

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from ..notes import Note
 from .classification import UNKNOWN, marks
 from .multiclass import Multiclass
 from .multilabel import Multilabel
@@ -28,7 +29,7 @@ def task_type(labels: np.ndarray, stated: str | None = None) -> type[Task]:
     return next(implied, TASKS[stated or DEFAULT_TASK])
 
 
-def inferred_task(classes: Sequence[str]) -> tuple[type[Task], str] | None:
+def inferred_task(classes: Sequence[str]) -> tuple[type[Task], Note] | None:
     """The task that a source's classes show by themselves, if any, and a note that says so."""
     notes = ((task, task.inferred_from(classes)) for task in TASKS.values())
     return next(((task, note) for task, note in notes if note), None)

@@ -13,7 +13,6 @@ from ..models.signature import signature_of
 from ..models.trained import load_model
 from ..progress import console
 from ..runs.fingerprints import overlap_notes
-from ..sources.listing import understood
 from ..tasks.calibrator import Goal, HeldOut
 from ..tasks.classification import unknown_class
 from .loading import in_model_classes, load_for_model, novelty_of
@@ -76,8 +75,8 @@ def calibrate(
     seen = [
         note for note in notes if not any(USES[use] in note for use in (CALIBRATION, ADAPTATION))
     ]
-    if verbose and dataset.inferred:
-        console.print(f"Read with {understood(dataset.inferred)}")
+    if verbose and dataset.manifest and dataset.inferred:
+        console.print(f"Read with {dataset.manifest.understood()}")
     for note in (*dataset.notes, *novelty_of(signature, split).notes, *seen, *adjustment.notes):
         console.print(note) if verbose else warnings.warn(note, stacklevel=2)
     return adjusted(model, adjustment, split.images)

@@ -21,7 +21,6 @@ from ..models.trained import load_model, network_of
 from ..progress import progress
 from ..reporting.model_report import Report
 from ..runs.fingerprints import overlap_notes
-from ..sources.listing import reading_note
 from ..tasks.task import Classes
 from .loading import default_split, in_model_classes, load_for_model, novelty_of
 from .predict import outputs_of_model
@@ -82,7 +81,7 @@ def evaluate(
     name = split or default_split(dataset)
     part = in_model_classes(signature.task, dataset, dataset.split(name))
     task, unlike = signature.task.widened(part.class_names), novelty_of(signature, part)
-    notes = [*reading_note(dataset.inferred), *dataset.notes, *unlike.notes]
+    notes = [*dataset.reading_notes(), *dataset.notes, *unlike.notes]
     notes += [*Copies.find({name: part}).notes(task), *patient_notes(part)]
     notes += signature.task.testing_notes(Classes(part.labels, part.class_names))
     notes += covariate_notes(signature.covariates, part.columns)

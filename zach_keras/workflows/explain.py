@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from ..data.unlabelled import Inputs
+from ..data.reader import Inputs
 from ..errors import InputError
 from ..evaluation import heat_maps
 from ..evaluation.evidence import evidence_of

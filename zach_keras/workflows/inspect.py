@@ -1,5 +1,7 @@
 """Showing what was understood of a data set, before any time goes into training."""
 
+import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ from ..decoding.rule import USUAL_SIDE, Area, as_size
 from ..files import PathLike, write_json
 from ..outputs import check_replaceable, replacing
 from ..reporting.inspection_page import write_inspection
+from ..sources import manifest_file
 
 
 def inspect(
@@ -23,22 +26,34 @@ def inspect(
 
     Args:
         data: Anything that `load_dataset` takes.
-        out: A folder for `inspection.html` and `inspection.json`.
-        image_size: As for `train`.
+        out: A folder for `inspection.html`, `inspection.json` and `manifest.csv`.
+        image_size: The size that images are resized to, as for `train`.
         overwrite: Replace those files even if they have been edited.
-        **load_options: For `load_dataset`.
+        **load_options: The options of `load_dataset`.
 
     Example:
         >>> zk.inspect((images, labels)).classes
         {'0': 8, '1': 8, '2': 8}
     """
-    files = [] if out is None else [Path(out, f"inspection.{end}") for end in ("html", "json")]
+    names = ["inspection.html", "inspection.json", manifest_file.NAME]
+    files = [] if out is None else [Path(out, name) for name in names]
+    # A corrected manifest may be inspected where it lies. It is then left as it is.
+    if (
+        files
+        and isinstance(data, str | os.PathLike)
+        and Path(data).resolve() == files[-1].resolve()
+    ):
+        files.pop()
     for file in files:
         check_replaceable(file, overwrite)
     size = as_size(image_size) or Area(USUAL_SIDE)
     inspection = Inspection(load_for_training(data, size, **load_options))
-    if files:
-        with replacing(files[0], overwrite) as page, replacing(files[1], overwrite) as record:
-            write_inspection(page, inspection)
-            write_json(record, inspection.as_dict())
+    writers: list[Callable[[Path], None]] = [
+        lambda path: write_inspection(path, inspection),
+        lambda path: write_json(path, inspection.as_dict()),
+        lambda path: manifest_file.write_manifest(path, inspection.manifest),
+    ]
+    for file, write in zip(files, writers, strict=False):
+        with replacing(file, overwrite):
+            write(file)
     return inspection

@@ -9,14 +9,15 @@ import numpy as np
 from .. import units
 from ..data.dataset import Dataset, Split
 from ..data.loading import load_dataset
-from ..data.unlabelled import Inputs, load_inputs
+from ..data.reader import Inputs
+from ..data.unlabelled import load_inputs
 from ..errors import WARNING, InputError, arg, counted, listed
 from ..inference.shift import Compared
 from ..inputs.levels import MANY, flat_note, flat_rows, range_note
 from ..inputs.stores import Images
 from ..models.signature import Signature
 from ..notes.numbers import unit_assumed, units_converted
-from ..sources.listing import Reading
+from ..sources.reading import Reading
 from ..tasks import Task
 
 

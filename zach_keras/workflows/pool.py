@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 
 from ..data.copies.search import Copies
-from ..data.dataset import Split
+from ..data.dataset import Split, objects
 from ..data.unlabelled import load_inputs
 from ..decoding.files import FileFacts
 from ..errors import InputError
 from ..models.signature import Signature
 from ..notes import Note
 from ..notes import protocols as say
-from ..sources.columns import PATIENT, header_key
-from ..sources.listing import Item, Reading
+from ..sources.columns import header_key, patient_rank
+from ..sources.manifest import Item
 from ..sources.patients import NOBODY, patient_key
+from ..sources.reading import Reading
 
 _SHARED_OPTIONS = ("skip_bad", "verbose", "encoding")
 _MOST_WORDS = 5
@@ -32,9 +33,10 @@ def _key(text: str) -> str:
 
 def _possible_ids(item: Item, facts: FileFacts, pattern: str) -> Iterator[str]:
     """Yield all that could name a file's patient. Its path counts unless its row names one."""
-    usual = {*itertools.chain(*PATIENT), header_key(pattern)}
     yield from (item.patient, facts.patient)
-    yield from (cell for header, cell in item.columns.items() if header_key(header) in usual)
+    for header, cell in item.columns.items():
+        if patient_rank(header) is not None or header_key(header) == header_key(pattern):
+            yield cell
     if item.listed and patient_key(item.patient) not in NOBODY:
         return
     *folders, name = (item.relative or item.name).split("/")
@@ -49,6 +51,10 @@ def _possible_ids(item: Item, facts: FileFacts, pattern: str) -> Iterator[str]:
     except re.error:  # It is a column's name.
         match = None
     yield (match and match[min(1, match.re.groups)]) or ""
+
+
+def _ties(items: Sequence[Item]) -> set[str]:
+    return {tie for item in items if item.path for tie in (item.group, item.key[0])} - {""}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -77,6 +83,7 @@ class Pool:
             np.array(inputs.names, object),
             files=None if inputs.files is None else np.fromiter(inputs.files, object),
             decoding=signature.decoding,
+            items=objects(list(map(tuple, inputs.items))) if inputs.items else None,
         )
         ids: list[set[str]] = [set() for _ in inputs.names]
         for row_ids, patient in zip(ids, inputs.patients, strict=False):
@@ -93,8 +100,14 @@ class Pool:
         """
         originals = Copies.find({"held": held, "pool": self.split}).originals
         related = {"images": np.isin(originals["pool"], originals["held"])}
-        if patients := set(map(_key, held.patients)) - {""}:
+        ids = set(held.patients)
+        if "numbered_by" in held.reading:  # An unlabelled image may not say which site it is from.
+            ids |= {patient.rpartition("/")[2] for patient in ids}
+        if patients := set(map(_key, ids)) - {""}:
             related["patients"] = np.array([bool(row_ids & patients) for row_ids in self.ids])
+        # Another region of a held-out file, or another image in its row of a table.
+        ties = set().union(*map(_ties, held.listed_items))
+        related["files"] = np.array([bool(_ties(row) & ties) for row in self.split.listed_items])
         if held.kind.joins_files and held.files is not None and not held.has_patients:
             related["cases"] = np.isin(self.split.names(), held.names())
         notes, out = list(self.left_out), np.zeros(len(self.split), bool)

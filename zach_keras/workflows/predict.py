@@ -87,4 +87,5 @@ def predict(
         inputs.columns,
         unlike.reasons,
         unlike.shift,
+        inputs.masks,
     )

@@ -10,7 +10,7 @@ from ..data.covariates import Covariate, coded, covariate_notes
 from ..data.unlabelled import load_inputs
 from ..decoding.rule import Decoding
 from ..inputs.stores import batches
-from ..sources.listing import Reading
+from ..sources.reading import Reading
 
 
 def read_for_export(

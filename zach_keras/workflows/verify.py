@@ -9,14 +9,15 @@ import numpy as np
 
 from ..common import gpus
 from ..data.dataset import Split
-from ..data.unlabelled import load_inputs, read_inputs
+from ..data.unlabelled import load_inputs
 from ..decoding.source import Source
 from ..errors import InputError
 from ..inputs.stores import Images
 from ..models.parts import walk
 from ..models.signature import signature_of
 from ..models.trained import read_model_file
-from ..sources.listing import Item, Listing, Reading
+from ..sources.manifest import Item, Manifest
+from ..sources.reading import Reading
 from ..training.result import FitResult
 from .predict import outputs_of_model
 
@@ -47,7 +48,7 @@ def _as_predict_reads(sample: Split, model: keras.Model) -> Images:
         for number, file in enumerate((first, *first.others))
     ]
     if items and all(os.path.exists(item.path) for item in items):
-        return read_inputs(Listing(items), decoding, Reading()).images
+        return load_inputs(Manifest(items), decoding, Reading()).images
     return load_inputs(dataclasses.replace(sample, files=None), decoding, Reading()).images
 
 
