@@ -9,9 +9,11 @@ from helpers import TINY, striped
 from image_builders import fill, said, table, texture, write
 from PIL import Image
 from scipy.ndimage import gaussian_filter
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 import zach_keras as zk
-from zach_keras.data.copies.search import Copies
+from zach_keras.data.copies.search import Copies, _components
 from zach_keras.evaluation.protocols import make_protocol
 from zach_keras.learners.distilled import Distilled
 from zach_keras.learners.linear import LinearProbe
@@ -177,3 +179,9 @@ def test_the_folder_in_an_old_calibrated_model_is_not_repeated():
     rule = {"chosen_on": "40 images of the val split of Ward7", "calibrate": True}
     names = zk.ClassNames(["a", "b"], details={"format_version": 2, "rule": rule})
     assert "calibrated on 40 images, and" in Signature.read(names, (8, 8, 3)).rule_in_words()[1]
+
+
+def test_groups_of_linked_rows_are_scipys(random):
+    pairs = random.randint(300, size=(250, 2))
+    graph = coo_array((np.ones(len(pairs)), pairs.T), (300, 300))
+    np.testing.assert_array_equal(_components(300, pairs=pairs), connected_components(graph)[1])

@@ -111,7 +111,7 @@ def test_each_name_loads_with_its_own_task(name, tmp_path, monkeypatch):
     shape = (8, 8, 8) if name.endswith("3d") else (8, 8, 3) if entry.channels == 3 else (8, 8)
     labels = np.eye(count, dtype="uint8") if several else np.arange(count)[:, None]
     archive(tmp_path, name, train_images=np.ones((count, *shape), "uint8"), train_labels=labels)
-    monkeypatch.setattr(medmnist, "official_file", lambda *_: None)
+    monkeypatch.setattr("zach_keras.sources.download.official_file", lambda *_: None)
     found = zk.load_dataset(name, data_dir=tmp_path)
     task = {"chestmnist": "multilabel", "retinamnist": "ordinal"}.get(name, "multiclass")
     assert (found.task, found.class_names, found.official) == (task, entry.class_names, True)

@@ -11,7 +11,6 @@ import numpy as np
 from ..errors import InputError
 from ..files import PathLike, checksum
 from ..inputs.pixel_arrays import image_layout
-from ..sources.download import official_file
 from .archive import read_archive
 from .arrays import read_labels
 from .dataset import SPLITS, Dataset, Split, content_checksum
@@ -59,6 +58,8 @@ def catalogue() -> dict[str, Entry]:
 
 def load_official(name: str, size: int = 28, data_dir: PathLike | None = None) -> Dataset:
     """Open a set by name, downloading it if need be."""
+    from ..sources.download import official_file  # Its libraries are slow to import.
+
     entry = catalogue()[name]
     if size not in entry.md5:
         *most, last = map(str, entry.md5)

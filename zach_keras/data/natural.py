@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import scipy.io
+import scipy
 
 from ..decoding import plain
 from ..decoding.resize import to_bytes, with_channels
@@ -21,7 +21,6 @@ from ..decoding.rule import Decoding
 from ..errors import InputError
 from ..files import PathLike
 from ..inputs.stores import DiskImages
-from ..sources.download import official_file
 from .dataset import SPLITS, Dataset, Split
 
 _MEMBER_BYTES = 2**28
@@ -157,6 +156,8 @@ SOURCES = {
 
 def load_official(name: str, size: int | None = None, data_dir: PathLike | None = None) -> Dataset:
     """Open a set by name, downloading it if need be. The default folder is `~/.keras/datasets`."""
+    from ..sources.download import official_file  # Its libraries are slow to import.
+
     source, folder = SOURCES[name], Path(data_dir or "~/.keras/datasets").expanduser()
     for filename, md5 in source.files.items():
         official_file(f"{source.base_url}/{filename}", folder / filename, md5)

@@ -4,8 +4,8 @@ import functools
 from collections.abc import Sequence
 
 import numpy as np
+import scipy  # It loads a submodule on first use, and most files need none.
 from PIL import Image
-from scipy.sparse import csr_array
 
 from .pixels import Pixels, as_pillow
 
@@ -15,14 +15,14 @@ _BAND_PIXELS = 2**20
 
 
 @functools.lru_cache(maxsize=64)
-def _weights(source: int, target: int) -> csr_array:
+def _weights(source: int, target: int) -> "scipy.sparse.csr_array":
     """In float32 and in this order, results equal `tf.image.resize(antialias=True)` to the bit."""
     one = np.float32(1)
     step = one / (np.float32(target) / np.float32(source))
     centres = (np.arange(target, dtype="float32") + 0.5) * step
     distances = np.arange(source, dtype="float32") + 0.5 - centres[:, None]
     weights = np.maximum(0, 1 - np.abs(distances * (one / max(step, one))))
-    return csr_array(weights * (one / weights.cumsum(axis=1)[:, -1:]))
+    return scipy.sparse.csr_array(weights * (one / weights.cumsum(axis=1)[:, -1:]))
 
 
 def _along(values: np.ndarray, axis: int, target: int) -> np.ndarray:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from ..files import PathLike
 from . import formats, intensity, itk, series
@@ -88,7 +88,9 @@ def on_one_grid(scans: Sequence[Scan]) -> bool:
 
 def _axes(scan: Scan) -> np.ndarray:
     """Return the axis of the grid that is nearest to each stored axis."""
-    return linear_sum_assignment(np.abs(_square_axes(scan)[:, ::-1]), maximize=True)[1]
+    return scipy.optimize.linear_sum_assignment(np.abs(_square_axes(scan)[:, ::-1]), maximize=True)[
+        1
+    ]
 
 
 def own_grid(scan: Scan) -> Grid:
@@ -144,12 +146,10 @@ def is_map(path: PathLike) -> bool:
 
 def _unsheared(voxels: np.ndarray, scan: Scan, steps: np.ndarray, shape: Any, fill: float) -> Any:
     """Resample from even `steps` along the scan's own axes to the same along square axes."""
-    from scipy.ndimage import affine_transform
-
     directions = scan.steps / np.linalg.norm(scan.steps, axis=1, keepdims=True)
     matrix = np.linalg.solve(directions.T, _square_axes(scan).T) * steps / steps[:, None]
     offset = (np.array(voxels.shape) - 1) / 2 - matrix @ (np.array(shape) - 1) / 2
-    return affine_transform(voxels, matrix, offset, tuple(shape), order=1, cval=fill)
+    return scipy.ndimage.affine_transform(voxels, matrix, offset, tuple(shape), order=1, cval=fill)
 
 
 def resampled(scan: Scan, shape: Sequence[int], spacing: Sequence[float] | None) -> Resampled:

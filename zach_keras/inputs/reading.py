@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import itertools
 import math
+import os
 import pickle
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -35,6 +36,8 @@ _THREADED_PIXELS = 200**2
 """Smaller images gain nothing from threads: most of their time is spent in Python."""
 
 _PIXELS_AT_ONCE = 36_000_000
+_SMALL_FILE = 2**15
+"""A file of fewer bytes is decoded without first parsing its header for its size."""
 
 
 class UnusableFiles(InputError):
@@ -70,7 +73,8 @@ def _chunks(
     """Yield results in order. Very large images are left to this thread, one at a time."""
 
     def unless_large(path: PathLike) -> Small | str | None:
-        large = math.prod(header_size(path) or ()) * threads > _PIXELS_AT_ONCE
+        is_small_file = os.path.isfile(path) and os.path.getsize(path) < _SMALL_FILE
+        large = not is_small_file and math.prod(header_size(path) or ()) * threads > _PIXELS_AT_ONCE
         return None if large else _small(path, decoding)
 
     size = _CHUNK if kind_of(decoding.shape).is_flat else threads

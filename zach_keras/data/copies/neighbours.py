@@ -1,57 +1,74 @@
 """Near neighbours among many unit vectors, without a table of all pairs."""
 
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
 from .thumbnails import slices, unit
 
-CELL = 500
+_CELL = 500
+"""There is a centre for every so many vectors."""
 _PROBED_CELLS = 4
 _SAMPLE = 10_000
-_PRODUCTS = 2**20
+_PRODUCTS = 2**18
 
 
-def _nearest(queries: np.ndarray, vectors: np.ndarray, count: int) -> np.ndarray:
-    """For each query, the rows of a few unit vectors, from the nearest on."""
-    nearest = np.empty((len(queries), count), int)
-    for part in slices(len(queries), max(1, _PRODUCTS // len(vectors))):
+def _nearest(
+    queries: np.ndarray, vectors: np.ndarray, count: int, barred: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows of each query's nearest vectors, and its products with them.
+
+    `barred` is a row that each query must pass over, or -1. If too few vectors are left, the last
+    products are minus infinity.
+    """
+    nearest, closeness = np.empty((count, len(queries)), int), np.empty((count, len(queries)), "f4")
+    for part in slices(len(queries), max(128, _PRODUCTS // len(vectors))):
         products = queries[part] @ vectors.T
+        rows = np.arange(len(products))
+        if barred is not None:
+            products[rows[barred[part] >= 0], barred[part][barred[part] >= 0]] = -np.inf
         for rank in range(count):
-            nearest[part, rank] = best = products.argmax(axis=1)
-            products[np.arange(len(best)), best] = -np.inf
-    return nearest
+            nearest[rank, part] = best = products.argmax(axis=1)
+            closeness[rank, part], products[rows, best] = products[rows, best], -np.inf
+    return nearest.T, closeness.T
+
+
+def _by_cell(cells: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """From the cells of each row, yield each cell that occurs and its rows, in order."""
+    order = np.argsort(cells.ravel(), kind="stable")
+    present, starts = np.unique(cells.ravel()[order], return_index=True)
+    return zip(present.tolist(), np.split(order // cells.shape[1], starts[1:]), strict=True)
 
 
 class InvertedIndex:
     """Each vector is listed under its few nearest centres, and a query reads only its nearest."""
 
     def __init__(self, vectors: np.ndarray) -> None:
-        self.vectors, count = vectors, len(vectors) // CELL
-        centres = vectors[:1]
+        count, self._centres = len(vectors) // _CELL, vectors[:1]
         if count > _PROBED_CELLS:
-            from sklearn.cluster import KMeans
+            from sklearn.cluster import KMeans  # It takes a second, which a small set need not.
 
             sample = vectors[np.random.RandomState(0).permutation(len(vectors))[:_SAMPLE]]
             means = KMeans(count, init="random", n_init=1, max_iter=10, random_state=0).fit(sample)
-            centres = unit(means.cluster_centers_)
-        self._centres = centres
-        self._members = self._by_cell(vectors, min(_PROBED_CELLS, len(centres)))
+            self._centres = unit(means.cluster_centers_)
+        cells = _nearest(vectors, self._centres, min(_PROBED_CELLS, len(self._centres)))[0]
+        self._members = {cell: (rows, vectors[rows]) for cell, rows in _by_cell(cells)}
 
-    def _by_cell(self, vectors: np.ndarray, count: int) -> dict[Any, np.ndarray]:
-        """By centre, the rows that have it among their `count` nearest."""
-        cells = pd.Series(_nearest(vectors, self._centres, count).ravel())
-        return {cell: places // count for cell, places in cells.groupby(cells).indices.items()}
+    def nearest(
+        self, queries: np.ndarray, own: np.ndarray, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows of `count` vectors near each query, and its products with them.
 
-    def pairs(self, queries: np.ndarray, count: int) -> np.ndarray:
-        """Rows (i, j): for each query i, up to `count` near vectors other than the i-th."""
-        pairs = [np.empty((0, 2), int)]
-        for cell, rows in self._by_cell(queries, 1).items():
-            if (members := self._members.get(cell)) is not None:
-                wanted = min(count + 1, len(members))
-                near = members[_nearest(queries[rows], self.vectors[members], wanted)]
-                others = near != rows[:, None]
-                asking, rank = np.nonzero(others & (others.cumsum(axis=1) <= count))
-                pairs.append(np.c_[rows[asking], near[asking, rank]])
-        return np.concatenate(pairs)
+        Each query passes over the vector in its `own` row. Where no vector is found, the product
+        is minus infinity.
+        """
+        rows = np.zeros((len(queries), count), int)
+        closeness = np.full(rows.shape, -np.inf, "float32")
+        for cell, asking in _by_cell(_nearest(queries, self._centres, 1)[0]):
+            if cell in self._members:
+                members, vectors = self._members[cell]
+                places = np.searchsorted(members, own[asking]).clip(max=len(members) - 1)
+                barred = np.where(members[places] == own[asking], places, -1)
+                near, closeness[asking] = _nearest(queries[asking], vectors, count, barred)
+                rows[asking] = members[near]
+        return rows, closeness

@@ -20,7 +20,7 @@ _SAME = 0.8
 
 
 def outlines(images: Images) -> np.ndarray:
-    """For each image, the packed signs of its local contrast."""
+    """Return the packed signs of each image's local contrast."""
     if not comparable(images):
         return np.zeros((len(images), 0), "uint8")
     rows, wide = (gaussian_means(even_steps(_GRID, 0.05), SIDE, width) for width in (0.7, 1.4))
@@ -31,12 +31,12 @@ def outlines(images: Images) -> np.ndarray:
 
 
 def share_outline(some: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """For each of `some`, whether one of the `others` is all but the same, in any mirror."""
+    """Return which of `some` are all but the same as one of the `others`, in any mirror."""
     return matching_outline(some, others) >= 0
 
 
 def matching_outline(some: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """For each of `some`, the closest of the `others` if it is all but the same; or else -1."""
+    """Return the row of the `others` that is all but the same as each of `some`, or else -1."""
     matches, best = np.full(len(some), -1), np.full(len(some), _SAME, "float32")
     places = np.arange(_GRID**2).reshape(_GRID, _GRID, 1)
 

@@ -4,12 +4,11 @@ import dataclasses
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from ...errors import WARNING, counted, listed
 from ...inputs import parts_of
 from ...inputs.stores import Images
+from ...notes import Note
+from ...notes import copies as notes
 from ...tasks import Task
 from ..dataset import Split
 from .digests import digests
@@ -21,7 +20,7 @@ Member = tuple[str, int]
 
 
 def _aspects(split: Split, images: Images) -> np.ndarray:
-    """The width over the height of each flat image, as its file has it."""
+    """Return the width over the height of each flat image, as its file has it."""
     files = () if split.files is None else (f for one in split.files for f in (one, *one.others))
     aspects = [file.width / file.height for file in files for _ in range(file.frames)]
     of_arrays = np.full(len(images), images.shape[2] / images.shape[1])
@@ -29,14 +28,21 @@ def _aspects(split: Split, images: Images) -> np.ndarray:
 
 
 def _components(count: int, *keys: np.ndarray, pairs: np.ndarray | None = None) -> np.ndarray:
-    """A number for each row. Rows share it if any key or pair links them, however indirectly."""
+    """Number the groups of rows that any key or pair links, however indirectly, in their order."""
     edges = [np.empty((0, 2), int) if pairs is None else pairs]
     for key in keys:
         _, first, inverse = np.unique(key, return_index=True, return_inverse=True)
         edges.append(np.c_[np.arange(count), first[inverse]])
     rows, columns = np.concatenate(edges).T
-    graph = coo_array((np.ones(len(rows)), (rows, columns)), (count, count))
-    return connected_components(graph, directed=False)[1]
+    # Each row points at the lowest row that it is known to be linked to. SciPy's function for this
+    # takes longer to import than a small data set takes to read.
+    lowest = np.arange(count)
+    while (lowest[rows] != lowest[columns]).any():
+        ends = np.sort([lowest[rows], lowest[columns]], axis=0)
+        np.minimum.at(lowest, ends[1], ends[0])
+        while (lowest != lowest[lowest]).any():
+            lowest = lowest[lowest]
+    return np.unique(lowest, return_inverse=True)[1]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -44,8 +50,8 @@ class Copies:
     """Identical and near-identical images, among all the splits of a data set.
 
     Attributes:
-        originals: By split, a number for each image, which its copies share.
-        identical: The same for identical pixels alone, in any mirror.
+        originals: For each split, a number for each image, which its copies share.
+        identical: Such numbers, but shared only by identical pixels, in any mirror.
     """
 
     splits: Mapping[str, Split]
@@ -54,7 +60,7 @@ class Copies:
 
     @classmethod
     def find(cls, splits: Mapping[str, Split]) -> "Copies":
-        """Two cases count as copies if they share an image."""
+        """Search all the splits at once. Two cases count as copies if they share an image."""
         parts = [parts_of(split.images) for split in splits.values()]
         ends = np.cumsum([0, *map(len, splits.values())])
         owners = np.concatenate([p.owners + start for p, start in zip(parts, ends, strict=False)])
@@ -81,7 +87,7 @@ class Copies:
         return [members for members in by_original.values() if len(members) > 1]
 
     def joined(self, name: str, identical_only: bool = False) -> Split:
-        """A split whose groups also join copies; the split itself if it has none."""
+        """Return a split whose groups also join copies, or the split itself if it has none."""
         split, keys = (
             self.splits[name],
             (self.identical if identical_only else self.originals)[name],
@@ -98,37 +104,27 @@ class Copies:
     def label_of(self, member: Member, task: Task) -> str:
         return task.texts(self.splits[member[0]].labels[member[1]][None])[0]
 
-    def notes(self, task: Task) -> list[str]:
+    def notes(self, task: Task) -> list[Note]:
         """Report copies across splits, those with different labels, and the rest."""
         across, conflicting, others = [], [], []
         for members in self.groups():
             line = " = ".join(
                 f"{self.name_of(m)} ({m[0]}, {self.label_of(m, task)})" for m in members[:6]
             )
-            if leaks := len({name for name, _ in members}) > 1:
+            leaks = len({name for name, _ in members}) > 1
+            differs = len({self.label_of(member, task) for member in members}) > 1
+            if leaks:
                 across.append(line)
-            if differs := len({self.label_of(member, task) for member in members}) > 1:
+            if differs:
                 conflicting.append(line)
             if not leaks and not differs:
                 others.append(line)
-        leaked = "".join(
-            f" {count} of {len(numbers)} {name} images are copies of training images."
+        trained = self.originals.get("train", ())
+        leaked = {
+            name: (int(np.isin(numbers, trained).sum()), len(numbers))
             for name, numbers in self.originals.items()
             if name != "train"
-            and (count := np.isin(numbers, self.originals.get("train", ())).sum())
-        )
-        kinds = (
-            (
-                f"{WARNING}Duplicates across splits, which can flatter the scores",
-                across,
-                leaked,
-                50,
-            ),
-            ("Duplicates with different labels", conflicting, "", 50),
-            ("Duplicates within one split and class", others, "", 5),
-        )
-        return [
-            listed(f"{kind}: {counted(len(lines), 'group')}.{more}", lines, limit)
-            for kind, lines, more, limit in kinds
-            if lines
-        ]
+        }
+        found = [notes.copies_across_splits(across, leaked)] if across else []
+        found += [notes.copies_with_other_labels(conflicting)] if conflicting else []
+        return found + ([notes.copies_within_a_split(others)] if others else [])

@@ -1,7 +1,7 @@
 """Pairs of volumes that show one scan: with noise, on another scale, mirrored or quarter-turned."""
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
+import scipy
 
 from ...decoding.resize import resize_volume
 from ...inputs.stores import Images
@@ -11,7 +11,7 @@ from .thumbnails import slices, unit
 SAME = 0.97
 """The least correlation of two volumes' detail."""
 NOISY, APART = 0.75, 0.2
-"""A lower one will do if the two are this much nearer than their look-alikes are."""
+"""`NOISY` is enough if the two are under `APART` times as far apart as their look-alikes."""
 _PROPOSED = 0.9
 _SIDE, _COARSE_SIDE = 20, 6
 _LEAST_VOXELS = 400
@@ -20,14 +20,14 @@ _NEIGHBOURS = 3
 
 
 def _detail(volume: np.ndarray) -> np.ndarray:
-    """Local contrast, evened out so that texture counts as much as a few strong edges."""
-    fine = volume - gaussian_filter(volume, 1, axes=(0, 1, 2))
-    energy = gaussian_filter(fine**2, 1.5, axes=(0, 1, 2))
+    """Return local contrast, evened out so that texture counts as much as a few strong edges."""
+    fine = volume - scipy.ndimage.gaussian_filter(volume, 1, axes=(0, 1, 2))
+    energy = scipy.ndimage.gaussian_filter(fine**2, 1.5, axes=(0, 1, 2))
     return fine / np.sqrt(energy + (0.02 * volume.std()) ** 2 + 0.01)
 
 
 def similar_volume_pairs(parts: list[Images]) -> np.ndarray:
-    """Rows (i, j) of near-duplicates, numbered through all the parts."""
+    """Return the rows (i, j) of near-duplicates, numbered through all the parts."""
     sides = [min(side, _SIDE) for side in parts[0].shape[1:4]]
     if np.prod(sides) < _LEAST_VOXELS:
         return np.empty((0, 2), int)
