@@ -22,7 +22,7 @@ nav:
   - tutorial.md
   - glossary.md
   - Guides: [own-images.md, data.md, tasks.md, choosing.md, python.md, pilot.md, journal.md, export.md, serving.md, devices.md]
-  - Reference: [reference.md, scores.md, tuned.md, models.md, run-folder.md, speed.md, contributing.md]
+  - Reference: [reference.md, scores.md, tuned.md, models.md, run-folder.md, speed.md, credit.md, contributing.md]
   - The papers: [fewshot.md, study.md, mdmlp.md]
   - Results:
       - results/native.md

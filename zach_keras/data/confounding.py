@@ -5,7 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from ..errors import WARNING, InputError, abbreviated
+from ..errors import InputError
+from ..notes import Note
+from ..notes.reading import columns_predict_label
 from ..tasks.classification import marks
 from .covariates import Cells, Covariate
 
@@ -34,7 +36,7 @@ def _area(truth: np.ndarray, values: np.ndarray) -> float:
 def column_scores(
     columns: Cells, classes: np.ndarray, patients: np.ndarray | None
 ) -> dict[str, float]:
-    """From the best, the ROC-AUC of each column, as the mean over classes or findings.
+    """Return the ROC-AUC of each column, from the best, as the mean over classes or findings.
 
     A value predicts the rates that it has among the other folds' patients. A column of numbers
     also counts by its plain order, which has nothing to fit.
@@ -67,20 +69,10 @@ def column_scores(
     return dict(sorted(scores.items(), key=lambda pair: -pair[1]))
 
 
-def confounding_notes(scores: Mapping[str, float], rarest: int) -> list[str]:
-    """On the columns that beat chance by three deviations, given the size of the rarest class."""
+def confounding_notes(scores: Mapping[str, float], rarest: int) -> list[Note]:
+    """Report the columns that beat chance by three deviations, given the rarest class's size."""
     least = max(NOTABLE, 0.5 + 3 * (1 / (6 * max(rarest, 1))) ** 0.5)
-    if not (
-        named := [
-            f"{name} ({area:.2f})"
-            for name, area in scores.items()
-            if area >= min(least, GIVEN_AWAY)
-        ]
-    ):
+    notable = {name: area for name, area in scores.items() if area >= min(least, GIVEN_AWAY)}
+    if not notable:
         return []
-    return [
-        f"{WARNING if max(scores.values()) >= STRONG else ''}The label can be predicted from the "
-        f"table alone: by ROC-AUC, {abbreviated(named)}. If such a column shows in the images, as "
-        "a "
-        "site or a caliper mark does, a model may learn that instead."
-    ]
+    return [columns_predict_label(notable, is_strong=max(notable.values()) >= STRONG)]

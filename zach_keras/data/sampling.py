@@ -34,13 +34,13 @@ def few_shot_rows(dataset: Dataset, shots: int, seed: int) -> np.ndarray:
 
 
 def memberships(labels: np.ndarray, classes: int | None = None) -> np.ndarray:
-    """Whether each image has each class. A last column says that it has none."""
+    """Mark the classes that each image has. A last column marks the images that have none."""
     present = marks(labels, classes or labels.max() + 1) == 1
     return np.c_[present, ~present.any(axis=1)]
 
 
 def rows_by_class(labels: np.ndarray, each: int, random: np.random.RandomState) -> np.ndarray:
-    """Up to `each` random rows of every class, in order."""
+    """Draw up to `each` random rows of every class, in order."""
     order = random.permutation(len(labels))
     by_class = [order[column][:each] for column in memberships(labels[order]).T]
     return np.unique(np.concatenate(by_class))

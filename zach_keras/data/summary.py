@@ -7,9 +7,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import scipy.stats
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
-from sklearn.tree import DecisionTreeClassifier
 
 from ..decoding.files import FileFacts
 from ..errors import abbreviated, abridged
@@ -29,6 +26,27 @@ _SHORTCUTS: dict[str, Callable[[FileFacts], Any]] = {
 }
 _SHORTCUT_LEAD = 0.3
 """The share of the way from chance to a perfect score at which a shortcut is reported."""
+
+
+def _shortcut_score(values: np.ndarray, labels: np.ndarray) -> float | None:
+    """Return a small tree's balanced accuracy out of fold, if that is worth a warning."""
+    # These take over a second to import, and files that are all alike never get here.
+    from scipy.stats import chi2_contingency
+    from sklearn.model_selection import StratifiedKFold, cross_val_predict
+    from sklearn.tree import DecisionTreeClassifier
+
+    count = labels.max() + 1
+    tree = DecisionTreeClassifier(max_leaf_nodes=2 * count, class_weight="balanced", random_state=0)
+    splitter = StratifiedKFold(3, shuffle=True, random_state=0)
+    table = np.zeros((count, count))
+    np.add.at(table, (labels, cross_val_predict(tree, values, labels, cv=splitter)), 1)
+    score, chance = np.mean(np.diag(table) / table.sum(axis=1)), 1 / count
+    p = chi2_contingency(table[:, table.any(axis=0)], correction=False).pvalue
+    # One small class that is given away is enough, however many others there are.
+    overlap = np.diag(table) / np.maximum(table.sum(axis=0), table.sum(axis=1))
+    given_away = (overlap[table.sum(axis=1) < len(labels) / 2] > 0.9).any()
+    is_notable = given_away or score >= chance + _SHORTCUT_LEAD * (1 - chance)
+    return float(score) if p < 0.02 and is_notable else None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -116,21 +134,17 @@ class Inspection:
         confounded = confounding_notes(
             self.columns, min(filter(None, self.classes.values()), default=0)
         )
-        by_check = (
-            self._flat(),
-            self._shared_patients(),
-            self._absent(),
-            self._shortcuts(),
-            confounded,
-        )
-        warnings = (note for notes in by_check for note in notes)
-        pool = [say.unlabelled_pool(self.unlabelled, self.dataset.kind.name)] * bool(
-            self.unlabelled
-        )
+        pool = []
+        if self.unlabelled:
+            pool.append(say.unlabelled_pool(self.unlabelled, self.dataset.kind.name))
         return (
             *self.dataset.notes,
             *pool,
-            *warnings,
+            *self._flat(),
+            *self._shared_patients(),
+            *self._absent(),
+            *self._shortcuts(),
+            *confounded,
             *self.found_copies.notes(self.dataset.target),
         )
 
@@ -156,28 +170,15 @@ class Inspection:
                 yield say.split_lacks_classes(split, absent)
 
     def _shortcuts(self) -> Iterator[Note]:
-        """Report each fact about the files from which a small tree tells the class, out of fold."""
+        """Report each fact about the files, such as their size, that tells the class."""
         labels = self.dataset.target.strata(self.dataset.labels)
         rows = np.flatnonzero(np.bincount(labels)[labels] >= 3)
         classes, labels = np.unique(labels[rows], return_inverse=True)
         for name, fact in _SHORTCUTS.items() if self._files and len(classes) > 1 else ():
             values = np.array([fact(self._files[row]) for row in rows]).reshape(len(rows), -1)
             values = np.unique(values, return_inverse=True)[1].reshape(values.shape)
-            if not np.ptp(values, axis=0).any():
-                continue
-            tree = DecisionTreeClassifier(
-                max_leaf_nodes=2 * len(classes), class_weight="balanced", random_state=0
-            )
-            splitter = StratifiedKFold(3, shuffle=True, random_state=0)
-            table = np.zeros((len(classes), len(classes)))
-            np.add.at(table, (labels, cross_val_predict(tree, values, labels, cv=splitter)), 1)
-            score, chance = np.mean(np.diag(table) / table.sum(axis=1)), 1 / len(classes)
-            p = scipy.stats.chi2_contingency(table[:, table.any(axis=0)], correction=False).pvalue
-            # One small class that is given away is enough, however many others there are.
-            overlap = np.diag(table) / np.maximum(table.sum(axis=0), table.sum(axis=1))
-            given_away = (overlap[table.sum(axis=1) < len(rows) / 2] > 0.9).any()
-            if p < 0.02 and (given_away or score >= chance + _SHORTCUT_LEAD * (1 - chance)):
-                yield say.file_shortcut(name, score, chance)
+            if np.ptp(values, axis=0).any() and (score := _shortcut_score(values, labels)):
+                yield say.file_shortcut(name, score, 1 / len(classes))
 
     def facts(self, whole: bool = False) -> dict[str, str]:
         """Return the summary's lines by topic. Unless `whole`, none holds any part of a path."""

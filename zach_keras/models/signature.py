@@ -19,7 +19,7 @@ from ..inputs import InputKind, kind_of
 from ..inputs.levels import Levels
 from ..layers import ClassNames, CovariateRegression, Views
 from ..layers.class_names import ARGUMENTS
-from ..sources.listing import StoredReading
+from ..sources.reading import StoredReading
 from ..tasks import Task, stored_task
 from ..tasks.calibrator import CalibrationRecord
 from ..version import FORMAT_VERSION

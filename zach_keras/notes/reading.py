@@ -386,3 +386,14 @@ def file_shortcut(fact: str, score: float, chance: float) -> Note:
         "where its images came from, and not what they show.",
         severity=Severity.WARNING,
     )
+
+
+def columns_predict_label(areas: Mapping[str, float], is_strong: bool) -> Note:
+    named = abbreviated([f"{name} ({area:.2f})" for name, area in areas.items()])
+    return Note(
+        "columns_predict_label",
+        "The label can be predicted from the table alone.",
+        f"These columns do so, by ROC-AUC: {named}. If such a column shows in the images, as a "
+        "site or a caliper mark does, a model may learn that instead.",
+        severity=Severity.WARNING if is_strong else Severity.CAUTION,
+    )

@@ -12,7 +12,7 @@ import numpy as np
 from fastapi import Request
 
 from ..data.covariates import coded, covariate_notes
-from ..data.unlabelled import Inputs
+from ..data.reader import Inputs
 from ..decoding.pixels import as_pillow
 from ..inputs.levels import range_note
 from ..inputs.reading import original

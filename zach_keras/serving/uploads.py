@@ -13,12 +13,13 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ..data.unlabelled import Inputs, load_inputs
+from ..data.reader import Inputs
+from ..data.unlabelled import load_inputs
 from ..errors import InputError, counted
 from ..inputs.reading import UnusableFiles
 from ..models.signature import Signature
 from ..sources.cells import SUFFIXES
-from ..sources.listing import Reading
+from ..sources.reading import Reading
 from ..text import spelling_key, words
 
 _READING = {"image": Reading(), "case": Reading(case_by="folder"), "volume": Reading()}

@@ -25,7 +25,6 @@ from .manifest import (
     split_named,
 )
 from .reading import Origin, Reading
-from .reading import StoredReading as StoredReading
 from .table import list_table
 from .walk import (
     companions,

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtr
+import scipy
 
 from ..errors import InputError, arg, counted
 from ..notes import reading as notes
@@ -70,7 +70,8 @@ class _Joins(NamedTuple):
 
     @property
     def is_no_accident(self) -> bool:
-        return bdtr(round(self.changes * self.joined), self.joined, self.by_chance) < _BY_CHANCE
+        changed = round(self.changes * self.joined)
+        return scipy.special.bdtr(changed, self.joined, self.by_chance) < _BY_CHANCE
 
 
 def _rows(cells: Sequence[str], units: Sequence[object], strata: np.ndarray) -> pd.DataFrame:

@@ -5,8 +5,6 @@ import contextlib
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 
-from scipy.cluster.hierarchy import DisjointSet
-
 from ..errors import InputError, arg, counted, listed
 from ..notes import reading as notes
 from ..text import clean, spelling_key
@@ -120,24 +118,30 @@ def group_items(items: Sequence[Item]) -> None:
 
     A group is named after its patient, or else after its first file.
     """
-    together = DisjointSet(range(len(items)))
-    first_with: dict[Hashable, int] = {}
-    for index, item in enumerate(items):
-        ties = {
-            "patient": item.patient,
-            "case": item.case,
-            "row": item.row and not item.case and (item.source, item.row),
-            "file": item.mask and item.key[0],
-        }
-        for tie in ties.items():
-            if tie[1]:
-                together.merge(index, first_with.setdefault(tie, index))
-    for members in together.subsets():
-        group = [items[index] for index in members]
+    groups = {item: [item] for item in items}
+    first_with: dict[tuple[str, Hashable], Item] = {}
+    for item in items:
+        for tie in _ties(item):
+            ours, theirs = groups[item], groups[first_with.setdefault(tie, item)]
+            if ours is not theirs:
+                smaller, larger = sorted((ours, theirs), key=len)
+                larger += smaller
+                groups |= dict.fromkeys(smaller, larger)
+    for group in {id(group): group for group in groups.values()}.values():
         patients = [item.patient for item in group if item.patient]
         name = min(patients or (item.key[0] for item in group))
         for item in group:
             item.group = name
+
+
+def _ties(item: Item) -> list[tuple[str, Hashable]]:
+    ties = {
+        "patient": item.patient,
+        "case": item.case,
+        "row": item.row and not item.case and (item.source, item.row),
+        "file": item.mask and item.key[0],
+    }
+    return [(kind, value) for kind, value in ties.items() if value]
 
 
 def column_named(manifest: Manifest, name: str) -> str | None:
