@@ -38,7 +38,11 @@ def _areas(length: int, side: int) -> np.ndarray:
 def _pooled(values: Tensor, side: int, xp: Any) -> Tensor:
     """Means over at most `side` x `side` equal areas of (batch, height, width)."""
     for _ in range(2):
-        values = xp.swapaxes(xp.matmul(values, _areas(values.shape[2], side)), 1, 2)
+        _, lines, length = values.shape
+        areas = _areas(length, side)
+        # Keras would make a Tensordot of three axes, which tf2onnx converts slowly and wrongly.
+        means = xp.matmul(xp.reshape(values, (-1, length)), areas)
+        values = xp.transpose(xp.reshape(means, (-1, lines, areas.shape[1])), (0, 2, 1))
     return values
 
 
