@@ -1,6 +1,7 @@
 """`inspection.html`, and the account of the data that a report shares with it."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,8 +10,10 @@ from ..data.copies.search import Member
 from ..data.dataset import Split
 from ..data.sampling import memberships
 from ..data.summary import Inspection
-from .page import Page
 from .tables import Table
+
+if TYPE_CHECKING:
+    from .page import Page
 
 _SAMPLED_CLASSES = 30
 _COPY_GROUPS = 60
@@ -33,7 +36,7 @@ def classes_table(inspection: Inspection) -> Table:
     return Table("", header, rows)
 
 
-def add_samples(page: Page, split: Split, names: tuple[str, ...], each: int) -> None:
+def add_samples(page: "Page", split: Split, names: tuple[str, ...], each: int) -> None:
     page.heading("Sample images, as the model sees them")
     names = (split := split.as_classes(names)).class_names
     kind, entries = split.kind, list[tuple[np.ndarray, str]]()
@@ -54,6 +57,8 @@ def thumbnails(split: Split, rows: np.ndarray) -> dict[int, np.ndarray]:
 
 
 def write_inspection(path: Path, inspection: Inspection) -> None:
+    from .page import Page  # Matplotlib takes a second to import, and only a page needs it.
+
     dataset, copies = inspection.dataset, inspection.found_copies
     page = Page(f"What was read from {dataset.name}")
     page.table(Table("", [], list(inspection.facts(whole=True).items())))
