@@ -65,7 +65,7 @@ def train(args: Namespace) -> None:
         **_pick(args, "model", "epochs", "learning_rate", "seed", "image_size", "init", "weights"),
         **_pick(args, "folds", "test_share", "subgroup", "threshold", "calibrate", *_GOAL),
         **_pick(args, "teacher", "unlabelled", "shareable", "overwrite"),
-        **_pick(args, "covariates", "site", "learning_curve"),
+        **_pick(args, "covariates", "site", "learning_curve", "after"),
         **arguments.reading_from(args),
     )
     if trained:

@@ -60,6 +60,7 @@ def _train(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", required=True, metavar="DIR", help="gets model.keras and report.html")
     add("--overwrite", action="store_true", help="replace a finished run in DIR")
+    add("--after", metavar="RUN", help="keep this earlier run's test patients and folds")
     add(
         "--seed",
         type=arguments.seed,

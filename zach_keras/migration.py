@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import InputError
-from .files import digest
+from .files import digest, read_csv
 from .version import FORMAT_VERSION
 
 _FIRST_LOGIT_SCALE = 1.5
@@ -86,3 +86,21 @@ def run_record(stored: Mapping[str, Any]) -> dict[str, Any]:
     record |= {"model": settings["model"], "seed": settings["seed"]}
     record |= {"recipe": settings["recipe"]["name"], "full_recipe": settings["recipe"]}
     return record | {"settings_id": digest(settings)}
+
+
+def ledger_columns(folder: Path) -> dict[str, Any]:
+    """The ledger of a run from before version 4, which listed only the images that it tested."""
+    table = read_csv(folder / "predictions.csv")
+    labels = table["true_label" if "true_label" in table else "true_value"]
+    digests: dict[str, str] = {}
+    if (folder / "columns.csv").is_file():
+        digests = dict(read_csv(folder / "columns.csv").iloc[:, :2].to_numpy())
+    return {
+        "name": table["path"],
+        "digest": [digests.get(name, "") for name in table["path"]],
+        "patient": table.get("patient", ""),
+        "label": labels,
+        "first_label": labels,
+        "part": [int(fold or 1) for fold in table.get("fold", [""] * len(table))],
+        "chosen": False,
+    }

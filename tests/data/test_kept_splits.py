@@ -46,8 +46,9 @@ def test_a_new_class_of_two_images_lands_on_both_sides():
 
 @pytest.mark.parametrize("shares", [HOLD_OUT, FOLDS])
 def test_a_chosen_image_takes_its_new_patient_to_training_and_follows_a_known_one(shares):
-    parts = extend([1], [0] * 42, [0, 0, *np.arange(2, 42) // 2], range(1, 42, 2), shares)
-    assert parts.tolist() == [1, 1] + [TRAINING] * 40
+    parts = extend([1], [0] * 42, np.arange(42) // 2, [1, 2, *range(3, 42, 2)], shares)
+    assert parts[:4].tolist() == [1, 1, TRAINING, TRAINING]
+    assert set(parts[4:]) == set(np.flatnonzero(shares) if shares is FOLDS else [TRAINING])
 
 
 def test_a_patient_who_now_straddles_the_split_stays_tested():

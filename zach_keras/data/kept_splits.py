@@ -28,8 +28,8 @@ def extended(
         known: Each row's earlier part, or `NEW`.
         units: Each row's unit.
         members: For each row and class, whether the row has the class.
-        chosen: Whether a model chose each row as hard. A new unit with such a row goes to
-            `TRAINING`. Such rows are never tested, so they count towards no share.
+        chosen: Whether a model chose each row as hard. Such rows are never tested, so they
+            count towards no share, and they take a new unit to `TRAINING` if they must.
         shares: The share of the rows that each part should have.
         seed: Fixes the order in which new units are placed.
     """
@@ -41,7 +41,10 @@ def extended(
     np.add.at(earlier, (units[is_known], known[is_known]), 1)
 
     parts = _earlier_parts(earlier, np.bincount(units, ~chosen), wanted)
-    parts[(parts == NEW) & (np.bincount(units, chosen) > 0)] = TRAINING
+    has_chosen = np.bincount(units, chosen) > 0
+    # Among folds, a unit is trained on whichever it joins, so its other rows can still be tested.
+    only_trains = has_chosen if wanted[TRAINING] else ~classes.any(axis=1)
+    parts[(parts == NEW) & only_trains] = TRAINING
     held = np.array([classes[parts == part].sum(axis=0) for part in range(len(wanted))])
     rarity = 1 / np.maximum(classes.sum(axis=0), 1)
     for unit in np.random.RandomState(seed).permutation(np.flatnonzero(parts == NEW)):

@@ -48,10 +48,19 @@ def check_classes(split: Split, names: Sequence[str], least: int = 2) -> None:
         )
 
 
-def hold_out(split: Split, names: Sequence[str], seed: int, share: float = 0.2) -> Rows:
-    """The rows to train on, and about `share` of each class to test on."""
+def check_share(share: float) -> None:
     if not 0 < share < 1:
         raise InputError(f"The test share must lie between 0 and 1, not {share}.")
+
+
+def check_fold_count(count: int) -> None:
+    if count < 2:
+        raise InputError(f"Cross-validation needs at least 2 folds, not {count}.")
+
+
+def hold_out(split: Split, names: Sequence[str], seed: int, share: float = 0.2) -> Rows:
+    """The rows to train on, and about `share` of each class to test on."""
+    check_share(share)
     check_classes(split, names)
     names = (split := split.as_classes(names)).class_names
     if split.labels.ndim > 1:
@@ -107,8 +116,7 @@ def _spread_findings(
 
 def folds(split: Split, names: Sequence[str], count: int, seed: int) -> list[Rows]:
     """For each fold, the rows to train on and those to test on."""
-    if count < 2:
-        raise InputError(f"Cross-validation needs at least 2 folds, not {count}.")
+    check_fold_count(count)
     check_classes(split, names)
     names = (split := split.as_classes(names)).class_names
     if split.labels.ndim > 1:

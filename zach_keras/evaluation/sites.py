@@ -36,31 +36,38 @@ def sites_of(split: Split, column: str) -> np.ndarray:
 
 
 def leave_each_site_out(
-    whole: Split, task: Task, sites: np.ndarray, copies: Copies | None = None
+    whole: Split,
+    task: Task,
+    sites: np.ndarray,
+    copies: Copies | None = None,
+    untested: np.ndarray | None = None,
 ) -> EvaluationProtocol:
     """Plan a fit without each site, and then a fit on all of them.
 
-    No fit learns from a patient or a copy that its left-out site has.
+    No fit learns from a patient or a copy that its left-out site has. The `untested` rows are
+    left out with their site, but not scored.
     """
     whole = dataclasses.replace(whole, paths=np.array(whole.names(), object))
     units = (copies or Copies.find({"train": whole})).joined("train").groups
     fits, notes = [], list[Note]()
-    for site in sorted(set(sites)):
+    scored = np.arange(len(whole)) if untested is None else np.flatnonzero(~untested)
+    tested = whole if len(scored) == len(whole) else whole.take(scored)
+    for site in sorted(set(sites[scored])):
         is_here = sites == site
         is_shared = is_here if units is None else np.isin(units, units[is_here])
-        train, rows = whole.take(np.flatnonzero(~is_shared)), np.flatnonzero(is_here)
-        shared = int(is_shared.sum() - len(rows))
+        train, rows = whole.take(np.flatnonzero(~is_shared)), np.flatnonzero(is_here[scored])
+        shared = int(is_shared.sum() - is_here.sum())
         _check_training(task, train, site, shared)
         if shared:
             notes.append(say.shared_with_site(site, shared, whole.kind.name))
-        if len(np.unique(whole.labels[rows], axis=0)) == 1:
-            label = task.texts(whole.labels[rows[:1]])[0] or "no finding"
+        if len(np.unique(tested.labels[rows], axis=0)) == 1:
+            label = task.texts(tested.labels[rows[:1]])[0] or "no finding"
             notes.append(say.site_with_one_class(site, label))
-        fits.append(Fold(train, rows, whole.take(rows)))
-    notes += [say.saved_model_saw_all("site"), *patient_notes(whole)]
-    method = f"{len(whole)} {whole.kind.name}s, each with its site left out of training"
+        fits.append(Fold(train, rows, tested.take(rows)))
+    notes += [say.saved_model_saw_all("site"), *patient_notes(tested)]
+    method = f"{len(tested)} {whole.kind.name}s, each with its site left out of training"
     last = Fold(whole, np.arange(0), None)
-    return EvaluationProtocol([*fits, last], whole, method, "left-out site", notes, sites)
+    return EvaluationProtocol([*fits, last], tested, method, "left-out site", notes, sites[scored])
 
 
 def _check_training(task: Task, train: Split, site: str, shared: int) -> None:

@@ -20,6 +20,8 @@ FILES = (
     "model-card.md",
     "review.csv",
     "fingerprints.npz",
+    "splits.npz",
+    "offered.npz",
     "run.json",
 )
 """In the order of publishing. The last marks the run as finished. Not every run has each."""

@@ -32,6 +32,8 @@ class TrainConfig:
         image_size: The side that images are resized to, or (height, width). Default: by the model.
         folds: Cross-validate, then train on all the images. For data without splits.
         test_share: The share to hold out, for data without splits.
+        after: An earlier run's folder. Its test patients or folds are kept, and new patients are
+            spread over them. Default: the run that `out` holds, if it was of the same data.
         positive_class: The class that a threshold, a sensitivity or a prevalence is for.
         threshold: The least probability at which the positive class is chosen.
         sensitivity: See `calibrate`. The validation split is used, or else folds inside the
@@ -89,6 +91,7 @@ class TrainConfig:
     overwrite: bool = False
     verbose: bool = False
     load_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    after: PathLike | None = None
 
     @classmethod
     def of(cls, data: Any, out: PathLike, **keywords: Any) -> "TrainConfig":
@@ -127,7 +130,16 @@ class TrainConfig:
         del flat["load_options"], flat["verbose"], flat["overwrite"]
         if not isinstance(flat["data"], str | os.PathLike):
             flat["data"] = convert(flat["data"])
-        for name in ("data", "init", "weights", "teacher", "unlabelled", "image_root", "out"):
+        for name in (
+            "data",
+            "init",
+            "weights",
+            "teacher",
+            "unlabelled",
+            "image_root",
+            "out",
+            "after",
+        ):
             if isinstance(path := flat.get(name), str | os.PathLike) and os.path.exists(path):
                 flat[name] = os.path.abspath(path)
         return json.loads(json.dumps(flat, default=convert, skipkeys=True))

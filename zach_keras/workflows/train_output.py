@@ -10,6 +10,7 @@ from ..models.trained import save_model
 from ..reporting.model_card import write_model_card
 from ..reporting.model_report import Report, Training
 from ..runs import fingerprints
+from ..runs.ledger import OFFERED_FILE, SPLITS_FILE
 from ..runs.record import make_record, versions, write_record
 from ..runs.train_folder import FIGURES, staged_files
 from ..training.checkpoint import write_history
@@ -29,6 +30,9 @@ def write_run(stage: Path, plan: Plan, fitted: FitResult, report: Report) -> Non
     learned += [plan.point.validation] if plan.point.validation else []
     before = (fingerprints.beside(source, model) for _, source, model in plan.ancestors())
     fingerprints.write(stage, digest(plan.settings), learned, list(filter(None, before)))
+    plan.round.ledger.write(stage / SPLITS_FILE)
+    if plan.round.offered:
+        plan.round.offered.write(stage / OFFERED_FILE)
     save_model(fitted.model, stage / "model.keras")
     verify_saved(stage / "model.keras", fitted, plan.protocol.tested)
     write_history(stage / "history.csv", fitted.history)

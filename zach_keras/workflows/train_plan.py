@@ -16,8 +16,8 @@ from ..decoding.rule import Decoding, Shape, as_size
 from ..errors import InputError, arg
 from ..evaluation.assessment import subgroups_of
 from ..evaluation.learning_curve import smaller_protocols
-from ..evaluation.protocols import EvaluationProtocol, make_protocol
-from ..evaluation.sites import check_covariates, leave_each_site_out, sites_of
+from ..evaluation.protocols import EvaluationProtocol
+from ..evaluation.sites import check_covariates
 from ..files import digest
 from ..inference import seen
 from ..learners import make_learner
@@ -38,6 +38,7 @@ from .loading import load_for_model, novelty_of
 from .operating_point import OperatingPoint
 from .pool import Pool
 from .train_config import TrainConfig
+from .train_round import Round, earlier_run, next_round
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,6 +57,7 @@ class Plan:
         settings: All that the trained weights depend on.
         smaller: The protocols of a learning curve.
         uncalibrated: What those protocols fit, since their score needs no threshold.
+        round: What the run leaves for the next round of labelling.
     """
 
     config: TrainConfig
@@ -69,6 +71,7 @@ class Plan:
     settings: dict[str, Any]
     smaller: Sequence[EvaluationProtocol]
     uncalibrated: Learner
+    round: Round
 
     def ancestors(self) -> Iterator[tuple[str, Any, keras.Model]]:
         """Yield each trained model that is learned from, after its use and its source."""
@@ -80,11 +83,15 @@ class Plan:
 def plan_run(config: TrainConfig, runtime: Runtime) -> Plan:
     earlier = EarlierModel.open(config.init) if config.init else None
     learner = _learner(config, earlier, runtime)
-    inspection = Inspection(dataset := _load(config, learner, earlier))
+    before, notes = earlier_run(config)
+    dataset = _load(config, learner, earlier)
+    learner.check(dataset.kind)
+    this_round = next_round(config, dataset, before)
+    config, inspection, protocol = this_round.config, this_round.inspection, this_round.protocol
+    dataset = inspection.dataset
+    protocol.notes.extend(notes)
     if config.verbose:
         console.print(str(inspection), *runtime.summary(learner.spec.xla_on_cpu), sep="\n")
-    learner.check(dataset.kind)
-    protocol = _protocol(config, inspection)
     subgroups = subgroups_of(protocol.tested, config.subgroup)
     task, inherits_thresholds = _task(config, dataset.target, earlier)
     if earlier:
@@ -115,6 +122,8 @@ def plan_run(config: TrainConfig, runtime: Runtime) -> Plan:
             class_names=[str(c.tolist()) for c in dataset.columns.values()]
         ),
     }
+    if this_round.is_imposed:
+        settings["split"] = this_round.ledger.split_digest()
     signature = signature.replace(run=digest(settings))
     plan = Plan(
         config,
@@ -128,6 +137,7 @@ def plan_run(config: TrainConfig, runtime: Runtime) -> Plan:
         settings,
         smaller,
         uncalibrated,
+        this_round,
     )
     for use, source, ancestor in plan.ancestors():
         overlap: Any = fingerprints.overlap_notes(source, ancestor, protocol.tested, use)
@@ -179,18 +189,6 @@ def _load(config: TrainConfig, learner: Learner, earlier: EarlierModel | None) -
     reading = earlier.signature.reading.copy()  # A label that was ignored may be a new class now.
     reading["relabelled"] = {k: v for k, v in reading.get("relabelled", {}).items() if v}
     return load_for_model(earlier.signature.replace(reading=reading), config.data, **options)
-
-
-def _protocol(config: TrainConfig, inspection: Inspection) -> EvaluationProtocol:
-    dataset, copies = inspection.dataset, inspection.found_copies
-    if config.site is None:
-        return make_protocol(dataset, config.seed, config.folds, config.test_share, copies)
-    whole, has_splits = dataset.merged().split("train"), list(inspection.splits) != ["train"]
-    sites = sites_of(whole, config.site)
-    protocol = leave_each_site_out(whole, dataset.target, sites, None if has_splits else copies)
-    if len(inspection.splits) > 1:
-        protocol.notes.append(say.splits_merged())
-    return protocol
 
 
 def _covariates(
