@@ -77,7 +77,13 @@ def _train(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("learning from more than the labels").add_argument
     add("--init", metavar="MODEL", help="fine-tune this earlier .keras file")
     add("--teacher", metavar="auto|MODEL", help="learn a larger model's answers too")
-    add("--unlabelled", metavar="DIR", help="more images, without labels, to learn from")
+    add(
+        "--unlabelled",
+        metavar="DIR",
+        nargs="?",
+        const=True,
+        help="images without labels to learn from (default: the rows with a blank label)",
+    )
     add = parser.add_argument_group("evaluation").add_argument
     add("--folds", type=arguments.positive, metavar="K", help="cross-validate, then train on all")
     add(

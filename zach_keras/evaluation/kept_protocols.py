@@ -24,8 +24,8 @@ CHOSEN_COLUMN, BY_MODEL = "chosen_by", "model"
 """The column and the cell that mark, in a table, an image that `review` offered as hard."""
 
 
-def _parts_by_split(dataset: Dataset) -> dict[str, int]:
-    """Without a test split, the validation split is the one that is tested."""
+def parts_by_split(dataset: Dataset) -> dict[str, int]:
+    """Number the splits. Without a test split, the validation split is the one that is tested."""
     if dataset.val and not dataset.test:
         return {"train": TRAINING, "val": TESTED}
     return {"train": TRAINING, "val": VALIDATION, "test": TESTED}
@@ -39,8 +39,15 @@ def own_splits(dataset: Dataset) -> np.ndarray:
     """The part of a hold-out that the data itself gives each row, or `NEW`."""
     if not has_own_splits(dataset):
         return np.full(len(dataset.labels), NEW)
-    numbers = _parts_by_split(dataset)
-    return np.concatenate([np.full(len(split), numbers[name]) for name, split in dataset.splits()])
+    numbers = parts_by_split(dataset)
+    return np.array(
+        [
+            # A table's row with a blank split is read into one, but does not state it.
+            NEW if items and not any(item.split for item in items) else numbers[name]
+            for name, split in dataset.splits()
+            for items in split.listed_items
+        ]
+    )
 
 
 def own_folds(dataset: Dataset, count: int) -> np.ndarray:
@@ -125,7 +132,7 @@ def rearranged(dataset: Dataset, parts: np.ndarray, chosen: np.ndarray) -> Datas
     """Move rows into the splits of these parts. Chosen rows are dropped from held-out splits."""
     merged, is_used = dataset.merged(), (parts == TRAINING) | ~chosen
     splits = {}
-    for name, part in _parts_by_split(dataset).items():
+    for name, part in parts_by_split(dataset).items():
         rows = np.flatnonzero((parts == part) & is_used)
         splits[name] = merged.split("train").take(rows) if len(rows) else None
     return dataclasses.replace(merged, **splits)  # type: ignore[arg-type]

@@ -1,6 +1,7 @@
 """The folder of one `train` run: a finished run in it is never overwritten by accident."""
 
 import contextlib
+import itertools
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +10,8 @@ from filelock import FileLock, Timeout
 
 from ..errors import InputError, arg
 from ..files import PathLike, ensure_writable, remove_partials
+from ..outputs import check_replaceable, is_replaceable, replacing
+from ..sources.manifest_file import NAME as MANIFEST
 from .record import read_record
 
 FILES = (
@@ -20,6 +23,7 @@ FILES = (
     "model-card.md",
     "review.csv",
     "fingerprints.npz",
+    MANIFEST,
     "splits.npz",
     "offered.npz",
     "run.json",
@@ -48,7 +52,8 @@ class Output:
         self._check(f"{_UNFINISHED}-*")
 
     def _check(self, stage: str) -> None:
-        present = [name for name in FILES if (self.path / name).exists()]
+        # A manifest alone is no run: `inspect` writes one too.
+        present = [name for name in FILES if name != MANIFEST and (self.path / name).exists()]
         present += [
             f"{FIGURES}/{path.name}"
             for path in self.path.glob(f"{FIGURES}/*")
@@ -60,6 +65,19 @@ class Output:
                 f"{self.path} holds a run already ({present[0]}). "
                 f"Choose another {arg('out')}, or replace it with {arg('overwrite', True)}."
             )
+        check_replaceable(self.path / MANIFEST, self.overwrite or interrupted)
+
+    def _publish_manifest(self, stage: Path) -> None:
+        """A manifest that was edited may hold labels that are nowhere else, so it is kept."""
+        target = self.path / MANIFEST
+        if not is_replaceable(target):
+            spare = (self.path / f"manifest-edited-{number}.csv" for number in itertools.count(1))
+            target.replace(next(path for path in spare if not path.exists()))
+        if (stage / MANIFEST).exists():
+            with replacing(target, overwrite=True):
+                (stage / MANIFEST).replace(target)
+        else:
+            target.unlink(missing_ok=True)
 
     def _earlier_files(self) -> list[str]:
         with contextlib.suppress(InputError, OSError, KeyError):
@@ -86,9 +104,10 @@ class Output:
             (stage / _PUBLISHING).touch()
             earlier = self._earlier_files()
             (self.path / FILES[-1]).unlink(missing_ok=True)
+            self._publish_manifest(stage)
             names = staged_files(stage)
             ours = {*FILES, *(f"{FIGURES}/{n}.{end}" for n in PLOT_NAMES for end in ("pdf", "csv"))}
-            for name in ours.intersection(earlier).difference(names):
+            for name in ours.intersection(earlier).difference(names, [MANIFEST]):
                 (self.path / name).unlink(missing_ok=True)
             for name in names:
                 (self.path / name).parent.mkdir(exist_ok=True)

@@ -49,6 +49,7 @@ class TrainConfig:
         weights: "pretrained", "random" or a file. Models that have pretrained weights use them.
         teacher: See `fit`.
         unlabelled: See `fit`. Copies and patients of images that are held out are left out.
+            True stands for the data's own rows with a blank label.
         options: Arguments of the model's factory.
         runtime: Where and how to compute.
         shareable: Leave images and paths out of the report.

@@ -1,9 +1,11 @@
 """What a finished training run records, and the files of its folder."""
 
+import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
+from ..evaluation import kept_protocols as kept
 from ..evaluation.assessment import plain
 from ..files import digest
 from ..models.trained import save_model
@@ -13,6 +15,8 @@ from ..runs import fingerprints
 from ..runs.ledger import OFFERED_FILE, SPLITS_FILE
 from ..runs.record import make_record, versions, write_record
 from ..runs.train_folder import FIGURES, staged_files
+from ..sources import manifest_file
+from ..sources.manifest import Item
 from ..training.checkpoint import write_history
 from ..training.result import FitResult
 from . import baseline
@@ -33,6 +37,7 @@ def write_run(stage: Path, plan: Plan, fitted: FitResult, report: Report) -> Non
     plan.round.ledger.write(stage / SPLITS_FILE)
     if plan.round.offered:
         plan.round.offered.write(stage / OFFERED_FILE)
+    _write_manifest(stage / manifest_file.NAME, plan)
     save_model(fitted.model, stage / "model.keras")
     verify_saved(stage / "model.keras", fitted, plan.protocol.tested)
     write_history(stage / "history.csv", fitted.history)
@@ -50,6 +55,37 @@ def write_run(stage: Path, plan: Plan, fitted: FitResult, report: Report) -> Non
     record["model_bytes"] = (stage / "model.keras").stat().st_size
     record["files"] = staged_files(stage)
     write_record(stage / "run.json", record)
+
+
+def _write_manifest(path: Path, plan: Plan) -> None:
+    """Write the manifest with the split that was used, and with a mark on each chosen item."""
+    manifest, folds = plan.inspection.dataset.manifest, plan.config.folds
+    if manifest is None:
+        return
+    entries = plan.round.ledger.table[["part", "chosen"]].to_numpy()
+    parts, chosen = {}, set()
+    for items, (part, is_chosen) in zip(plan.round.items, entries, strict=False):
+        parts |= {item.key: part for item in items}
+        chosen |= set(items) if is_chosen else set()
+    # A column `fold` with just these folds is written again. Any other stays beside them.
+    replaced = (
+        "fold" if folds and (kept.own_folds(plan.inspection.dataset, folds) > 0).any() else ""
+    )
+
+    def marked(item: Item) -> Item:
+        columns = {header: cell for header, cell in item.columns.items() if header != replaced}
+        mark = {kept.CHOSEN_COLUMN: kept.BY_MODEL} if item in chosen else {}
+        return dataclasses.replace(item, columns=columns | mark)
+
+    manifest = dataclasses.replace(manifest, items=list(map(marked, manifest.items)))
+    if plan.config.site:
+        manifest_file.write_manifest(path, manifest)
+    elif folds:
+        numbers = {key: part or "" for key, part in parts.items()}
+        manifest_file.write_manifest(path, manifest, dict.fromkeys(parts, ""), numbers)
+    else:
+        names = {part: name for name, part in kept.parts_by_split(plan.inspection.dataset).items()}
+        manifest_file.write_manifest(path, manifest, {key: names[p] for key, p in parts.items()})
 
 
 def describe(plan: Plan, fitted: FitResult) -> dict[str, str]:

@@ -31,6 +31,7 @@ from ..notes import protocols as say
 from ..notes.protocols import as_note
 from ..progress import console
 from ..runs import fingerprints
+from ..sources.manifest import Manifest
 from ..tasks import Task
 from ..training.recipes import get_recipe
 from ..training.runtime import Runtime
@@ -176,6 +177,7 @@ def _learner(config: TrainConfig, earlier: EarlierModel | None, runtime: Runtime
 
 def _load(config: TrainConfig, learner: Learner, earlier: EarlierModel | None) -> Dataset:
     size, options = as_size(config.image_size), {"verbose": config.verbose, **config.load_options}
+    options |= {"site": config.site} if config.site else {}
     if str(config.weights).endswith(".keras") and options_in(config.weights, learner.spec):
         size = size or Shape(load_model(str(config.weights)).input_shape[1:])  # Its layers need it.
     needed = earlier.signature.decoding if earlier else learner.image_size()
@@ -236,7 +238,8 @@ def _point_and_pool(
     point = point.planned(signature.task, learner, trains, validation)
     if config.unlabelled is None:
         return point, None
-    pool = Pool.read(config.unlabelled, signature, verbose=config.verbose, **config.load_options)
+    source = _blank_rows(dataset) if config.unlabelled is True else config.unlabelled
+    pool = Pool.read(source, signature, verbose=config.verbose, **config.load_options)
     pool = pool.without_tested(protocol.tested)
     if point.validation:
         rest = pool.without(point.validation, "validation")
@@ -247,3 +250,14 @@ def _point_and_pool(
             point = point.planned(signature.task, learner, trains, None)
     protocol.notes.extend(pool.notes)
     return point, pool
+
+
+def _blank_rows(dataset: Dataset) -> Manifest:
+    """List the data's own unlabelled images, less those that it keeps for testing."""
+    pool = dataset.manifest.unlabelled() if dataset.manifest else Manifest([])
+    pool.remove([item for item in pool.items if item.split in ("val", "test")])
+    if not pool.items:
+        raise InputError(
+            f"The data has no blank labels to learn from. Give {arg('unlabelled')} a folder."
+        )
+    return pool

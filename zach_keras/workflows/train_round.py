@@ -15,7 +15,8 @@ from ..notes import Note
 from ..notes import rounds as say
 from ..runs.earlier_run import EarlierRun, Recognised, differ
 from ..runs.ledger import Ledger
-from ..sources.listing import is_none
+from ..sources.manifest import Item
+from ..sources.reading import is_none
 from .train_config import TrainConfig
 from .train_split import arranged, own_parts
 
@@ -29,6 +30,7 @@ class Round:
         inspection: The data, in the splits that are used.
         protocol: The fits, with notes on what was kept and what has changed.
         ledger: The data's rows in their first order, and then the earlier rows that are gone.
+        items: The manifest's items behind each of those first rows.
         offered: The images that `review` has offered so far.
         is_imposed: Whether the split depends on more than the data and the arguments.
     """
@@ -37,6 +39,7 @@ class Round:
     inspection: Inspection
     protocol: EvaluationProtocol
     ledger: Ledger
+    items: list[tuple[Item, ...]]
     offered: Ledger | None
     is_imposed: bool
 
@@ -82,7 +85,7 @@ def next_round(config: TrainConfig, dataset: Dataset, earlier: EarlierRun | None
         protocol.notes.append(say.test_images_removed(removed, noun))
     ledger = Ledger.joined([rows, gone])
     is_imposed = earlier_decides or bool(chosen.any())
-    return Round(config, inspection, protocol, ledger, earlier.offered, is_imposed)
+    return Round(config, inspection, protocol, ledger, _items(dataset), earlier.offered, is_imposed)
 
 
 def _with_new_split(
@@ -92,7 +95,11 @@ def _with_new_split(
     inspection, protocol, parts = arranged(config, dataset, unknown, chosen, is_ours=False)
     rows, offered = rows.assign(part=parts), earlier.offered if earlier else None
     protocol.notes.extend([*notes, *_notes_on_labels(config, rows, dataset.kind.name)])
-    return Round(config, inspection, protocol, rows, offered, bool(chosen.any()))
+    return Round(config, inspection, protocol, rows, _items(dataset), offered, bool(chosen.any()))
+
+
+def _items(dataset: Dataset) -> list[tuple[Item, ...]]:
+    return [items for _, split in dataset.splits() for items in split.listed_items]
 
 
 def _recognised(
