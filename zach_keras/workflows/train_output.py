@@ -63,7 +63,7 @@ def _write_manifest(path: Path, plan: Plan) -> None:
     if manifest is None:
         return
     entries = plan.round.ledger.table[["part", "chosen"]].to_numpy()
-    parts, chosen = {}, set()
+    parts, chosen = dict[tuple[str, str], int](), set[Item]()
     for items, (part, is_chosen) in zip(plan.round.items, entries, strict=False):
         parts |= {item.key: part for item in items}
         chosen |= set(items) if is_chosen else set()

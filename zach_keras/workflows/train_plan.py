@@ -39,7 +39,7 @@ from .loading import load_for_model, novelty_of
 from .operating_point import OperatingPoint
 from .pool import Pool
 from .train_config import TrainConfig
-from .train_round import Round, earlier_run, next_round
+from .train_round import Round, earlier_run, inheriting, next_round
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -85,6 +85,8 @@ def plan_run(config: TrainConfig, runtime: Runtime) -> Plan:
     earlier = EarlierModel.open(config.init) if config.init else None
     learner = _learner(config, earlier, runtime)
     before, notes = earlier_run(config)
+    if before and config.after is not None:  # The column of sites bears on how patients are read.
+        config = inheriting(config, before)
     dataset = _load(config, learner, earlier)
     learner.check(dataset.kind)
     this_round = next_round(config, dataset, before)

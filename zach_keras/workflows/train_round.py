@@ -66,7 +66,7 @@ def next_round(config: TrainConfig, dataset: Dataset, earlier: EarlierRun | None
     if not (earlier and found):
         return _with_new_split(config, dataset, rows.assign(chosen=chosen), earlier)
     rows = rows.assign(chosen=chosen, first_label=found.first_labels)
-    config = _inheriting(config, earlier)
+    config = inheriting(config, earlier)
     dataset, known = _without_repeated_split(dataset, earlier, found)
     if reason := _reason_for_new_split(config, dataset, earlier, found, rows):
         return _with_new_split(config, dataset, rows, earlier, reason)
@@ -117,7 +117,7 @@ def _recognised(
     return found
 
 
-def _inheriting(config: TrainConfig, earlier: EarlierRun) -> TrainConfig:
+def inheriting(config: TrainConfig, earlier: EarlierRun) -> TrainConfig:
     """Take the earlier run's way of testing, where the arguments ask for none of their own."""
     if config.test_share != TrainConfig.test_share:
         return config
