@@ -6,12 +6,15 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import parse, read_csv, run
+from helpers import parse, read_csv, run, task_over
 from image_builders import said, texture, write
 from PIL import Image
+from scipy.special import expit, logit
 
 import zach_keras as zk
 from zach_keras.data.familiarity import Familiar
+from zach_keras.evaluation.curves import BinaryTarget, calibration_curve
+from zach_keras.reporting.model_report import Report
 
 pytestmark = pytest.mark.renders
 
@@ -63,6 +66,41 @@ def test_the_page_and_the_card(clinic):
     assert "To fill in" in card and "secret" not in card and str(clinic) not in card
     with zipfile.ZipFile(clinic / "run/model.keras") as model:
         assert b"secret" not in model.read("config.json")
+
+
+def test_the_page_opens_with_the_result_and_a_figure_and_counts_its_mistakes(clinic):
+    tags, text = parse(clinic / "run/report.html")
+    names = [name for name, _ in tags]
+    assert names.index("nav") < names.index("img") < names.index("h2") < names.index("table")
+    targets = {f"#{found['id']}" for _, found in tags if "id" in found}
+    assert {found["href"] for name, found in tags if name == "a"} == targets
+    captions = [found["alt"].split()[0] for name, found in tags if name == "img"]
+    assert captions[0] == "Confusion" and {"ROC", "Calibration", "Decision"} <= set(captions)
+    rows = pd.read_csv(clinic / "run/predictions.csv")
+    assert f"{(rows.label != rows.true_label).sum()} of 90 images were misclassified" in text
+    assert "against the rest" not in text
+
+
+def test_the_weakest_class_is_named_and_unsupported_calibration_is_left_out(random, tmp_path):
+    labels = np.arange(36) // 12
+    decisions = np.where(np.arange(36) < 23, 0, labels)
+    split = zk.Split(np.zeros((36, 2, 2), "uint8"), labels)
+    outputs = 0.6 * np.eye(3)[decisions] + 0.4 * random.dirichlet(np.ones(3), 36)
+    report = Report(split, task_over(3), outputs, decisions, "36 images")
+    assert "weakest class was '1', with a sensitivity of 8%" in report.summary()[1]
+    assert "1 of 12 images. It was most often mistaken for '0'" in report.summary()[1]
+    assert np.isnan(report.scores["calibration_slope"].value)
+    assert not any("Calibration slope" in table.header for table in report.tables())
+
+
+def test_the_calibration_curve_follows_the_truth_to_the_highest_risk(random):
+    logits = random.normal(-3, 1.5, 4000)
+    truth = random.rand(4000) < expit(0.6 * logits - 0.5)
+    curve = calibration_curve(BinaryTarget(truth, expit(logits), None))
+    assert curve.predicted.max() == pytest.approx(expit(logits.max()))
+    true = expit(0.6 * logit(curve.predicted) - 0.5)
+    assert ((curve.observed_low < true) & (true < curve.observed_high)).mean() > 0.9
+    assert (curve.observed - true).abs()[curve.predicted < 0.5].max() < 0.06
 
 
 def test_run_json_repeats_the_run(clinic, tmp_path):

@@ -73,7 +73,7 @@ def test_images_variables_and_both_stand_side_by_side(joint, plain):
     assert alone == pytest.approx(plain.assessment.scores["roc_auc"].value, abs=0.01)
     assert all(part["differences"]["roc_auc"]["low"] > 0 for part in parts.values())
     text = parse(joint.out / "report.html")[1]
-    assert "Both less variables alone" in text and "Table 1" in text
+    assert "Added value of the images" in text and "Table 1" in text
     assert "Table 1" not in parse(plain.out / "report.html")[1]
     assert "TRIPOD+AI 9, 11; CLAIM 12" in (joint.out / "model-card.md").read_text()
 
@@ -130,18 +130,28 @@ def test_covariates_and_sites_for_a_number(table, tmp_path):
     assert record["pooled_sites"]["mean"] == record["scores"]["mae"]
 
 
-def test_each_site_is_scored_by_a_fit_without_it(table, tmp_path):
-    done = zk.train(table, tmp_path, model="logreg", site="Site")
+def test_each_site_is_scored_by_a_fit_without_it_and_by_one_rule_everywhere(table, tmp_path):
+    done = zk.train(table, tmp_path, model="logreg", site="Site", covariates="noise")
     rows, sites = pd.read_csv(tmp_path / "predictions.csv"), pd.read_csv(table).site
     assert rows.fold.groupby(sites).unique().map(list).tolist() == [[1], [2], [3]]
+    record, areas = recorded(done), []
     for site, some in rows.groupby(sites):
-        area = recorded(done)["sites"][site]["scores"]["roc_auc"]["value"]
-        assert area == pytest.approx(roc_auc_score(some.true_label == "ill", some.ill))
-    assert "left out of training" in done.assessment.summary()[1]
-    assert [row["site"] for row in read_csv(tmp_path / "figures/sites.csv")][:4] == [
-        *"ABC",
-        "Pooled",
-    ]
+        areas.append(roc_auc_score(some.true_label == "ill", some.ill))
+        assert record["sites"][site]["scores"]["roc_auc"]["value"] == pytest.approx(areas[-1])
+        assert (
+            f"{site!r} (80 images), the ROC-AUC was {areas[-1]:.3f}" in done.assessment.summary()[1]
+        )
+    headline = record["pooled_sites"]["mean"]
+    assert headline == record["scores"]["roc_auc"] and headline["value"] == pytest.approx(
+        np.mean(areas)
+    )
+    assert zk.compare(tmp_path, done).scores["roc_auc"][0]._asdict() == pytest.approx(headline)
+    assert f"weakest site, {'ABC'[np.argmin(areas)]!r}" in done.assessment.summary()[1]
+    figures = tmp_path / "figures"
+    assert [row["site"] for row in read_csv(figures / "sites.csv")][:4] == [*"ABC", "Pooled"]
+    for name in ("roc", "calibration"):
+        assert {row["site"] for row in read_csv(figures / f"{name}.csv")} == {*"ABC"}
+    assert list(read_csv(figures / "table-1.csv")[0])[1:] == ["All sites", *"ABC"]
 
 
 def test_inspect_ranks_the_columns(table):
@@ -224,7 +234,7 @@ def test_equal_models_and_readers_seldom_differ(images_each, random):
     assert np.mean(alarms, axis=0).max() < 0.075
 
 
-def test_compare_matches_rows_by_image_and_refuses_others(joint, plain, table, tmp_path, capsys):
+def test_compare_matches_rows_by_image(joint, plain, table, tmp_path, capsys):
     rows = pd.read_csv(table)
     rows[::-1].to_csv(reverse := table.with_name("reverse.csv"), index=False)
     rows[:200].to_csv(fewer := table.with_name("fewer.csv"), index=False)
@@ -239,8 +249,8 @@ def test_compare_matches_rows_by_image_and_refuses_others(joint, plain, table, t
         difference["value"] == pytest.approx(np.subtract(*areas), abs=1e-4)
         and difference["p"] < 0.05
     )
-    assert run("compare", joint.out, tmp_path / "fewer", "--out", tmp_path / "d") == 2
-    assert "different images: 240 and 200" in capsys.readouterr().err
+    assert run("compare", joint.out, tmp_path / "fewer", "--out", tmp_path / "d") == 0
+    assert "the 200 that they share" in (told := capsys.readouterr().err) and "--after" in told
 
 
 def test_a_reader_is_met_at_their_specificity(plain, table, tmp_path):

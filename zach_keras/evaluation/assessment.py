@@ -52,6 +52,8 @@ class Recorded(TypedDict):
     subgroups: NotRequired[dict[str, dict[str, "Recorded"]]]
     sites: NotRequired[dict[str, "Recorded"]]
     pooled_sites: NotRequired[dict[str, Any]]
+    scored_at: NotRequired[str]
+    training_images: NotRequired[int]
     robustness: NotRequired[list[dict[str, Any]]]
 
 

@@ -115,4 +115,4 @@ def cohort_plot(table: Table) -> Plot:
                 weight="normal" if row else "bold",
             )
     numbers = pd.DataFrame(list(table.rows), columns=list(table.header))
-    return Plot("table-1", figure, table.title, numbers, on_page=False)
+    return Plot("table-1", figure, table.title, numbers)

@@ -4,6 +4,8 @@ from pathlib import Path
 
 from ..decoding.rule import Decoding
 from ..files import write_text
+from ..notes import Severity, by_severity
+from ..notes.protocols import as_note
 from .inspection_page import classes_table
 from .model_report import NOT_A_DEVICE, Report
 from .tables import Table, markdown_text
@@ -39,18 +41,18 @@ def _preprocessing(decoding: Decoding) -> str:
 
 
 def write_model_card(path: Path, report: Report) -> None:
-    """It holds no path and no patient's id."""
+    """Write the card, which holds no path and no patient's id."""
     assert report.training and report.decoding
     training, text = report.training, markdown_text
-    settings, notes = training.settings, [note.partition("\n")[0] for note in report.notes]
+    settings, study = training.settings, report.study
+    notes = by_severity(map(as_note, (*report.cautions(), *report.notes)))
     partition = (
         "The patient of each image was known. Any overlap is listed under Limits."
         if report.split.has_patients
         else "Patients were not known, so one may be on both sides of the split."
     )
     limits = [
-        *report.cautions(),
-        *notes,
+        *(note.heading for note in notes),
         "The intervals allow for the choice of test images, and not for the luck of training.",
         "The scores hold only for images like the ones tested here.",
         NOT_A_DEVICE,
@@ -59,7 +61,8 @@ def write_model_card(path: Path, report: Report) -> None:
     def lines(*names: str) -> str:
         return "\n".join(f"- {name}: {text(settings[name])}" for name in names)
 
-    study, left_out = report.study, [n for n in notes if n.startswith(("Left out", "Skipped"))]
+    on_reading = map(as_note, training.inspection.dataset.notes)
+    left_out = [note.heading for note in on_reading if note.severity > Severity.INFO]
     variables = ", ".join(report.covariates) or "none"
     missing = (
         " A missing number is taken at its mean and marked; a missing category is one of its own."

@@ -11,12 +11,12 @@ from ..evaluation.layout_probe import LayoutProbe
 from ..evaluation.metrics import TITLES
 from ..training.checkpoint import History
 from . import style
-from .plots import Plot
+from .plots import Chapter, Plot
 
 
 @style.house_style()
 def training_plot(fits: Sequence[History], watched: str, metric: str, reported: float) -> Plot:
-    """One line for each fit, on its training batches and on the images that it was watched on.
+    """Draw each fit, on its training batches and on the images that it was watched on.
 
     `reported` is the table's value of the metric. It takes the place of the last watched point.
     """
@@ -42,12 +42,11 @@ def training_plot(fits: Sequence[History], watched: str, metric: str, reported: 
     axes.plot(numbers.epoch.max(), reported, "*", color="black", ms=9, label="as in the table")
     style.shared_legend(figure)
     caption = (
-        "Training. The last weights are kept: no curve was used to choose them. Training batches "
-        "are augmented. The watched line is the unfinished network on up to 300 images, without "
-        "its "
-        "calibration and rule. The star is the finished model on the tested images."
+        "Training curves. The last weights are kept, and no curve was used to choose them. "
+        "Training batches are augmented. The held-out line is the bare network on up to 300 "
+        "images, without its calibration and threshold. The star is the finished model."
     )
-    return Plot("training", figure, caption, numbers, on_page=False)
+    return Plot("training", figure, caption, numbers, Chapter.TRAINING)
 
 
 @style.house_style()

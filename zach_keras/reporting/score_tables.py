@@ -4,59 +4,75 @@ from collections.abc import Iterator, Mapping
 
 from ..evaluation.assessment import Assessment
 from ..evaluation.corruptions import CORRUPTIONS
-from ..evaluation.metrics import RISK_TITLES, TITLES
-from .class_sections import ClassSections, FindingSections
+from ..evaluation.intervals import Difference
+from ..evaluation.metrics import TITLES
+from .class_sections import ClassSections, FindingSections, GradeSections
 from .regression_sections import RegressionSections
-from .sections import Sections
+from .sections import Sections, p_value, views_of
 from .tables import Table
 
 SECTIONS: dict[str, type[Sections]] = {
     "multiclass": ClassSections,
-    "ordinal": ClassSections,
+    "ordinal": GradeSections,
     "multilabel": FindingSections,
     "regression": RegressionSections,
 }
+
+PAIRED_NOTE = (
+    "Differences are paired, with 95% CIs in brackets. P-values are not adjusted for multiple "
+    "comparisons."
+)
 
 
 def sections_of(assessment: Assessment) -> Sections:
     return SECTIONS[assessment.task.name](assessment)
 
 
+def difference_cells(difference: Difference) -> list[str]:
+    return [str(difference), p_value(difference.p)]
+
+
 def overall_table(assessment: Assessment, baseline: Assessment | None = None) -> Table:
-    columns, groups = {"Model": assessment}, assessment.split.groups
-    note = "In brackets: 95% intervals"
-    note += "." if groups is None else ", which treat patients as whole groups."
+    sections, views, groups = sections_of(assessment), views_of(assessment), assessment.split.groups
+    columns = {site or "Model": part for site, part in views.items()}
+    note = "In brackets: 95% confidence intervals (CI)"
+    note += ", which allow for clustering by patient." if assessment.split.has_patients else "."
     if patients := assessment.by_patient:
-        columns = {f"By {assessment.noun}": assessment, "By patient": patients}
+        for site, part in views.items():
+            if part.by_patient:
+                columns[f"{site}, by patient" if site else "By patient"] = part.by_patient
         note += f" By patient: {patients.method}."
-    elif groups is not None and len(set(groups)) < len(groups):
+    elif groups is not None and assessment.split.has_patients and len(set(groups)) < len(groups):
         note += " There are no scores by patient, since some patients have several labels."
-    note += f" {sections_of(assessment).scores_note()}"
     if baseline:
-        columns[f"Baseline: {sections_of(assessment).linear_model}"] = baseline
-    rows = [
-        [(TITLES | RISK_TITLES)[name], *(str(column.scores[name]) for column in columns.values())]
-        for name in assessment.scores
-    ]
-    return Table(f"Scores on {assessment.method}", ["Score", *columns], rows, note)
+        for site in views:
+            columns[f"Baseline at {site}" if site else "Baseline"] = baseline.by_site.get(
+                site, baseline
+            )
+        note += f" The baseline is {sections.linear_model} on pixels, with no chosen threshold."
+    scores = [sections_of(part).score_rows() for part in columns.values()]
+    rows = [[title, *(str(column[title]) for column in scores)] for title in scores[0]]
+    title = "Scores pooled over sites" if assessment.pooled else f"Scores on {assessment.method}"
+    return Table(title, ["Score", *columns], rows, f"{note} {sections.scores_note()}")
 
 
 def parts_table(title: str, column: str, parts: Mapping[str, Assessment], note: str = "") -> Table:
-    """The main scores of some parts of the tested images."""
+    """Tabulate the main scores of some parts of the tested images, such as sites."""
     rows, header = [], []
     for name, part in parts.items():
-        scores, groups = sections_of(part).main_scores(), part.split.groups
-        patients = "" if groups is None else str(len(set(groups)))
+        scores = sections_of(part).main_scores()
+        patients = str(len(set(part.split.patients) - {""}) or "")
         rows.append([name, str(len(part.split)), patients, *map(str, scores.values())])
         header = [column, f"{part.noun.capitalize()}s", "Patients", *scores]
-    averaged = "A balanced accuracy averages over the classes that a row has."
-    note = f"{note} {averaged}".strip() if TITLES["balanced_accuracy"] in header else note
-    return Table(title, header, rows, note).without_empty_columns()
+    if TITLES["balanced_accuracy"] in header:
+        note += " A balanced accuracy averages over the classes that a row has."
+    return Table(title, header, rows, note.strip()).without_empty_columns()
 
 
 def subgroup_tables(assessment: Assessment) -> Iterator[Table]:
+    note = "Each score is the mean of those within sites." if assessment.by_site else ""
     for column, parts in assessment.by_subgroup.items():
-        yield parts_table(f"Scores by {column}", column, parts)
+        yield parts_table(f"Scores by {column}", column, parts, note)
 
 
 def robustness_tables(assessment: Assessment) -> Iterator[Table]:

@@ -1,48 +1,26 @@
-"""What a report adds on request: covariates, sites and a learning curve."""
+"""What a training run's report adds on request: clinical variables and a learning curve."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from ..evaluation.assessment import CLASS_METRICS, Assessment, plain
-from ..evaluation.intervals import Difference, Estimate
+from ..evaluation.assessment import Assessment, plain
 from ..evaluation.learning_curve import LearningCurve
 from ..evaluation.metrics import RISK_TITLES, TITLES
-from ..evaluation.pooling import Pooled
-from . import fonts, style
+from ..learners.covariates import IMAGES_ALONE, VARIABLES_ALONE
 from .cohort import cohort_plot
-from .plots import Plot
-from .score_tables import parts_table
+from .learning_curve import curve_plot, curve_table
+from .plots import Chapter, Plot
+from .score_tables import PAIRED_NOTE, difference_cells, sections_of
+from .sections import in_prose, p_in_prose, views_of
 from .tables import Table
 
+_ADDED = {IMAGES_ALONE: "the variables", VARIABLES_ALONE: "the images"}
+"""What the whole model adds to each of its parts."""
 
-def differences_table(
-    title: str, header: Sequence[str], rows: Mapping[str, Sequence[Any]]
-) -> Table:
-    """By score, estimates and `Difference`s. Each of those is followed by its p-value."""
 
-    def cells(value: Any) -> list[str]:
-        if not isinstance(value, Difference):
-            return [str(value)]
-        return [
-            str(value),
-            "" if np.isnan(value.p) else f"{value.p:.3f}" if value.p >= 0.001 else "<0.001",
-        ]
-
-    body = [
-        [
-            (CLASS_METRICS | TITLES | RISK_TITLES).get(name, name),
-            *(cell for value in row for cell in cells(value)),
-        ]
-        for name, row in rows.items()
-    ]
-    note = (
-        "Differences are paired, with 95% intervals by patient. No p-value allows for the others."
-    )
-    return Table(title, ["Score", *header], body, note)
+def _unit(whole: Assessment) -> str:
+    return "patients" if whole.split.has_patients else f"{whole.noun}s"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -50,125 +28,67 @@ class Study:
     """The parts of a training run's report that go beyond one model on one test.
 
     Attributes:
-        parts: With covariates, the images alone and the variables alone.
+        parts: With covariates, the assessments of the images alone and of the variables alone.
+        curve: The learning curve, if one was asked for.
+        cohort: Table 1.
     """
 
     parts: Mapping[str, Assessment] = dataclasses.field(default_factory=dict)
     curve: LearningCurve | None = None
     cohort: Table | None = None
 
-    def gains(self, whole: Assessment) -> dict[str, dict[str, Difference]]:
-        """Subtract each part's scores from those of the whole model."""
-        return {name: whole.minus(part) for name, part in self.parts.items()}
+    def _parts_at(self, site: str) -> dict[str, Assessment]:
+        return {name: part.by_site.get(site, part) for name, part in self.parts.items()}
 
-    def headline(self, whole: Assessment) -> list[str]:
-        sentences, title = [], TITLES[metric := whole.task.compared[0]]
-        if across := whole.pooled:
-            sentences.append(
-                f"At a site that was left out of training, its {title} was {across.mean}, pooled "
-                f"over sites that ranged from {across.lowest:.3f} to {across.highest:.3f}."
-            )
-        for name, gain in list(self.gains(whole).items())[1:]:
-            sentences.append(
-                f"Over the {name.lower()}, the images changed the {title} by {gain[metric]}."
-            )
-        return sentences
+    def sentences(self, whole: Assessment) -> list[str]:
+        """Say what the images add to the clinical variables."""
+        metric, changes = whole.task.compared[0], []
+        for site, view in views_of(whole).items() if self.parts else ():
+            gain = view.minus(self._parts_at(site)[VARIABLES_ALONE], [metric])[metric]
+            change = in_prose(gain, sections_of(whole).number_format)
+            changes.append(f"{change}{p_in_prose(gain.p)}{site and f', at {site!r}'}")
+        opening = f"Adding the images to the clinical variables changed the {TITLES[metric]} by"
+        return [f"{opening} {'; and by '.join(changes)}."] if changes else []
 
-    def tables(self, whole: Assessment) -> Iterator[Table]:
-        if whole.sites is not None:
-            across, note = whole.pooled, "Too few sites have a score to pool them."
-            if across:
-                note = f"Pooled {TITLES[whole.task.compared[0]]}, by random effects: {across.mean}."
-                if not np.isnan(across.new_site.low):
-                    note += " A new site would probably lie from {1:.3f} to {2:.3f}.".format(
-                        *across.new_site
-                    )
-            yield parts_table("Each site, when it was left out", "Site", whole.by_site, note)
-        if gains := self.gains(whole):
-            columns = [*self.parts.values(), whole]
-            rows = {
-                name: [
-                    *(one.scores[name] for one in columns),
-                    *(gain[name] for gain in gains.values()),
-                ]
-                for name in next(iter(gains.values()))
-            }
-            header = [
-                *self.parts,
-                "Both",
-                *(cell for name in gains for cell in (f"Both less {name.lower()}", "p")),
-            ]
-            yield differences_table("Images and clinical variables", header, rows)
-        if curve := self.curve:
-            unit = "patients" if whole.split.has_patients else f"{whole.noun}s"
-            sizes = [
-                *(f"{size:.0f}" for size in curve.sizes),
-                f"{2 * curve.sizes[-1]:.0f}, projected",
-            ]
-            body = list(zip(sizes, map(str, [*curve.scores, curve.doubled]), strict=True))
-            note = (
-                f"Twice the data would probably give {curve.doubled.value:.3f}, if the error goes "
-                "on "
-                f"falling by a power law. {4 * curve.tested} test {unit} would halve the intervals."
-            )
-            yield Table("Learning curve", [f"Training {unit}", TITLES[curve.metric]], body, note)
-        if self.cohort and (self.parts or whole.sites is not None):
-            yield self.cohort
+    def _covariates_table(self, whole: Assessment) -> Table:
+        """Where the sites are pooled, each of them is shown by its first score only."""
+        compared = whole.task.compared
+        blocks = [(site, view, compared) for site, view in views_of(whole).items()]
+        if whole.pooled:
+            blocks += [(site, view, compared[:1]) for site, view in whole.by_site.items()]
+        rows = []
+        for site, view, metrics in blocks:
+            parts = self._parts_at(site).values()
+            gains = [view.minus(part, metrics) for part in parts]
+            for metric in metrics:
+                scores = (str(one.scores[metric]) for one in (*parts, view))
+                tests = (cell for gain in gains for cell in difference_cells(gain[metric]))
+                where = site or "Pooled" * bool(whole.pooled)
+                rows.append([where, (TITLES | RISK_TITLES)[metric], *scores, *tests])
+        added = (cell for name in self.parts for cell in (f"Added value of {_ADDED[name]}", "p"))
+        header = ["Site", "Score", *self.parts, "Both", *added]
+        table = Table("Images and clinical variables", header, rows, PAIRED_NOTE)
+        return table.without_empty_columns()
+
+    def tables(self, whole: Assessment) -> Iterator[tuple[Chapter, Table]]:
+        if self.parts:
+            yield Chapter.COVARIATES, self._covariates_table(whole)
+        if self.curve:
+            yield Chapter.LEARNING_CURVE, curve_table(self.curve, _unit(whole))
+        if self.cohort and (self.parts or whole.by_site):
+            yield Chapter.DATA, self.cohort
 
     def plots(self, whole: Assessment) -> Iterator[Plot]:
-        if whole.sites is not None:
-            metric = whole.task.compared[0]
-            scores = {name: site.scores[metric] for name, site in whole.by_site.items()}
-            yield _forest_plot(scores, whole.pooled, TITLES[metric])
         if self.curve:
-            yield _learning_plot(
-                self.curve, "patients" if whole.split.has_patients else f"{whole.noun}s"
-            )
+            yield curve_plot(self.curve, _unit(whole))
         if self.cohort:
             yield cohort_plot(self.cohort)
 
     def as_dict(self, whole: Assessment) -> dict[str, Any]:
         record: dict[str, Any] = {}
-        for name, gain in self.gains(whole).items():
+        for name, part in self.parts.items():
             record.setdefault("covariates", {})[name.lower().replace(" ", "_")] = {
-                "scores": plain(self.parts[name].scores),
-                "differences": {score: value._asdict() for score, value in gain.items()},
+                "scores": plain(part.scores),
+                "differences": {score: gain._asdict() for score, gain in whole.minus(part).items()},
             }
         return record | ({"learning_curve": self.curve.as_dict()} if self.curve else {})
-
-
-@style.house_style()
-def _forest_plot(sites: Mapping[str, Estimate], across: Pooled | None, title: str) -> Plot:
-    rows = [*sites.items(), *([("Pooled", across.mean)] if across else [])]
-    rows += [("A new site", across.new_site)] if across and np.isfinite(across.new_site.low) else []
-    figure, (axes,) = style.panels(1, width=4.8, height=1.0 + 0.32 * len(rows))
-    for place, (_, (value, low, high)) in enumerate(rows):
-        colour = style.COLOURS[place >= len(sites)]
-        axes.hlines(place, low, high, colour, "-" if place <= len(sites) else ":")
-        axes.plot(
-            value, place, "sD"[place >= len(sites)], color=colour, visible=place <= len(sites)
-        )
-    axes.set_yticks(range(len(rows)), fonts.class_labels([name for name, _ in rows]))
-    axes.set(xlabel=title, ylim=(len(rows) - 0.5, -0.5))
-    numbers = pd.DataFrame(
-        [(name, *score) for name, score in rows], columns=["site", *Estimate._fields]
-    )
-    return Plot("sites", figure, "Each site when it was left out, with 95% intervals.", numbers)
-
-
-@style.house_style()
-def _learning_plot(curve: LearningCurve, unit: str) -> Plot:
-    numbers = pd.DataFrame([*curve.scores, curve.doubled], columns=list(Estimate._fields))
-    numbers.insert(0, unit, sizes := np.array([*curve.sizes, 2 * curve.sizes[-1]]))
-    numbers["projected"] = [0] * len(curve.sizes) + [1]
-    figure, (axes,) = style.panels(1, width=4.2, height=3.4)
-    axes.plot(between := np.geomspace(sizes[0], sizes[-1]), curve.fitted(between), ":", color="0.5")
-    colours = [style.COLOURS[flag] for flag in numbers.projected]
-    axes.vlines(sizes, numbers.low, numbers.high, colours)
-    axes.scatter(sizes, numbers.value, 22, colours, zorder=3)
-    axes.set(xscale="log", xlabel=f"Training {unit}", ylabel=TITLES[curve.metric])
-    axes.set_xticks(sizes, [f"{size:.0f}" for size in sizes])
-    axes.minorticks_off()
-    return Plot(
-        "learning-curve", figure, "The learning curve. The last point is projected.", numbers
-    )

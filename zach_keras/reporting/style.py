@@ -4,7 +4,7 @@ import base64
 import contextlib
 import io
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from matplotlib.transforms import ScaledTranslation
 
 from ..common import ceil_div
 from ..files import atomic
@@ -28,7 +29,7 @@ def line_style(index: int) -> dict[str, str]:
     return {"color": COLOURS[index % 8], "linestyle": DASHES[index // 8 % len(DASHES)]}
 
 
-def point_style(index: int) -> dict[str, str]:
+def point_style(index: int) -> dict[str, Any]:
     return {"color": COLOURS[index % 8], "marker": MARKERS[index % len(MARKERS)]}
 
 
@@ -52,7 +53,7 @@ def house_style() -> Iterator[None]:
 def panels(
     count: int, columns: int = 3, width: float = 3.4, height: float = 2.9, extra: float = 0.0
 ) -> tuple[Figure, list]:
-    """A figure with `count` axes, and `extra` inches of width for a legend."""
+    """Make a figure with `count` axes, and `extra` inches of width for a legend."""
     rows = ceil_div(count, columns)
     columns = ceil_div(count, rows)
     figure = Figure((width * columns + extra, height * rows), layout="constrained")
@@ -60,13 +61,30 @@ def panels(
 
 
 def side_legend(figure: Figure, entries: Mapping[str, Any]) -> None:
-    """A legend beside the axes, where it can hide nothing."""
+    """Put a legend beside the axes, where it can hide nothing."""
     place: Any = "outside right upper"
     figure.legend(list(entries.values()), list(entries), loc=place)
 
 
+def legend_below(
+    axes: mpl.axes.Axes, handles: Sequence[Any], labels: Sequence[str], columns: int = 1
+) -> None:
+    """Put a legend under the axes' label, which keeps the figure narrow enough for a phone."""
+    anchor = axes.transAxes + ScaledTranslation(0, -0.42, axes.figure.dpi_scale_trans)
+    axes.legend(
+        handles,
+        labels,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=anchor,
+        ncols=columns,
+        fontsize=8,
+        handletextpad=0.3,
+    )
+
+
 def shared_legend(figure: Figure) -> None:
-    """One legend for all the axes."""
+    """Give all the axes one legend."""
     entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
@@ -107,4 +125,5 @@ def embedded(figure: Figure) -> str:
     _choose_fonts(figure)
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=130, bbox_inches="tight")
+    figure.set_layout_engine("none")  # The layout is done, and takes half the time of drawing.
     return data_uri(buffer.getvalue())

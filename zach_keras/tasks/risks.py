@@ -8,11 +8,14 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import expit, logit
 
 from .scores import UNBOUNDED, Score, among, undefined
 
+LEAST_OUTCOMES = 20
+"""A slope or an intercept needs this many images with the outcome, and as many without."""
+_LEAST_OVERLAP = 10
 _CERTAIN = 1e-7
 """A float32 probability cannot lie nearer to 1 than about this."""
 
@@ -29,7 +32,9 @@ def _first_coefficient(truth: np.ndarray, terms: np.ndarray, offset: np.ndarray)
         return (terms.T * risks * (1 - risks)) @ terms
 
     start = np.zeros(terms.shape[1])
-    best = minimize(loss, start, jac=True, hess=information, method="trust-exact", tol=1e-8).x
+    best = scipy.optimize.minimize(
+        loss, start, jac=True, hess=information, method="trust-exact", tol=1e-8
+    ).x
     covariance = np.linalg.pinv(information(best))
     risks = expit(terms @ best + offset)
     leverage = risks * (1 - risks) * (terms @ covariance * terms).sum(axis=1)
@@ -40,14 +45,18 @@ def _first_coefficient(truth: np.ndarray, terms: np.ndarray, offset: np.ndarray)
 
 
 def slope_and_intercept(outcomes: np.ndarray, risks: np.ndarray) -> tuple[Score, Score]:
-    """For outcomes of 1, 0 and `UNKNOWN`. If the risks separate the two, the slope is undefined."""
+    """Fit both to outcomes of 1, 0 and `UNKNOWN`. Each is undefined if the data cannot give it."""
     known = outcomes >= 0
     truth, slope = outcomes[known] == 1, undefined(len(outcomes))
-    if truth.all() or not truth.any() or not risks.any():
+    if min(truth.sum(), (~truth).sum()) < LEAST_OUTCOMES or not risks.any():
         return slope, slope
     logits = logit(risks[known].astype("float64").clip(_CERTAIN, 1 - _CERTAIN))
     ones = np.ones_like(logits)
-    if logits[truth].min() < logits[~truth].max() and logits[~truth].min() < logits[truth].max():
+    # The slope is set by the images that lie among those of the other outcome. With few of them,
+    # Wald's interval is so wide that it takes in 0 even for a model that is nearly perfect.
+    ill, well = logits[truth], logits[~truth]
+    low, high = max(ill.min(), well.min()), min(ill.max(), well.max())
+    if low < high and ((low <= logits) & (logits <= high)).sum() >= _LEAST_OVERLAP:
         slope = among(_first_coefficient(truth, np.c_[logits, ones], 0 * ones), known)
     return slope, among(_first_coefficient(truth, ones[:, None], logits), known)
 

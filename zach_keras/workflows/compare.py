@@ -1,168 +1,46 @@
-"""Paired differences between two runs, or between a run and a reader."""
+"""Paired differences between runs, and between runs and readers."""
 
 import dataclasses
-import json
+import datetime
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from ..data.covariates import MISSING, header_in
-from ..data.dataset import Split
-from ..errors import WARNING, InputError, arg
-from ..evaluation import readers
+from ..data.covariates import is_missing
+from ..errors import InputError, arg
+from ..evaluation import pooling, readers
 from ..evaluation.assessment import Assessment
-from ..evaluation.intervals import estimate, paired_test
 from ..evaluation.protocols import patient_notes
-from ..files import PathLike, read_csv
-from ..inference.answers import answers_of
-from ..reporting.class_figures import binary_targets
-from ..reporting.comparison import Comparison
+from ..files import PathLike
+from ..notes import Note
+from ..notes import scores as say
+from ..reporting.comparison import Comparison, Pair, Run
 from ..runs.fingerprints import image_ids
-from ..tasks import stored_task
-from ..tasks.scores import against_the_rest
-from ..text import spelling_key
-
-
-class Tested(NamedTuple):
-    """A run's or an evaluation's predictions. `ids` are None in a folder from before format 3."""
-
-    name: str
-    assessment: Assessment
-    ids: list[str] | None
-
-
-def _numbered(keys: Iterable[str]) -> pd.Index:
-    """Keys that repeat are told apart by their order."""
-    series = pd.Series(list(keys))
-    return pd.MultiIndex.from_arrays([series, series.groupby(series).cumcount()])
-
-
-def _open(source: PathLike) -> Tested:
-    path = Path(source)
-    files = [path] if path.is_file() else [path / "run.json", path / "evaluation.json"]
-    if (file := next(filter(Path.is_file, files), None)) is None or file.suffix != ".json":
-        raise InputError(f"{path} is not a folder that train or evaluate wrote.")
-    try:
-        record = json.loads(file.read_text(encoding="utf-8"))
-        table = read_csv(file.with_name(record.get("predictions", "predictions.csv")))
-        names = record.get("class_names") or list(table.loc[:, "label":"true_label"])[1:-1]
-        task = stored_task({**record, "names": names, "threshold": None, "thresholds": None})
-        labels, outputs, decisions = answers_of(task).parsed(table)
-    except (OSError, ValueError, KeyError) as error:
-        raise InputError(f"The predictions in {path} are missing or edited: {error}") from error
-    columns, ids = {}, None
-    if (beside := file.with_name(record.get("columns", "columns.csv"))).is_file():
-        others = read_csv(beside)
-        if ((rows := _numbered(others.path).get_indexer(_numbered(table.path))) >= 0).all():
-            columns = {name: cells.to_numpy()[rows] for name, cells in others.iloc[:, 2:].items()}
-            ids = others.iloc[rows, 1].tolist()
-    groups = table.patient.to_numpy() if "patient" in table and table.patient.all() else None
-    blank = np.zeros((len(table), 1, 1, 1), "uint8")
-    split = Split(blank, labels, table.path.to_numpy(), groups, columns, task=task.name)
-    prevalence = record.get("prevalence") or record.get("arguments", {}).get("prevalence")
-    return Tested(str(path), Assessment(split, task, outputs, decisions, "", (), prevalence), ids)
-
-
-def _aligned(a: Tested, b: Tested) -> Assessment:
-    """B with A's rows and order of classes. Images are matched by content, or else by path."""
-    first, second = a.assessment, b.assessment
-    if first.task.name != second.task.name or set(first.task.names) != set(second.task.names):
-        raise InputError(f"{a.name} and {b.name} differ in their task or their classes.")
-    by_content = a.ids and b.ids and a.ids[0].partition(":")[0] == b.ids[0].partition(":")[0]
-    ours, theirs = (
-        _numbered((by_content and one.ids) or one.assessment.split.names()) for one in (a, b)
-    )
-    if (shared := int(((rows := theirs.get_indexer(ours)) >= 0).sum())) < max(
-        len(ours), len(theirs)
-    ):
-        raise InputError(
-            f"The two were tested on different images: {len(ours)} and {len(theirs)}, of which "
-            f"{shared} are the same. Evaluate both on one set, or train both with one seed."
-        )
-    labels, decisions = (
-        first.task.aligned(y[rows], second.task.names).labels
-        for y in (second.split.labels, second.predictions)
-    )
-    if not np.array_equal(labels, first.split.labels):
-        raise InputError("The two were tested on the same images, but with different labels.")
-    outputs = second.outputs[rows][:, list(map(second.task.names.index, first.task.names))]
-    return dataclasses.replace(
-        first, outputs=outputs, predictions=decisions, prevalence=second.prevalence
-    )
-
-
-def _curves(name: str, one: Assessment) -> dict[str, Any]:
-    if not one.task.has_classes:
-        return {name: one.task.doubt(one.split.labels, one.outputs)}
-    targets = binary_targets(one, one.outputs)
-    return {name if len(targets) == 1 else f"{name}: {key}": t for key, t in targets.items()}
-
-
-def _paired(
-    names: tuple[str, str], a: Assessment, b: Assessment, metrics: Sequence[str]
-) -> Comparison:
-    scores = {name: (a.scores[name], b.scores[name]) for name in metrics}
-    curves = _curves("A", a) | _curves("B", b)
-    return Comparison(
-        names, len(a.split), scores, a.minus(b, metrics), curves, tuple(patient_notes(a.split))
-    )
-
-
-def _with_reader(run: Tested, column: str) -> Comparison:
-    whole = run.assessment
-    cells = whole.split.columns[header_in(whole.split.columns, column, arg("reader"))]
-    rows = np.flatnonzero([spelling_key(cell) not in MISSING for cell in cells])
-    if not len(rows):
-        raise InputError(f"The column {column} is blank for all the tested images.")
-    model, names = whole.of_rows(rows), (run.name, f"the reader {column}")
-    notes = [f"Left out {len(cells) - len(rows)} images that the reader did not read."] * (
-        len(rows) < len(cells)
-    )
-    if not getattr(model.task, "positive", None):
-        metrics = [name for name in model.task.compared if name not in ("roc_auc", "brier")]
-        paired = _paired(names, model, readers.as_assessment(model, list(cells[rows])), metrics)
-        return dataclasses.replace(paired, notes=(*notes, *paired.notes))
-    ours, theirs, points = readers.against_grades(model, list(cells[rows]))
-    first, second = (against_the_rest(t.truth, t.truth, t.risks)["roc_auc"] for t in (ours, theirs))
-    best = max(points, key=lambda point: point.specificity.value + point.reader_sensitivity.value)
-    notes.append(
-        f"The sensitivities are at the reader's specificity of {best.specificity.value:.3f}, with "
-        f"{best.cut!r} and above as positive"
-        + (": their best cut on these images." if points[1:] else ".")
-    )
-    if second.value < 0.5:
-        notes.append(f"{WARNING}the reader's higher grades go with the negative class here.")
-    scores = {
-        "roc_auc": (estimate(first, ours.patients), estimate(second, ours.patients)),
-        "sensitivity": (best.model_sensitivity, best.reader_sensitivity),
-    }
-    differences = {
-        "roc_auc": paired_test(first, second, ours.patients),
-        "sensitivity": best.difference,
-    }
-    notes += patient_notes(model.split)
-    curves = {"Model": ours, "Reader": theirs}
-    return Comparison(names, len(ours.truth), scores, differences, curves, tuple(notes), points)
+from ..runs.tested import Tested, common_task, in_terms_of, read_tested, shared_rows
 
 
 def compare(
     a: Any,
     b: Any = None,
+    *more: Any,
     out: PathLike | None = None,
-    *,
-    reader: str | None = None,
+    reader: str | Iterable[str] | None = None,
     overwrite: bool = False,
 ) -> Comparison:
-    """Compare two models on the same images, or one with a person.
+    """Compare any number of runs, and readers, on the test images that the runs share.
+
+    All are scored against the newest labels, and within sites if any run left sites out.
 
     Args:
-        a: A folder that `train` or `evaluate` wrote, or what one of those returned.
-        b: Another. Differences are A minus B.
-        out: A folder for `comparison.json`, `comparison.html` and the figure.
-        reader: In place of `b`, a column of the table with a person's grade, call or number.
+        a: A folder that `train` or `evaluate` wrote, what one of those returned, or a list of such.
+        b: Another run. The result's `differences` are `a` minus `b`.
+        *more: Further runs. A third argument that is no run is taken for `out`.
+        out: A folder for `comparison.json`, `comparison.html` and the figures.
+        reader: One or several columns of the table with a person's grade, call or number. A
+            column may name the grade from which a reading is positive, as in "BIRADS>=4a".
         overwrite: Replace files in `out` even if they have been edited.
 
     Example:
@@ -170,26 +48,127 @@ def compare(
         >>> zk.compare(first, first).differences["accuracy"].value
         0.0
     """
-    if (b is None) == (reader is None):
-        raise InputError(f"Give either a second run or {arg('reader')}.")
-
-    def tested(source: Any, name: str) -> Tested:
-        source = getattr(source, "assessment", source)
-        return (
-            Tested(name, source, image_ids(source.split))
-            if isinstance(source, Assessment)
-            else _open(source)
-        )
-
-    first = tested(a, "the first")
-    if reader is not None:
-        comparison = _with_reader(first, reader)
-    else:
-        second = tested(b, "the second")
-        ours, theirs = first.assessment, _aligned(first, second)
-        if ours.patients is None and second.assessment.patients is not None:
-            ours, theirs = _aligned(second, first), second.assessment
-        comparison = _paired((first.name, second.name), ours, theirs, ours.task.compared)
+    if out is None and len(more) == 1 and not _is_run(more[0]):
+        out, more = more[0], ()
+    sources = [*(a if isinstance(a, list | tuple) else [a]), *([] if b is None else [b]), *more]
+    columns = [reader] if isinstance(reader, str) else list(reader or ())
+    if not sources or len(sources) + len(columns) < 2:
+        raise InputError(f"Give a second run, or {arg('reader')}.")
+    runs, changed, notes = _on_shared_images(_named(list(map(_tested, sources))))
+    pairs = []
+    for column in columns:
+        for run in runs:
+            pair, remarks = _with_reader(run, column)
+            pairs.append(pair)
+            notes += [note for note in remarks if note not in notes]
+    if sites := runs[0].assessment.by_site:
+        notes.append(say.scored_within_sites(len(sites)))
+    notes += patient_notes(runs[0].assessment.split)
+    comparison = Comparison(runs, pairs, changed, tuple(notes))
     if out is not None:
         comparison.write(Path(out), overwrite)
     return comparison
+
+
+def _is_run(source: Any) -> bool:
+    if not isinstance(source, str | os.PathLike):
+        return source is not None
+    path = Path(source)
+    return path.is_file() or (path / "run.json").is_file() or (path / "evaluation.json").is_file()
+
+
+def _tested(source: Any) -> Tested:
+    report = getattr(source, "assessment", source)
+    if not isinstance(report, Assessment):
+        return read_tested(source)
+    training, split = getattr(report, "training", None), report.split
+    return Tested(
+        str(getattr(source, "out", "")),
+        report,
+        image_ids(split),
+        split.masks,
+        getattr(report, "scored_at", datetime.datetime.now(datetime.UTC)),
+        training and len(training.train),
+    )
+
+
+def _named(runs: Sequence[Tested]) -> list[Tested]:
+    """Call each run by its folder's name, or by as much of its path as tells it from the others."""
+    parts = [Path(run.name).absolute().parts if run.name else () for run in runs]
+    depth = 1
+    while len({some[-depth:] for some in parts}) < len(set(parts)):
+        depth += 1
+    names = [str(Path(*some[-depth:])) if some else "run" for some in parts]
+    return [
+        run._replace(name=name if names.count(name) == 1 else f"{name} {number}")
+        for number, (run, name) in enumerate(zip(runs, names, strict=True), 1)
+    ]
+
+
+def _on_shared_images(runs: Sequence[Tested]) -> tuple[list[Run], int, list[Note]]:
+    """Give all the runs the same images, labels, patients and sites; and count changed labels."""
+    task, rows = common_task(runs), shared_rows(runs)
+    cut = [in_terms_of(task, run.assessment.of_rows(r)) for run, r in zip(runs, rows, strict=True)]
+    ages = sorted(range(len(runs)), key=lambda index: (runs[index].scored_at, index))
+    newest_first = [cut[index] for index in reversed(ages)]
+    split = newest_first[0].split
+    grouped = max((one.split for one in newest_first), key=lambda one: one.has_patients)
+    columns = {name: cells for i in ages for name, cells in cut[i].split.columns.items()}
+    split = dataclasses.replace(
+        split, groups=grouped.groups, anonymous=grouped.anonymous, columns=columns
+    )
+    sites = next((one.sites for one in newest_first if one.sites is not None), None)
+    differs = [~np.isclose(one.split.labels, split.labels, rtol=1e-7, atol=0) for one in cut]
+    changed = np.any(differs, axis=0).reshape(len(split), -1).any(axis=1)
+    notes, counts = [], [len(run.assessment.split) for run in runs]
+    if max(counts) > len(split):
+        notes.append(say.test_sets_differ(len(split), counts))
+    if changed.any():
+        paths = np.array(split.names())[changed].tolist()
+        notes.append(say.labels_differ(paths, len(split), runs[ages[-1]].name))
+    elif len(runs) > 1:
+        notes.append(say.labels_agree(len(split)))
+    scored = [
+        Run(run.name, dataclasses.replace(one, split=split, sites=sites), run.labels)
+        for run, one in zip(runs, cut, strict=True)
+    ]
+    return scored, int(changed.sum()), notes
+
+
+def _with_reader(run: Run, column: str) -> tuple[Pair, list[Note]]:
+    columns = run.assessment.split.columns
+    reader = readers.Reader.parsed(column, columns)
+    cells = np.asarray(columns[reader.header])
+    rows = np.flatnonzero(~is_missing(cells))
+    if not len(rows):
+        raise InputError(f"The column {reader.header} is blank for all the tested images.")
+    model, names = run.assessment.of_rows(rows), (run.name, reader.header)
+    skipped = len(cells) - len(rows)
+    notes = [say.reader_skipped(reader.header, skipped)] if skipped else []
+    if not getattr(model.task, "positive", None):
+        if reader.cut:
+            raise InputError(
+                f"The cut in {column} needs a positive class. Train with {arg('positive_class')}."
+            )
+        # A reader gives no probabilities.
+        metrics = [name for name in model.task.compared if name not in ("roc_auc", "brier")]
+        return Pair.of(
+            names, model, readers.as_assessment(model, list(cells[rows])), metrics
+        ), notes
+    ours, theirs, points, chosen = readers.against_grades(model, cells[rows], reader)
+    pair = Pair.of(names, ours, theirs, ["roc_auc"])
+    scores = {**pair.scores, "sensitivity": (chosen.model_sensitivity, chosen.reader_sensitivity)}
+    differences = {**pair.differences, "sensitivity": chosen.difference}
+    if reader.cut or len(points) == 1:  # Then neither threshold was chosen on these images.
+        rates = [one.raw_class_scores[one.task.names[1]] for one in (ours, theirs)]
+        for rate in ("sensitivity", "specificity"):
+            first, second = rates[0][rate], rates[1][rate]
+            scores[f"own_{rate}"] = ours.interval_of(first), theirs.interval_of(second)
+            differences[f"own_{rate}"] = pooling.difference_of(first, second, ours.patients)
+    if reader.cut:
+        notes.append(say.reader_cut_named(reader.header, reader.cut, chosen.specificity.value))
+    elif len(points) > 1:
+        notes.append(say.reader_cut_chosen(reader.header, chosen.cut, chosen.specificity.value))
+    if theirs.scores["roc_auc"].value < 0.5:
+        notes.append(say.reader_reversed(reader.header))
+    return Pair(names, (ours, theirs), scores, differences, points, reader.cut), notes
