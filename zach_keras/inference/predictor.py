@@ -12,7 +12,8 @@ import numpy as np
 from ..common import Tensor, cpu_cores, gpus, tf, traced
 from ..inputs import kind_of
 from ..inputs.stores import Images, batches
-from ..models.trained import network_of, views_of
+from ..layers import Views
+from ..models.parts import walk
 from ..progress import OnProgress
 
 _MOST_THREADS = 4
@@ -22,13 +23,12 @@ def _batch_size(model: keras.Model, xla: bool, on_gpu: bool) -> int:
     images = 256 if on_gpu else 8 if xla else 32
     if math.prod(filter(None, model.input_shape[1:-1])) > 128**2:
         images //= 4
-    elif not xla and network_of(model).name == "compact_cnn":
-        images = max(images, 128)  # Starting its convolutions takes a fifth of a batch of 32.
-    return max(1, images // len(views_of(model)))
+    views = [len(layer.views) for layer in walk(model) if isinstance(layer, Views)]
+    return max(1, images // max(views, default=1))
 
 
 def never_alone(batch: np.ndarray) -> list[int] | slice:
-    """The rows to compute: all, and a lone picture's twice.
+    """Choose the rows of a batch to compute: all of them, and a lone picture twice.
 
     oneDNN can take a hundred times as long to convolve one picture as two.
     """
@@ -83,7 +83,7 @@ class Predictor:
         return np.asarray(self._calls[batch.dtype](batch))[:count]
 
     def stream(self, images: Images) -> Iterator[np.ndarray]:
-        """The outputs, a batch at a time and in order.
+        """Yield the outputs, a batch at a time and in order.
 
         One small batch cannot keep a CPU's cores busy, so several are in flight at once.
         """

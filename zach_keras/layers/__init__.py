@@ -8,10 +8,12 @@ from .covariates import CovariateRegression
 from .dropout import CounterDropout
 from .encoder import AdaptiveResidual, ZeroTokenEncoder
 from .frames import TrimFrame
+from .linear_head import LinearHead
 from .patches import PatchEmbedding
 from .tokens import AttentionPooling, CentrePooling, ClassToken, PositionalEmbedding, ShuffleTokens
 from .views import MeanOverViews, Views
 from .volumes import SliceConv3D
+from .wavelets import MapStatistics, Wavelets
 from .whitening import PatchWhitening
 
 __all__ = [
@@ -26,6 +28,8 @@ __all__ = [
     "ClassToken",
     "CounterDropout",
     "CovariateRegression",
+    "LinearHead",
+    "MapStatistics",
     "MeanOverViews",
     "PatchEmbedding",
     "PatchWhitening",
@@ -35,5 +39,6 @@ __all__ = [
     "SliceConv3D",
     "TrimFrame",
     "Views",
+    "Wavelets",
     "ZeroTokenEncoder",
 ]

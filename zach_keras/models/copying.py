@@ -10,13 +10,14 @@ import keras
 from keras import layers
 
 from ..errors import InputError
-from ..layers import CaseImages, PatchWhitening
+from ..layers import CaseImages, LinearHead, PatchWhitening, Wavelets
 from ..layers.bicubic import BicubicResize
 from .head import classifier_of, output_width
 from .parts import image_input, walk
 
-_ON_RAW_PIXELS = (layers.Rescaling, layers.Resizing, layers.Normalization)
-_FLOAT32 = (*_ON_RAW_PIXELS, PatchWhitening, BicubicResize, CaseImages, layers.Softmax)
+_PREPROCESSING = (layers.Rescaling, layers.Resizing, layers.Normalization)
+_ON_RAW_PIXELS = (PatchWhitening, Wavelets, BicubicResize, CaseImages)
+_FLOAT32 = (*_PREPROCESSING, *_ON_RAW_PIXELS, LinearHead, layers.Softmax)
 
 
 @contextlib.contextmanager

@@ -10,12 +10,15 @@ import keras
 
 from ..errors import InputError
 from ..files import PathLike, atomic
-from ..layers import Calibration, ClassNames, MeanOverViews, TrimFrame, Views
+from ..layers import Calibration, ClassNames, LinearHead, MeanOverViews, TrimFrame, Views
 from ..tasks import stored_task
 from .copying import copy_of, stops_training
 from .head import outputs_of
 from .parts import image_input, resized
 from .signature import image_model_of, is_packaged, signature_of
+
+STEM = "frozen_stem"
+"""The name of a pretrained model that gives a head its features, beside the network."""
 
 
 def package(
@@ -25,6 +28,7 @@ def package(
     centre_crop: float = 1.0,
     calibration: Calibration | None = None,
     trim_frames: bool = False,
+    heads: Sequence[tuple[keras.Layer, LinearHead]] = (),
 ) -> keras.Model:
     """Wrap a network for saving and serving. The weights are shared, not copied.
 
@@ -35,6 +39,7 @@ def package(
         centre_crop: Enlarge the image so that the network sees this share of each side.
         calibration: Applied to each view. Default: what turns logits into probabilities.
         trim_frames: Cut off any plain frame first; see `layers.TrimFrame`.
+        heads: Pairs of what describes an image, and the linear head that reads the description.
 
     Example:
         >>> network = zk.zach_vit_plus((8, 8, 3), 2, classifier_activation=None)
@@ -56,9 +61,12 @@ def package(
         top, left = (larger[0] - height) // 2, (larger[1] - width) // 2
         margins = ((top, larger[0] - height - top), (left, larger[1] - width - left))
         x = keras.layers.Cropping2D(margins, dtype="float32")(x)
+    seen = x
     x = network(Views(views)(x) if len(views) > 1 else x)
     x = calibration(x) if calibration else x
     x = MeanOverViews(len(views))(x) if len(views) > 1 else x
+    for describe, head in heads:
+        x = head([x, describe(seen)])
     return keras.Model(images, class_names(x), name=f"trained_{network.name}")
 
 
@@ -72,7 +80,20 @@ def network_of(model: keras.Model) -> keras.Model:
     if not is_packaged(model):
         return model
     nested = (layer for layer in image_model_of(model).layers if isinstance(layer, keras.Model))
-    return next(nested, model)
+    return next((inner for inner in nested if inner.name != STEM), model)
+
+
+def over_views(stem: keras.Model, views: Sequence[int]) -> keras.Model:
+    """Wrap a frozen model, so that its features are the mean over an image's mirror images."""
+    images = image_input(stem.input_shape[1:])
+    return keras.Model(images, MeanOverViews(len(views))(stem(Views(views)(images))), name=STEM)
+
+
+def stem_of(model: keras.Model) -> keras.Model | None:
+    """The frozen model that `over_views` wrapped, if a trained model has one."""
+    wrappers = (layer for layer in image_model_of(model).layers if layer.name == STEM)
+    inner = (layer for wrapper in wrappers for layer in wrapper.layers)
+    return next((layer for layer in inner if isinstance(layer, keras.Model)), None)
 
 
 def views_of(model: keras.Model) -> tuple[int, ...]:

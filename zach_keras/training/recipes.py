@@ -56,6 +56,9 @@ class Recipe:
         epsilon: Of Adam and AdamW.
         best_epoch: Keep the weights of the epoch with the best macro-F1 on the validation split.
             Only the benchmarks can, since they report on another.
+        linear_head: Join a linear model on fixed wavelets to a network with `compact_cnn`'s stem,
+            for flat images; see `heads`. That network then takes half of the rule's steps, and the
+            head's cross-validation sets the scale of the logits, in place of `logit_scale`.
 
     Example:
         >>> zk.RECIPES["paper"].replace(batch_size=8, epochs=None).epochs is None
@@ -97,6 +100,7 @@ class Recipe:
     trim_frames: bool = False
     epsilon: float = 1e-7
     best_epoch: bool = False
+    linear_head: bool = False
 
     def __post_init__(self) -> None:
         for name in ("learning_rate", "batch_size", "epochs", "logit_scale", "centre_crop"):
@@ -164,7 +168,8 @@ RECIPES = {
         temperature=True,
         exposure=0.25,
         tint=0.05,
-        revision=4,
+        linear_head=True,
+        revision=5,
     ),
     "mdmlp": Recipe(
         name="mdmlp",
