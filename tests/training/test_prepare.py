@@ -256,7 +256,7 @@ def test_a_change_to_the_rules_comes_with_a_new_revision():
         if k.isupper() and k not in ("AUGMENTATIONS", "CASE", "IMAGE", "VOLUME")
     }
     found = hashlib.sha256(json.dumps(constants, sort_keys=True).encode()).hexdigest()[:8]
-    assert (TUNED.revision, found) == (4, "2ad7cbfc")
+    assert (TUNED.revision, found) == (5, "2ad7cbfc")
 
 
 def test_none_restores_a_rule():

@@ -97,7 +97,7 @@ def _mirrored_order(channels: int, view: int) -> list[int]:
     order, planes = list(range(channels)), [0]
     for scale in range(_SCALES):
         first = len(order)
-        order += [first + way * len(planes) + plane for way in turned for plane in planes]
+        order += [first + way * len(planes) + plane for way in turned.tolist() for plane in planes]
         planes = planes if scale else list(range(channels))
         planes = [*planes, *(len(planes) + turned)]
     return order

@@ -17,7 +17,7 @@ from ..models.copying import copy_of, fingerprint
 from ..models.head import classifier_of, output_width
 from ..models.registry import ModelSpec, is_import_path, list_models, model_spec
 from ..models.signature import Signature, image_model_of, signature_of
-from ..models.trained import load_model, network_of
+from ..models.trained import load_model, network_of, stem_of
 from ..training.recipes import Recipe
 from ..training.result import UNTRACKED, FitResult, Tracking
 from .learner import Learner, Wrapper
@@ -46,7 +46,7 @@ class EarlierModel:
         return signature_of(self.model)
 
     def rebuilt(self, requested: Any, options: Mapping[str, Any]) -> tuple[ModelSpec, dict]:
-        """A factory and its options. Unless some are given, it copies the stored network."""
+        """Return a factory and its options. Without new options, it copies the stored network."""
         signature, network = self.signature, network_of(self.model)
         name = signature.model or requested or network.name
         if signature.selected:
@@ -99,7 +99,7 @@ class EarlierModel:
 
 
 def slowed(recipe: Recipe) -> Recipe:
-    """The recipe at the rates for fine-tuning."""
+    """Lower a recipe's learning rates for fine-tuning."""
     pretrained = recipe.pretrained_learning_rate
     return recipe.replace(
         learning_rate=recipe.learning_rate * RATE_FACTOR,
@@ -112,8 +112,8 @@ class FineTuned(Wrapper):
     """Another learner, started from an earlier model's weights.
 
     Attributes:
-        earlier: The learner trains its `rebuilt` network.
-        inherits_thresholds: The fit is put on the scale that those were set on.
+        earlier: The model to start from. The learner trains its `rebuilt` network.
+        inherits_thresholds: Put the fit on the scale that the earlier thresholds were set on.
     """
 
     earlier: EarlierModel
@@ -124,7 +124,7 @@ class FineTuned(Wrapper):
 
     def _started(self, names: Sequence[str]) -> Learner:
         load = functools.partial(self.earlier.load_into, class_names=names)
-        return self.learner.replace(weights=load)
+        return self.learner.replace(weights=load, stem=stem_of(self.earlier.model))
 
     def settings(self, shape: Sequence[int], width: int) -> dict[str, Any]:
         return self._started(()).settings(shape, width) | {"weights": self.earlier.description}

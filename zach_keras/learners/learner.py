@@ -37,6 +37,7 @@ class Learner(abc.ABC):
         weights: None for random ones, "pretrained", a path, or a function that sets a network's
             weights and describes them.
         features: Remembers what frozen backbones make of images, from fit to fit.
+        stem: An earlier model's frozen stem, which a network keeps beside it.
         validation: What a recipe's `best_epoch` is chosen on.
     """
 
@@ -46,6 +47,7 @@ class Learner(abc.ABC):
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     weights: Any = None
     features: FeatureCache = dataclasses.field(default_factory=FeatureCache)
+    stem: keras.Model | None = None
     validation: Split | None = None
 
     def __post_init__(self) -> None:

@@ -29,10 +29,11 @@ from ..models.registry import (
     options_in,
 )
 from ..models.signature import Signature, is_packaged
-from ..models.trained import load_model
+from ..models.trained import load_model, stem_of
 from ..training.best_epoch import BestEpoch
 from ..training.checkpoint import Checkpoint, Epoch
 from ..training.distillation import DistillationTargets, with_feature_outputs
+from ..training.heads import stem_for
 from ..training.labelled import Labelled, shape_for
 from ..training.lanes import current_lane
 from ..training.loop import run_epochs
@@ -70,15 +71,23 @@ class Network(Learner):
         return runtime.lanes(self.spec.small) if self.spec.fixed else [None]
 
     def ancestors(self) -> dict[str, keras.Model]:
+        return {seen.EARLIER: self._earlier} if self._earlier else {}
+
+    @functools.cached_property
+    def _earlier(self) -> keras.Model | None:
+        """The trained model that was given as the model or as the weights, if one was."""
         from_file = str(self.weights).endswith(".keras") and Path(self.weights).is_file()
         start = load_model(self.weights) if from_file else self.model
-        return (
-            {seen.EARLIER: start} if isinstance(start, keras.Model) and is_packaged(start) else {}
-        )
+        return start if isinstance(start, keras.Model) and is_packaged(start) else None
+
+    @property
+    def _weights_are_a_stem(self) -> bool:
+        is_publishers = self.weights == "pretrained" or str(self.weights).endswith(".safetensors")
+        return self.spec.takes_stem and is_publishers
 
     def _started(self, images: Images, width: int) -> tuple[keras.Model, dict[str, Any], str]:
-        """The network with its first weights, its options, and where those weights are from."""
-        spec, weights = self.spec, self.weights
+        """Build the network. Return it with its options, and where its weights came from."""
+        spec, weights = self.spec, None if self._weights_are_a_stem else self.weights
         options = options_in(weights, spec) | dict(self.options)
         if self.recipe.standardise and spec.accepts("mean") and spec.accepts("std"):
             options = {**channel_statistics(images), **options}
@@ -102,7 +111,10 @@ class Network(Learner):
         signature = signature.replace(model=spec.name, options=spec.defaults() | options)
         recipe = self.recipe.for_pretrained() if self._is_pretrained() else self.recipe
         data = Labelled(split, signature, tuple(range(width)))
-        setup = Setup(network, data, recipe, self.seed, self.taught)
+        stem = self.stem or (self._earlier and stem_of(self._earlier))
+        if self._weights_are_a_stem:
+            stem, origin = stem_for(recipe, network, split.images, self.weights)
+        setup = Setup(network, data, recipe, self.seed, self.taught, stem)
         plan, batches, parts = setup.plan, setup.batches, frozen_parts(network)
         trained, _ = with_feature_outputs(network, setup.compilation.objective.teacher_features)
         head_only = parts is not None and plan.augmentation is None and not plan.mixup
@@ -143,14 +155,22 @@ class Network(Learner):
         }
         if stepper.micro_batch:
             used["micro_batch"] = stepper.micro_batch
-        seconds += sum(epoch["seconds"] for epoch in history)
+        started = time.perf_counter()
         model = setup.packaged(network, setup.signature)
-        if (
-            parts and len(model.layers) == 3
-        ):  # Nothing comes before the backbone, or after the head.
+        seconds += sum(epoch["seconds"] for epoch in history) + time.perf_counter() - started
+        is_bare = len(model.layers) == 3  # Nothing comes before the network, or after it.
+        if parts and is_bare:
             shortcut = self.features.through(*parts)
         return FitResult(
-            model, history, plan.summary(), used, origin, seconds, plan.notes, shortcut
+            model,
+            history,
+            plan.summary(),
+            used,
+            origin,
+            seconds,
+            plan.notes,
+            shortcut,
+            fixed_features=np.hstack([x.features for x in setup.heads]) if setup.heads else None,
         )
 
 
@@ -172,7 +192,7 @@ def _monitor(stepper: Stepper, watch: Split) -> Callable[[], Epoch]:
 def make_stepper(
     spec: ModelSpec, build: str, compilation: Compilation, runtime: Runtime, head_only: bool = False
 ) -> Stepper:
-    """The copy of a network that is trained. `build` is its shape, classes and options in JSON."""
+    """Build the copy of a network that trains. `build` is JSON: shape, classes and options."""
     shape, classes, options = json.loads(build)
     with runtime.devices().strategy.scope(), precision_policy(runtime.policy()):
         network = create_model(spec, shape, classes, **options)

@@ -52,8 +52,10 @@ for _spec in (
         xla_on_cpu=True,
         micro_batch=lambda shape: 8,
     ),
-    ModelSpec("compact-cnn", compact_cnn, side=USUAL_SIDE, kinds=tuple(KINDS), small=True),
-    ModelSpec("zach-vit-plus", zach_vit_plus, side=USUAL_SIDE, kinds=tuple(KINDS)),
+    ModelSpec(
+        "compact-cnn", compact_cnn, side=USUAL_SIDE, kinds=tuple(KINDS), small=True, takes_stem=True
+    ),
+    ModelSpec("zach-vit-plus", zach_vit_plus, side=USUAL_SIDE, kinds=tuple(KINDS), takes_stem=True),
     ModelSpec("logreg", logreg, ("frozen",), logistic_c=1.0, kinds=("image", "volume")),
     ModelSpec("abmil", mil.abmil, _SCRATCH, xla_on_cpu=True),
     ModelSpec("cnn-abmil", mil.cnn_abmil, (*_SCRATCH, "frozen")),

@@ -49,6 +49,8 @@ class ModelSpec:
         learns_site_changes: Its linear head is also fitted to a changed copy of each image.
         small: It is a few narrow convolutions. On a CPU, one fit cannot fill many cores, and the
             work between the convolutions is worth compiling.
+        takes_stem: The network has no pretrained weights of its own, so "pretrained" puts a frozen
+            MobileNet stem and its head beside it.
     """
 
     name: str
@@ -64,6 +66,7 @@ class ModelSpec:
     file_options: Callable[[Path], dict[str, Any]] | None = None
     learns_site_changes: bool = False
     small: bool = False
+    takes_stem: bool = False
 
     def check_kind(self, kind: InputKind) -> None:
         whole = self.load_pretrained and self.logistic_c is None
@@ -81,7 +84,7 @@ class ModelSpec:
         return {k: v for k, v in options.items() if k not in ("input_shape", "num_classes")}
 
     def file_checksum(self) -> str | None:
-        """Of a user's own factory's file, so that an edited model is not taken for the old one."""
+        """Digest the file of a user's factory, so that no edited model passes for the old one."""
         source = getattr(inspect.getmodule(self.factory), "__file__", None)
         return checksum(source, "sha256") if is_import_path(self.name) and source else None
 
@@ -188,7 +191,7 @@ def model_spec(name: str | keras.Model | ModelSpec) -> ModelSpec:
 
 
 def options_in(weights: object, spec: ModelSpec) -> dict[str, Any]:
-    """Those that a `.keras` file of this model was built with, whatever the defaults are now."""
+    """Read the options that a file of weights was built with, whatever the defaults are now."""
     if not str(weights).endswith(".keras") or not Path(str(weights)).is_file():
         return spec.file_options(Path(str(weights))) if spec.file_options else {}
     model = load_model(str(weights))
@@ -258,6 +261,11 @@ def load_weights(spec: ModelSpec, model: keras.Model, weights: PathLike | None) 
     if weights is None:
         return "random"
     if weights == "pretrained":
+        if spec.takes_stem:
+            raise InputError(
+                f"The pretrained stem stands beside {name}, and joins it after training. Give the "
+                "weights to train, fit or prepare instead."
+            )
         if spec.load_pretrained is None:
             raise InputError(f"{name} has no pretrained weights. Give a path, or start at random.")
         return spec.load_pretrained(model, None)

@@ -19,12 +19,15 @@ from threadpoolctl import threadpool_limits
 
 from ..common import ceil_div
 from ..data.dataset import Split
+from ..errors import InputError, arg
+from ..files import PathLike
 from ..inference.predictor import Predictor
 from ..inputs import kind_in
 from ..inputs.stores import Images
 from ..layers import LinearHead, PatchWhitening, Wavelets
 from ..layers.linear_head import trust
 from ..models.parts import image_input, walk
+from ..models.pretrained.mobilenet import pretrained_stem
 from ..models.trained import over_views
 from ..tasks import Task
 from ..tasks.links import IDENTITY, SIGMOID
@@ -74,6 +77,19 @@ def takes_heads(recipe: Recipe, network: keras.Model, images: Images) -> bool:
     is_flat = kind_in(images).is_flat and min(images.shape[1:3]) >= LEAST_SIDE
     has_stem = any(isinstance(layer, PatchWhitening) for layer in walk(network))
     return recipe.linear_head and is_flat and has_stem
+
+
+def stem_for(
+    recipe: Recipe, network: keras.Model, images: Images, weights: PathLike
+) -> tuple[keras.Model, str]:
+    """Load the pretrained stem for a network that `takes_heads`, and describe its weights."""
+    if not takes_heads(recipe, network, images):
+        raise InputError(
+            "The pretrained stem is for the default model under the tuned recipe, on single images "
+            f"of at least {LEAST_SIDE} px. Leave out {arg('weights')}."
+        )
+    stem, origin = pretrained_stem(images.shape[1:], weights)
+    return stem, f"random, beside the frozen stem of {origin}"
 
 
 @functools.lru_cache(maxsize=4)
@@ -283,13 +299,13 @@ class Blend(NamedTuple):
     """How a network and its heads become one answer.
 
     Attributes:
-        weights: The weight of each head.
+        layers: The heads for `package`, each at its weight.
         scale: The factor on the sum of their logits.
         predict: Takes rows of the training images, and gives the outputs of that sum. The heads'
             part of it is out of fold.
     """
 
-    weights: Sequence[float]
+    layers: Sequence[tuple[keras.Layer, LinearHead]]
     scale: float
     predict: Callable[[np.ndarray], np.ndarray]
 
@@ -306,8 +322,15 @@ def blend(
     skill can: on a hard task the sum is too sure, and on an easy one label smoothing leaves it too
     cautious. The line from skill to scale was fitted on validation images of seven data sets.
     """
+
+    def layers(weights: Sequence[float]) -> list[tuple[keras.Layer, LinearHead]]:
+        pairs = zip(heads, weights, strict=True)
+        return [(head.describe, head.layer(task, weight)) for head, weight in pairs]
+
+    if not heads:
+        return Blend([], 1.0, network)
     if task.link is IDENTITY:
-        return Blend(_by_precision(heads, labels, network), 1.0, network)
+        return Blend(layers(_by_precision(heads, labels, network)), 1.0, network)
     weights = [head.settings.weight for head in heads]
     scale = max(0.8, 0.5 + 0.9 * _skill(heads[0], task, labels))
     scale *= (1 + WAVELETS.weight) / (1 + sum(weights))
@@ -316,7 +339,7 @@ def blend(
     def predict(rows: np.ndarray) -> np.ndarray:
         return task.link.outputs(scale * (task.link.logits(network(rows)) + evidence[rows]))
 
-    return Blend(weights, scale, predict)
+    return Blend(layers(weights), scale, predict)
 
 
 def _by_precision(

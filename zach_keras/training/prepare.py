@@ -16,6 +16,7 @@ from ..common import ceil_div, gpus, tf
 from ..data.dataset import Split
 from ..data.familiarity import Familiar
 from ..errors import InputError
+from ..files import PathLike
 from ..inference import seen
 from ..inference.calibration import adjusted
 from ..inference.predictor import Predictor
@@ -31,7 +32,9 @@ from ..models.registry import is_pretrained, suits_xla
 from ..models.signature import RecipeUsed, Signature
 from ..models.trained import network_of, package
 from ..tasks import stored_task
+from ..tasks.calibrator import Adjustment
 from .distillation import DistillationTargets, can_match_features, with_feature_outputs
+from .heads import STEP_SHARE, Head, blend, fit_heads, stem_for, takes_heads
 from .labelled import Labelled, labelled, shape_for
 from .objective import TRAINING_METRICS, Objective, TaskLoss
 from .optimizers import ConvMuon, SharedLossScale, make_optimizer
@@ -111,6 +114,7 @@ class Setup:
         recipe: Recipe,
         seed: int,
         taught: DistillationTargets | None = None,
+        stem: keras.Model | None = None,
     ) -> None:
         check_seed(seed)
         warn_of_the_slow_path()
@@ -135,6 +139,9 @@ class Setup:
         targets = task.smoothed(targets, recipe.label_smoothing)
         if taught and taught.teacher_features is not None and can_match_features(network):
             targets = np.hstack([targets, matched := taught.teacher_features])
+        self._has_heads, self._stem = takes_heads(recipe, network, images), stem
+        if self._has_heads:
+            recipe = recipe.replace(steps_per_root_image=STEP_SHARE * recipe.steps_per_root_image)
         self.plan = plan = make_plan(recipe, images, labels, task, patients)
         self.notes = (*self.notes, *plan.notes)
         mirrors = _start(network, plan, parts_of(self._split.images).images)
@@ -154,8 +161,17 @@ class Setup:
 
         return self.batches.epoch_by_epoch(steps_done)
 
+    @functools.cached_property
+    def heads(self) -> list[Head]:
+        """The linear heads that `finish` joins to the network. They learn from the labels alone."""
+        if not self._has_heads:
+            return []
+        images = taken(self.batches.images, np.arange(len(self._split)))  # As the network saw them.
+        split = dataclasses.replace(self._split, images=images)
+        return fit_heads(split, self.signature.task, self.plan, self.batches.seed, self._stem)
+
     def encode(self, labels: Any) -> np.ndarray:
-        """Text labels as the numbers that `validation_data` takes, since Keras takes no text."""
+        """Turn text labels into numbers for `validation_data`, since Keras takes no text."""
         numbers = dict(
             zip(self.signature.task.names, self.compilation.objective.labels, strict=True)
         )
@@ -166,7 +182,7 @@ class Setup:
     def finish(
         self, positive_class: str | None = None, threshold: float | None = None
     ) -> keras.Model:
-        """A float32 copy of the network as it is now, with its views and signature, to save.
+        """Return the model to save: a float32 copy of the network, with its heads and signature.
 
         Args:
             positive_class: See `ClassNames`.
@@ -185,30 +201,38 @@ class Setup:
         return self.packaged(network, self.signature.replace(task=task))
 
     def packaged(self, network: keras.Model, signature: Signature) -> keras.Model:
-        """`finish`, on a float32 network that the caller gives up."""
+        """Do what `finish` does, to a float32 network that the caller gives up."""
         plan, recipe = self.plan, self.plan.recipe
         if recipe.fresh_statistics:
             refresh_batch_norm(network, self.batches.between(plan.steps, plan.steps + NORM_BATCHES))
         views = SYMMETRIES[plan.symmetry] if recipe.average_views else (0,)
         is_tied = self.compilation.mirrors and tie_statistics(network) == self.compilation.mirrors
         activation, task, split = self.compilation.objective.activation, signature.task, self._split
-        scaling = task.logit_scaling(recipe.logit_scale)
+        scaling = task.logit_scaling(1.0 if self.heads else recipe.logit_scale)
         is_plain = scaling == (1, None) and activation == task.link.activation
-        model = package(
-            network,
-            described(signature, split, recipe).layer(),
-            (0,) if split.kind.joins_files or is_tied else views,
-            recipe.centre_crop if split.kind.is_flat else 1.0,
-            None if is_plain else Calibration(activation, *scaling, task.link.name),
-            plan.trims_frames,
-        )
-        if not recipe.balanced:
-            return model
-        predict = Predictor(model)
-        risks = task.calibrator().unbalanced(
-            split.labels, lambda r: predict(taken(split.images, r))
-        )
-        return adjusted(model, risks)
+
+        def wrapped(names: ClassNames, heads: Sequence[Any] = ()) -> keras.Model:
+            return package(
+                network,
+                names,
+                (0,) if split.kind.joins_files or is_tied else views,
+                recipe.centre_crop if split.kind.is_flat else 1.0,
+                None if is_plain else Calibration(activation, *scaling, task.link.name),
+                plan.trims_frames,
+                heads,
+            )
+
+        predictor = Predictor(wrapped(signature.layer()))
+
+        def predict(rows: np.ndarray) -> np.ndarray:
+            return predictor(taken(split.images, rows))
+
+        joined = blend(self.heads, task, split.labels, predict)
+        model = wrapped(described(signature, split, recipe).layer(), joined.layers)
+        risks = Adjustment(task)
+        if recipe.balanced:
+            risks = task.calibrator().unbalanced(split.labels, joined.predict)
+        return adjusted(model, dataclasses.replace(risks, scale=joined.scale))
 
 
 def _start(network: keras.Model, plan: TrainingPlan, images: Images) -> tuple[int, ...]:
@@ -224,7 +248,7 @@ def _start(network: keras.Model, plan: TrainingPlan, images: Images) -> tuple[in
 
 
 def described(signature: Signature, split: Split, recipe: Recipe) -> Signature:
-    """The signature, with what a trained model keeps of its training."""
+    """Add to a signature what a trained model keeps of its training."""
     trained = signature.replace(
         decoding=signature.decoding.replace(shape=tuple(split.images.shape[1:])),
         recipe=RecipeUsed(recipe.name, recipe.revision, recipe.balanced),
@@ -253,6 +277,7 @@ def prepare(
     jit_compile: bool | None = None,
     pretrained: bool | None = None,
     metrics: Sequence[Any] = (),
+    weights: PathLike | None = None,
     **load_options: Any,
 ) -> Setup:
     """Adapt a model to its training images and compile it, ready for `model.fit`.
@@ -273,6 +298,8 @@ def prepare(
             `create_model` loaded its weights, or it has over a million and has been trained.
         metrics: More of Keras's metrics, or their names. They get hard labels, in training too.
             One of a binary target, such as `AUC`, is about the second of two classes.
+        weights: For `compact_cnn`: "pretrained", or a local copy of MobileNetV4's file. `finish`
+            then puts its frozen stem beside the network, as `train` does.
         **load_options: For `load_dataset`, such as `task`. A softmax in the model's classifier
             becomes the task's link, such as a sigmoid for several findings.
 
@@ -305,7 +332,8 @@ def prepare(
     if is_pretrained(model) if pretrained is None else pretrained:
         recipe = recipe.for_pretrained()
     given = dataclasses.replace(given, signature=given.signature.replace(seen=()))
-    setup = Setup(model, given, recipe, seed)
+    stem = stem_for(recipe, model, given.split.images, weights)[0] if weights else None
+    setup = Setup(model, given, recipe, seed, stem=stem)
     if jit_compile is None:
         jit_compile = keras.backend.backend() == "jax" or bool(gpus()) or suits_xla(model)
     setup.compilation.apply(model, jit_compile, metrics)
