@@ -165,7 +165,7 @@ def evaluate(args: Namespace) -> None:
 def compare(args: Namespace) -> None:
     from zach_keras.workflows.compare import compare
 
-    comparison = compare(args.a, args.b, args.out, **_pick(args, "reader", "overwrite"))
+    comparison = compare(args.runs, **_pick(args, "out", "reader", "overwrite"))
     _tell(comparison.notes)
     for table in comparison.tables():
         table.show()

@@ -129,9 +129,15 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
 
 
 def _compare(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("a", metavar="A", help="a folder that train or evaluate wrote")
-    parser.add_argument("b", metavar="B", nargs="?", help="another, tested on the same images")
-    parser.add_argument("--reader", metavar="COLUMN", help="or a person's grade or call")
+    parser.add_argument(
+        "runs", metavar="RUN", nargs="+", help="folders that train or evaluate wrote"
+    )
+    parser.add_argument(
+        "--reader",
+        metavar="COLUMN",
+        action="append",
+        help="a person's grade or call, with any cut, as in 'BIRADS>=4a'; may be repeated",
+    )
     parser.add_argument(
         "--out", required=True, metavar="DIR", help="gets comparison.html and .json"
     )
@@ -241,9 +247,9 @@ COMMANDS = {
         ("--label-column", "--group-by", "--rename-label", "--skip-bad"),
     ),
     "compare": Command(
-        "test the difference between two runs, or a run and a reader",
+        "test the differences between runs, or between a run and readers",
         _compare,
-        ["run1 run2 --out compared", "run --reader BIRADS --out compared"],
+        ["run1 run2 run3 --out compared", "run --reader 'BIRADS>=4a' --out compared"],
     ),
     "calibrate": Command(
         "calibrate a model and choose its threshold on new images",
