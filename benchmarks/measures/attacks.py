@@ -52,6 +52,6 @@ class Attacker:
     def each_batch(
         self, images: Images, labels: np.ndarray, name: str, budget: int
     ) -> Iterator[np.ndarray]:
-        size = 1 if kind_in(images).joins_files else max(1, 16 // len(views_of(self.model)))
+        size = kind_in(images).rows_at_once(max(1, 16 // len(views_of(self.model))))
         for start, batch in zip(range(0, len(labels), size), batches(images, size), strict=True):
             yield self.attacked(batch, labels[start : start + size], name, budget)

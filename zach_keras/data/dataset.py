@@ -16,7 +16,7 @@ from ..inputs import conform, kind_in, kind_of, parts_of
 from ..inputs.kind import InputKind
 from ..inputs.pixel_arrays import Layout, as_array, image_layout, pixel_scale
 from ..inputs.reading import decode_files
-from ..inputs.stores import Images, Store, batches, for_random_access, taken
+from ..inputs.stores import Images, Store, batches, taken
 from ..notes import Note
 from ..notes.reading import read_with
 from ..sources.manifest import Item, Manifest
@@ -147,8 +147,7 @@ class Split:
 
     def in_memory(self) -> "Split":
         """Load the images into memory. Cases and volumes stay on disk, since they can be large."""
-        load = for_random_access if self.images.ndim > 4 else np.asarray
-        return self.named(self.class_names, images=load(self.images))
+        return self.named(self.class_names, images=self.kind.in_memory(self.images))
 
     @property
     def kind(self) -> InputKind:

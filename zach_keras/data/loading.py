@@ -16,7 +16,6 @@ from ..decoding.rule import Area, Decoding, Shape, Size, as_size
 from ..decoding.unsupported import refusal
 from ..errors import InputError
 from ..files import PathLike
-from ..inputs import CASE
 from ..inputs.pixel_arrays import as_array, case_lengths
 from ..inputs.stores import Store
 from ..notes import Note
@@ -124,17 +123,11 @@ def _open_arrays(
 
     def prepared(images: Any) -> Any:
         is_array = not isinstance(images, Store) and not case_lengths(images)
-        if is_array and asked_kind(reading, size) is CASE:
-            images = _with_channels(images)
+        if is_array and (kind := asked_kind(reading, size)):
+            images = kind.with_channel_axis(as_array("The images", images))
         return windowed(images, size) if isinstance(size, Decoding) else images
 
     return load_arrays(source, known, prepared)
-
-
-def _with_channels(cases: Any) -> np.ndarray:
-    """Add an axis, or cases of three grey images would be taken for channels-first images."""
-    array = as_array("The images", cases)
-    return array[..., None] if array.ndim == 4 and array.shape[-1] not in (1, 3) else array
 
 
 def _in_kind(dataset: Dataset, reading: Reading, size: Size) -> Dataset:

@@ -13,7 +13,7 @@ from ..decoding import intensity
 from ..decoding.resize import with_channels
 from ..decoding.rule import Decoding
 from ..errors import InputError
-from ..inputs import IMAGE, conform, kind_of
+from ..inputs import conform, kind_of
 from ..inputs.levels import flat_note, flat_rows
 from ..inputs.pixel_arrays import as_array, as_images, case_lengths, image_layout
 from ..inputs.stores import Store
@@ -140,10 +140,11 @@ def windowed(images: Any, decoding: Decoding) -> Any:
     images = np.moveaxis(images, 1, -1) if layout.channels_first else images.reshape(layout.shape)
     if not np.isfinite(images).all():
         raise InputError("The image array holds NaN or infinite pixels. Repair those images.")
-    kind = kind_of(decoding.shape) if images.ndim == 5 else IMAGE
+    kind = kind_of(decoding.shape)
 
     def convert(row: np.ndarray) -> np.ndarray:
         window = decoding.window or intensity.own_window(*intensity.value_range(row))
-        return intensity.apply_window(kind.resized(row, decoding), window)
+        fits = row.ndim > kind.axes  # If not, `conform` will say what the model takes.
+        return intensity.apply_window(kind.resized(row, decoding) if fits else row, window)
 
     return with_channels(np.stack(list(map(convert, images))), decoding.shape[-1])

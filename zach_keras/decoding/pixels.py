@@ -97,6 +97,14 @@ def thinned(values: np.ndarray) -> np.ndarray:
     return values[::step, ::step]
 
 
+def are_blank(images: np.ndarray) -> np.ndarray:
+    """Return, for each uint8 image, whether it is all one colour, give or take two levels."""
+    rows = images.reshape(len(images), images.shape[1], -1)
+    blank = np.ptp(rows, axis=1).max(axis=1) <= 2
+    blank[blank] = np.ptp(images[blank, 0], axis=1).max(axis=1) <= 2
+    return blank
+
+
 def check_size(height: int, width: int, pages: int = 1) -> tuple[int, int]:
     if height * width > PIXEL_LIMIT:
         raise BadImage(f"{width} x {height} is above the limit of {PIXEL_LIMIT:,} pixels")

@@ -32,13 +32,10 @@ def _along(values: np.ndarray, axis: int, target: int) -> np.ndarray:
 
 
 def resize(images: np.ndarray, size: Sequence[int]) -> np.ndarray:
-    """Stretch (..., height, width, channels) in float32."""
-    return _along(_along(images, -3, size[0]), -2, size[1])
-
-
-def resize_volume(volume: np.ndarray, size: Sequence[int]) -> np.ndarray:
-    """Stretch (depth, height, width, channels) in float32."""
-    return resize(_along(volume, 0, size[0]), size[1:])
+    """Stretch the axes before the channels, in float32: two for images, or three for volumes."""
+    for axis, side in enumerate(size, -1 - len(size)):
+        images = _along(images, axis, side)
+    return images
 
 
 def shrink(pixels: Pixels, size: Sequence[int], in_bytes: bool, square: bool) -> np.ndarray:

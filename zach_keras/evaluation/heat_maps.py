@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter
 import mdmlp_keras
 
 from ..common import Tensor, tf
-from ..decoding.resize import resize, resize_volume
+from ..decoding.resize import resize
 from ..inference.predictor import never_alone
 from ..layers.frames import TrimFrame
 from ..models.parts import walk
@@ -29,7 +29,9 @@ _BLUR_PARTS = 14
 
 
 def has_attention_tool(model: keras.Model) -> bool:
-    return any(isinstance(layer, mdmlp_keras.MDAttnTool) for layer in walk(model))
+    """Return whether the model has the tool, and feeds it the model's own input as it is."""
+    tools = [layer for layer in walk(model) if isinstance(layer, mdmlp_keras.MDAttnTool)]
+    return bool(tools) and None not in model.input_shape[1:]
 
 
 def attention_map(model: keras.Model, image: np.ndarray) -> np.ndarray:
@@ -138,10 +140,8 @@ def activation_map(
     pairs = [(a.numpy()[0], b.numpy()[0]) for a, b in zip(maps, slopes, strict=True)]
     heat, inside = np.zeros(shape, "float32"), _inside_frame(model, batch)
     for coarse in CAMS[method](task, pairs):
-        stretch = resize_volume if len(shape) == 3 else resize
-        heat[inside] += stretch(coarse[..., None] / max(coarse.max(), 1e-12), heat[inside].shape)[
-            ..., 0
-        ]
+        scaled = coarse[..., None] / max(coarse.max(), 1e-12)
+        heat[inside] += resize(scaled, heat[inside].shape)[..., 0]
     return heat / max(heat.max(), 1e-12)
 
 

@@ -18,7 +18,7 @@ KINDS: dict[str, InputKind] = {kind.name: kind for kind in (IMAGE, CASE, VOLUME)
 
 
 def kind_of(shape: Sequence[int | None]) -> InputKind:
-    """From the shape of one row, or of a model's input."""
+    """Tell the kind from the shape of one row, or of a model's input."""
     return next(kind for kind in KINDS.values() if kind.has_shape(shape))
 
 
@@ -35,11 +35,13 @@ def parts_of(images: Images) -> Parts:
 
 
 def conform(images: Images, decoding: Decoding) -> Images:
-    """8-bit images at a decoding's shape, treated as files of them would be."""
+    """Bring 8-bit images to a decoding's shape, as files of them would be brought."""
     if tuple(images.shape[1:]) == decoding.shape:
         return images
     kind, channels = kind_of(decoding.shape), decoding.shape[-1]
-    if (given := kind_in(images := kind.accepted(images))) is not kind:
+    images = kind.accepted(images)
+    given = kind_in(images)
+    if given is not kind:
         raise InputError(f"The model takes {kind.name}s, and these are {given.name}s.")
     if images.shape[-1] != channels and {images.shape[-1], channels} != {1, 3}:
         raise InputError(f"The images have {images.shape[-1]} channels, not {channels}.")

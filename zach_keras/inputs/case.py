@@ -6,13 +6,14 @@ from typing import Any, cast
 import numpy as np
 
 from ..decoding.files import Small, small_frames
-from ..decoding.pixels import MOST_IMAGES
+from ..decoding.pixels import MOST_IMAGES, are_blank
+from ..decoding.resize import to_bytes
 from ..decoding.rule import REVISION, Area, Decoding, Shape
 from ..errors import InputError
 from ..files import PathLike
 from .image import shape_for_files
 from .kind import InputKind, Parts
-from .stores import Images, Stacks, on_disk
+from .stores import Images, Stacks, Store, on_disk
 
 _SHOWN_IMAGES = 6
 _TRAINED_IMAGES = 48
@@ -35,6 +36,13 @@ class Case(InputKind):
     def read(self, path: PathLike, decoding: Decoding) -> Small:
         return small_frames(path, decoding, several=True)
 
+    def stacked(self, frames: Store, lengths: Sequence[int]) -> Store:
+        return Stacks.of_lengths(frames, lengths)
+
+    def with_channel_axis(self, array: np.ndarray) -> np.ndarray:
+        """Otherwise cases of three grey images would be taken for channels-first images."""
+        return array[..., None] if array.ndim == 4 and array.shape[-1] not in (1, 3) else array
+
     def accepted(self, images: Images) -> Images:
         return as_cases(images) if images.ndim == 5 else images
 
@@ -44,6 +52,13 @@ class Case(InputKind):
 
     def alone(self, parts: np.ndarray) -> np.ndarray:
         return parts[:, None]
+
+    def ranked(self, evidence: Callable[[], np.ndarray]) -> list[int]:
+        return np.argsort(-evidence(), kind="stable").tolist()
+
+    def fillers(self, parts: np.ndarray) -> np.ndarray:
+        """Many clips have a blank frame, which does not make them copies of one another."""
+        return are_blank(parts)
 
     def parts(self, images: Images) -> Parts:
         cases = cast(Stacks, images)
@@ -85,7 +100,7 @@ class Case(InputKind):
 
 
 def as_cases(images: Images) -> Images:
-    """Rows of equally many images as cases, without their padding."""
+    """Turn rows of equally many images into cases, without their padding."""
     if Case.has_shape(images.shape[1:]):
         return images
     if images.ndim < 5:
@@ -95,7 +110,7 @@ def as_cases(images: Images) -> Images:
         )
     check_case_length(length := images.shape[1])
     members = [row * length + _unpadded(case) for row, case in enumerate(images)]
-    return Stacks(on_disk(images, images.shape[2:]), members)
+    return Stacks(on_disk(map(to_bytes, images), images.shape[2:]), members)
 
 
 def _unpadded(case: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from ..decoding.files import Small, header_size, small_frames
 from ..decoding.rule import REVISION, Area, Decoding, Shape
 from ..files import PathLike
 from .kind import InputKind
-from .stores import Store
+from .stores import Images, Store
 
 KEPT_SIDE = 64
 """Images that all have one size keep it, if no side is longer than this."""
@@ -18,7 +18,7 @@ NEARLY_SQUARE = 1.4
 
 
 def shape_for_files(asked: int | Shape | Area | None, paths: Sequence[PathLike]) -> tuple[int, ...]:
-    """For a new model, given some of its files. None is enlarged unless that is asked."""
+    """Choose a new model's shape from some of its files. They are enlarged only on request."""
     if isinstance(asked, int | Shape):
         return (asked, asked, 3) if isinstance(asked, int) else (*asked.sides, 3)
     sizes = list(filter(None, map(header_size, paths))) or [(1, 1)]
@@ -51,3 +51,9 @@ class FlatImage(InputKind):
 
     def stacked(self, frames: Store, lengths: Sequence[int]) -> Store:
         return frames
+
+    def in_memory(self, images: Images) -> Images:
+        return np.asarray(images)
+
+    def rows_at_once(self, images: int) -> int:
+        return images

@@ -6,13 +6,13 @@ from typing import TypedDict
 
 import numpy as np
 
+from ..decoding.pixels import are_blank
 from ..notes import pixels as notes
 from . import parts_of, pictures_of
 from .stores import Images, batches
 
 MANY = 0.2
 """Above this share, odd images undermine a score. A few are flagged among any."""
-_FLAT = 2
 _FAR_SPREAD = 3
 _FAR_MEAN = 32
 
@@ -40,17 +40,9 @@ def levels_of(images: Images) -> Levels:
     return {"mean": mean.tolist(), "spread": spread.tolist()}
 
 
-def is_flat(images: np.ndarray) -> np.ndarray:
-    """Return, for each uint8 image, whether it is all one colour."""
-    rows = images.reshape(len(images), images.shape[1], -1)
-    flat = np.ptp(rows, axis=1).max(axis=1) <= _FLAT
-    flat[flat] = np.ptp(images[flat, 0], axis=1).max(axis=1) <= _FLAT
-    return flat
-
-
 def flat_rows(images: Images) -> np.ndarray:
     parts = parts_of(images)
-    flat = (is_flat(b.reshape(len(b), -1, *b.shape[-2:])) for b in batches(parts.images))
+    flat = (are_blank(b.reshape(len(b), -1, *b.shape[-2:])) for b in batches(parts.images))
     return np.flatnonzero(parts.mostly(np.concatenate(list(flat))))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..decoding.pixels import MOST_VOXELS
 from ..errors import InputError
+from ..notes import pixels as notes
 from .case import check_case_length
 from .stores import Images, Stacks, Store
 
@@ -61,7 +62,7 @@ def image_layout(name: str, shape: tuple[int, ...], dtype: np.dtype) -> Layout:
 
 
 def pixel_scale(arrays: Mapping[str, Iterable[np.ndarray]]) -> float:
-    """One factor for all splits that brings pixels to 0-255: floats within 0-1 get 255."""
+    """Find the one factor that brings all splits to 0-255. Floats within 0-1 get 255."""
     highest: dict[str, float] = {}
     fractional = True
     for name, chunks in arrays.items():
@@ -101,16 +102,15 @@ def as_array(name: str, values: Any) -> np.ndarray:
 
 
 def case_lengths(values: Any) -> list[int] | None:
-    """Of a list of cases, each (images, height, width, channels) and not all of one length."""
+    """Return the lengths of a list of cases that differ in length, or None for anything else."""
     if not isinstance(values, list | tuple) or not all(hasattr(v, "shape") for v in values):
         return None
     shapes = {value.shape[1:] for value in values}
     lengths = [len(value) for value in values] if len(shapes) == 1 and () not in shapes else []
-    if (
-        len(set(lengths)) < 2
-        or len(shape := shapes.pop()) < 2
-        or (len(shape) == 2 and shape[1] <= 4)
-    ):
+    if len(set(lengths)) < 2:
+        return None
+    (shape,) = shapes
+    if len(shape) < 2 or (len(shape) == 2 and shape[1] <= 4):  # These are images, not cases.
         return None
     if not min(lengths):
         raise InputError(f"Case {lengths.index(0)} has no images. Leave it out.")
@@ -119,7 +119,7 @@ def case_lengths(values: Any) -> list[int] | None:
 
 
 def as_images(arrays: Mapping[str, Any]) -> tuple[dict[str, Images], list[str]]:
-    """Arrays in any usual form as uint8 with channels last, and notes on them."""
+    """Convert arrays in any usual form to uint8 with channels last, and note what was done."""
     ragged = {name: lengths for name, v in arrays.items() if (lengths := case_lengths(v))}
     arrays = {n: np.concatenate(v) if n in ragged else v for n, v in arrays.items()}
     given = {n: as_array(n, v) for n, v in arrays.items() if not isinstance(v, Store)}
@@ -138,4 +138,4 @@ def as_images(arrays: Mapping[str, Any]) -> tuple[dict[str, Images], list[str]]:
 
 
 def scale_note(scale: float) -> list[str]:
-    return [] if scale == 1 else ["The pixels run from 0 to 1, and were multiplied by 255."]
+    return [] if scale == 1 else [notes.pixels_rescaled()]

@@ -16,7 +16,7 @@ import numpy as np
 from ..common import cpu_cores
 from ..decoding import formats, intensity
 from ..decoding.files import FileFacts, Small, header_size
-from ..decoding.pixels import BadImage
+from ..decoding.pixels import BadImage, are_blank
 from ..decoding.resize import with_channels
 from ..decoding.rule import Decoding, Shape, Size
 from ..decoding.scans import UNORIENTED
@@ -26,7 +26,7 @@ from ..notes import pixels as pixel_notes
 from ..progress import progress
 from . import IMAGE, kind_of
 from .kind import InputKind
-from .levels import flat_note, is_flat
+from .levels import flat_note
 from .stores import DiskImages, Store
 
 _SAMPLED_HEADERS = 200
@@ -77,7 +77,7 @@ def _chunks(
         large = not is_small_file and math.prod(header_size(path) or ()) * threads > _PIXELS_AT_ONCE
         return None if large else _small(path, decoding)
 
-    size = _CHUNK if kind_of(decoding.shape).is_flat else threads
+    size = max(threads, kind_of(decoding.shape).rows_at_once(_CHUNK))
     with ThreadPoolExecutor(threads) as pool:
         for start in range(0, len(paths), size):
             chunk = paths[start : start + size]
@@ -200,7 +200,7 @@ def _finished(scratch: IO[bytes], decoding: Decoding) -> tuple[DiskImages, list[
         if files := list(itertools.starmap(finish, pickle.load(scratch))):
             images.extend(batch := np.concatenate(files))
             starts = np.cumsum([0, *map(len, files[:-1])])
-            flat += np.logical_and.reduceat(is_flat(batch), starts).tolist()
+            flat += np.logical_and.reduceat(are_blank(batch), starts).tolist()
     return images, flat
 
 
@@ -226,7 +226,7 @@ def _depth_notes(files: Sequence[FileFacts], decoding: Decoding) -> list[str]:
 
 def original(facts: FileFacts, decoding: Decoding, longest: int) -> np.ndarray | None:
     """Read a file for a person to look at: at its own shape, and through the model's window."""
-    if not kind_of(decoding.shape).is_flat:
+    if kind_of(decoding.shape) is not IMAGE:
         return None
     share = min(1, longest / max(facts.height, facts.width))
     shape = max(1, round(facts.height * share)), max(1, round(facts.width * share)), 3

@@ -23,10 +23,10 @@ class Store(abc.ABC):
 
     @abc.abstractmethod
     def read(self, rows: np.ndarray) -> np.ndarray:
-        """The images at these non-negative row numbers."""
+        """Return the images at these non-negative row numbers."""
 
     def stream(self, size: int) -> Iterator[np.ndarray]:
-        """All images in order, `size` at a time."""
+        """Yield all images in order, `size` at a time."""
         for start in range(0, len(self), size):
             yield self.read(np.arange(start, min(start + size, len(self))))
 
@@ -144,8 +144,8 @@ class Stacks(Store):
     """Rows that each consist of several images of another store: slices, or a case's images.
 
     Args:
-        images: All the images.
-        members: For each row, the numbers of its own.
+        images: The images of all the rows.
+        members: For each row, the numbers of its images.
         ragged: Rows may differ in length. The shape's second entry is then None, and a batch is
             padded to its longest row with all-zero images.
     """
@@ -176,12 +176,12 @@ class Stacks(Store):
         return view
 
     def flattened(self) -> Images:
-        """The rows' images, one row after another."""
+        """Return the rows' images, one row after another."""
         return taken(self.images, np.concatenate(self.members))
 
 
 def taken(images: Images, rows: np.ndarray) -> Images:
-    """Some rows. Those on disk stay there."""
+    """Select some rows. Those on disk stay there."""
     return images[rows] if isinstance(images, np.ndarray) else images.view(rows)
 
 
@@ -193,7 +193,7 @@ def on_disk(chunks: Iterable[np.ndarray], image_shape: tuple[int, ...]) -> DiskI
 
 
 def for_random_access(images: Images) -> Images:
-    """The same images, unpacked if they lie in an archive: to memory if small, else to disk."""
+    """Unpack images that lie in an archive: to memory if they are few, or else to disk."""
     if isinstance(images, np.ndarray) or images.random_access:
         return images
     if math.prod(images.shape) <= 2**28:

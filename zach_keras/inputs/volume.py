@@ -8,7 +8,7 @@ import numpy as np
 from ..decoding import formats, volumes
 from ..decoding.files import Small, small_volume
 from ..decoding.pixels import BadImage
-from ..decoding.resize import resize, resize_volume, to_bytes
+from ..decoding.resize import resize, to_bytes
 from ..decoding.rule import REVISION, Area, Decoding, Shape
 from ..decoding.source import Source
 from ..errors import InputError, arg
@@ -48,14 +48,14 @@ class Volume(InputKind):
         return small_volume(path, decoding)
 
     def resized(self, part: np.ndarray, decoding: Decoding) -> np.ndarray:
-        return resize_volume(part, decoding.shape[:3])
+        return resize(part, decoding.shape[:3])
 
     def pictures(self, images: Images) -> Parts:
         means = (to_bytes(batch.mean(axis=1, dtype="float32")) for batch in batches(images))
         return Parts(on_disk(means, images.shape[2:]), np.arange(len(images)))
 
     def thumbnail(self, row: np.ndarray) -> np.ndarray:
-        """The three central slices, at one height. Each channel has a row."""
+        """Draw the three central slices at one height. Each channel has a row."""
         height, cuts = max(row.shape[:3]), slices_through(row, [n // 2 for n in row.shape[:3]])
         sizes = ((height, max(1, height * cut.shape[1] // cut.shape[0])) for cut in cuts)
         picture = np.hstack(list(map(to_bytes, map(resize, cuts, sizes))))
@@ -66,5 +66,5 @@ class Volume(InputKind):
 
 
 def slices_through(volume: np.ndarray, point: Sequence[int]) -> list[np.ndarray]:
-    """Axial, coronal and sagittal, with the head at the top."""
+    """Cut the axial, coronal and sagittal slices through a point, with the head at the top."""
     return [volume[point[0]], volume[::-1, point[1]], volume[::-1, :, point[2]]]

@@ -69,10 +69,7 @@ class Auto(Learner):
         return Area(SIDE)
 
     def check(self, kind: InputKind) -> None:
-        if kind.axes != 2:
-            raise InputError(
-                f"auto cannot take {kind.name}s, since its probe sees flat images. Leave it out."
-            )
+        kind.require(("image", "case"), "auto", "Its probe sees flat images. Leave it out.")
 
     def ensemble(self) -> Ensemble:
         pretrained = self.shared(weights=self.weights or "pretrained", options={})

@@ -1,7 +1,8 @@
 """The model of the tuned recipe: a convolutional stem, and order-free pooling of its tokens."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import keras
 
@@ -70,7 +71,7 @@ def _image_stem(
     return x
 
 
-def _volume_stem(x: Tensor, units: Sequence[int]) -> Tensor:
+def _volume_stem(x: Tensor, units: Sequence[int], *image_options: Any) -> Tensor:
     """Half as wide as an image's. It strides, since LiteRT cannot pool in three dimensions."""
 
     def normed(x: Tensor) -> Tensor:
@@ -85,6 +86,38 @@ def _volume_stem(x: Tensor, units: Sequence[int]) -> Tensor:
         filters = max(1, 3 * width // 4) if index else width
         x = normed(SliceConv3D(filters, 3, halve, "same", use_bias=False)(x))
     return x
+
+
+def _classifier(images: Tensor, x: Tensor, classes: int, activation: str | None) -> keras.Model:
+    return keras.Model(images, classify(x, classes, activation), name="compact_cnn")
+
+
+def _case_classifier(
+    images: Tensor, x: Tensor, classes: int, activation: str | None
+) -> keras.Model:
+    describe = keras.Model(images, x, name="image_features")
+    return case_model(describe, classes, activation, "compact_cnn")
+
+
+class _Network(NamedTuple):
+    """What the model has for one kind of input.
+
+    Attributes:
+        stem: Turns one image or volume into a grid of features.
+        encoder: The widths of the encoder that it has even if none is asked for.
+        top: Builds the model from the stem's input and its pooled features.
+    """
+
+    stem: Callable[..., Tensor]
+    encoder: Sequence[int]
+    top: Callable[[Tensor, Tensor, int, str | None], keras.Model]
+
+
+NETWORKS = {
+    "image": _Network(_image_stem, (), _classifier),
+    "case": _Network(_image_stem, (), _case_classifier),
+    "volume": _Network(_volume_stem, VOLUME_ENCODER, _classifier),
+}
 
 
 def compact_cnn(
@@ -140,15 +173,12 @@ def compact_cnn(
     pooling = {None: "both", "avg": "mean"}.get(pooling, pooling) if include_top else pooling
     if (include_top and pooling not in ("mean", "both")) or largest_patch not in (2, 4):
         raise ValueError('pooling must be "mean" or "both", and largest_patch 2 or 4.')
-    if (kind := kind_of(input_shape)).joins_files and not include_top:
-        raise ValueError("A model of cases needs its top. Give the shape of one image.")
-    images = image_input(input_shape[-1 - kind.axes :] if kind.joins_files else input_shape)
-    if kind.axes == 3:
-        x, transformer_units = _volume_stem(images, stem_units), transformer_units or VOLUME_ENCODER
-    else:
-        x = _image_stem(
-            images, stem_units, halvings, whitening, largest_patch, standardising, centred
-        )
+    kind = kind_of(input_shape)
+    network, images = NETWORKS[kind.name], image_input(kind.part_shape(input_shape))
+    if not include_top and images.shape[1:] != tuple(input_shape):
+        raise ValueError(f"A model of {kind.name}s needs its top. Give the shape of one image.")
+    x = network.stem(images, stem_units, halvings, whitening, largest_patch, standardising, centred)
+    transformer_units = transformer_units or network.encoder
     x = keras.layers.Reshape((math.prod(x.shape[1:-1]), x.shape[-1]), name="tokens")(x)
     if positional_embedding:
         x = PositionalEmbedding(1.0, name="positions")(x)
@@ -169,7 +199,4 @@ def compact_cnn(
         )
     else:
         x = keras.layers.GlobalAveragePooling1D(name="pooling")(x)
-    if kind.joins_files:
-        describe = keras.Model(images, x, name="image_features")
-        return case_model(describe, num_classes, classifier_activation, "compact_cnn")
-    return keras.Model(images, classify(x, num_classes, classifier_activation), name="compact_cnn")
+    return network.top(images, x, num_classes, classifier_activation)

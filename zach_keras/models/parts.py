@@ -21,7 +21,7 @@ TOKEN_POOLINGS = {
 
 def image_input(input_shape: Sequence[int | None]) -> Tensor:
     """The input of a model: raw pixels, 0-255, channels last. `inputs` has the shapes."""
-    sides = input_shape[1:] if len(input_shape) == 4 and input_shape[0] is None else input_shape
+    sides = [*(side for side in input_shape[:-3] if side is not None), *input_shape[-3:]]
     if len(input_shape) not in (3, 4) or any(side is None or side < 1 for side in sides):
         raise ValueError(f"input_shape must be (height, width, channels), not {input_shape}.")
     shape = tuple(side and int(side) for side in input_shape)

@@ -69,3 +69,7 @@ def far_from_training_levels(names: Sequence[object], total: int, are_many: bool
         names,
         Severity.WARNING if are_many else Severity.CAUTION,
     )
+
+
+def pixels_rescaled() -> Note:
+    return Note("pixels_rescaled", "The pixels run from 0 to 1, and were multiplied by 255.")

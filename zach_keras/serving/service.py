@@ -12,7 +12,6 @@ from ..common import traced
 from ..export.serving import answering, blank_inputs, input_specs
 from ..inference.predictor import never_alone
 from ..inference.shift import LEAST_GROUP, Compared, drift
-from ..inputs.case import as_cases
 from ..models.signature import signature_of
 
 Arrays = dict[str, np.ndarray]
@@ -28,7 +27,7 @@ class Service:
         self.signature, self.specs = signature_of(model), input_specs(model, as_text=False)
         answers = answering(model, as_text=True, flagging=False)
         self._function = traced(answers).get_concrete_function(*self.specs)
-        self._step = BATCH if self.signature.kind.is_flat else 1
+        self._step = self.signature.kind.rows_at_once(BATCH)
         self._waiting: collections.deque[tuple[Arrays, asyncio.Future]] = collections.deque()
         self._turn = asyncio.Lock()
         self._recent = collections.deque[np.ndarray](maxlen=RECENT)
@@ -85,8 +84,7 @@ class Service:
         tensors = self._function(*(values[never_alone(images)] for values in (images, *cells)))
         outputs = {name: tensor.numpy()[: len(images)] for name, tensor in tensors.items()}
         if familiar := self.signature.familiar:
-            is_case = self.signature.kind.joins_files
-            compared = Compared(familiar, as_cases(images.astype("uint8")) if is_case else images)
+            compared = Compared(familiar, self.signature.kind.accepted(images))
             self._recent.extend(compared.descriptions)
             outputs |= {"unfamiliar": compared.flags, "reason": np.array(compared.reasons())}
         return outputs

@@ -117,7 +117,8 @@ class Batches:
     def stacked(self, spans: Sequence[tuple[int, int]]) -> tf.data.Dataset:
         """For each span of steps, its unchanged batches in one tensor, and their targets."""
         read, rows, types = self._reader(), self._rows(), [self.images.dtype, "float32"]
-        is_held = kind_in(self.images).is_flat and math.prod(self.images.shape) <= _HELD_BYTES
+        is_as_stored = kind_in(self.images).trained_shape(self.images) == self.images.shape[1:]
+        is_held = is_as_stored and math.prod(self.images.shape) <= _HELD_BYTES
         held = (np.asarray(self.images), self.targets) if is_held else ()
 
         def read_span(span: np.ndarray) -> list[np.ndarray]:

@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from ..common import Tensor
-from ..inputs import parts_of
+from ..inputs import kind_in, parts_of
 from ..inputs.stores import Images, batches
 from ..models.parts import walk
 
@@ -19,7 +19,7 @@ def channel_statistics(images: Images) -> dict[str, list[float]]:
     """The mean and standard deviation of each channel, on a scale of 0-1."""
     images = parts_of(images).images
     sums = np.zeros((2, images.shape[-1]))
-    for batch in batches(images, 64 if images.ndim == 4 else 1):
+    for batch in batches(images, kind_in(images).rows_at_once(64)):
         pixels = batch.reshape(-1, images.shape[-1]) / 255
         sums += pixels.sum(axis=0), np.square(pixels).sum(axis=0)
     mean, square = sums / np.prod(images.shape[:-1])

@@ -1,6 +1,7 @@
 """Heat maps drawn over image files."""
 
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,7 @@ class Explainer:
         usable = {
             **dict.fromkeys(heat_maps.CAMS, heat_maps.has_feature_maps(model)),
             "occlusion": True,
-            "attention": heat_maps.has_attention_tool(model) and self.signature.kind.is_flat,
+            "attention": heat_maps.has_attention_tool(model),
         }
         self._method = next(filter(usable.get, usable)) if method == "auto" else method
         if not usable.get(self._method):
@@ -96,15 +97,12 @@ class Explainer:
             evidence_of(task).explained(outputs[None])[0] if self._column is None else self._column
         )
         parts = np.asarray(parts_of(taken(inputs.images, np.array([row]))).images)
-        file, ranking = inputs.files[row] if inputs.files else None, list[tuple[str, float]]()
-        if kind.joins_files:
-            alone = self.predict(kind.alone(parts))
-            order = np.argsort(
-                -evidence_of(task).of(alone.astype("float64"), column), kind="stable"
-            )
-            names = file.frame_names() if file else [f"image {n}" for n in range(len(parts))]
-            ranking = [(names[n], float(alone[n, column])) for n in order]
-            parts = parts[order[:shown]]
+        file = inputs.files[row] if inputs.files else None
+        outputs_alone = functools.cache(lambda: self.predict(kind.alone(parts)).astype("float64"))
+        order = kind.ranked(lambda: evidence_of(task).of(outputs_alone(), column))
+        names = file.frame_names() if file else [f"image {n}" for n in range(len(parts))]
+        ranking = [(names[n], float(outputs_alone()[n, column])) for n in order]
+        parts = parts[order[:shown]] if order else parts
         heats = [self._heat(part, column) for part in parts]
         path, value = Path(inputs.names[row]), float(outputs[column])
         name = style.short(fonts.escaped(path.name), 40)

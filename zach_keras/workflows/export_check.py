@@ -16,7 +16,6 @@ from ..evaluation.metrics import TITLES
 from ..export.converters import Runner
 from ..export.serving import exported_signature
 from ..inputs import conform
-from ..inputs.case import as_cases
 from ..inputs.stores import Images, batches
 from ..models.signature import Signature, signature_of
 from ..tasks import Task
@@ -55,9 +54,9 @@ def _generated(signature: Signature) -> Split:
     rows = (BATCH, *(side or 3 for side in shape[:-3]))
     coarse = [random.uniform(0, 255, (*rows, n, n, shape[-1])) for n in (2, 5, 14)]
     images: Images = np.concatenate([to_bytes(resize(noise, shape[-3:-1])) for noise in coarse])
-    if signature.kind.joins_files:
-        np.asarray(images)[::2, -1] = 0  # A black image is padding, so these cases are shorter.
-        images = as_cases(images)
+    if None in shape:
+        np.asarray(images)[::2, -1] = 0  # A black image is padding, so these rows are shorter.
+    images = signature.kind.accepted(images)
     cells = {
         one.name: [*(one.levels or [f"{one.centre + one.spread:.6e}"]), ""]
         for one in signature.covariates

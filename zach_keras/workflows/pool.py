@@ -108,7 +108,8 @@ class Pool:
         # Another region of a held-out file, or another image in its row of a table.
         ties = set().union(*map(_ties, held.listed_items))
         related["files"] = np.array([bool(_ties(row) & ties) for row in self.split.listed_items])
-        if held.kind.joins_files and held.files is not None and not held.has_patients:
+        are_named_cases = any(item.case for row in held.listed_items for item in row)
+        if are_named_cases and not held.has_patients:
             related["cases"] = np.isin(self.split.names(), held.names())
         notes, out = list(self.left_out), np.zeros(len(self.split), bool)
         for relation, rows in related.items():

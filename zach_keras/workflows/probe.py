@@ -110,8 +110,7 @@ def probe(
     dataset = load_dataset(data, verbose=verbose, **load_options)
     if dataset.target.several_labels:
         raise InputError(f"{dataset.name} is multi-label. The probe takes one label an image.")
-    if not dataset.kind.is_flat:
-        raise InputError(f"The probe takes flat images, and these are {dataset.kind.name}s.")
+    dataset.kind.require(["image"], "The probe", "It shuffles the patches of one flat image.")
     inspection = Inspection(dataset)
     if verbose:
         console.print(str(inspection))

@@ -8,7 +8,6 @@ import numpy as np
 
 from ...common import on_all_cores
 from ...inputs import kind_in, parts_of
-from ...inputs.levels import is_flat
 from ...inputs.stores import Images, batches
 
 DIGEST = "<u8"
@@ -28,7 +27,7 @@ def mirrored(image: np.ndarray, flips: tuple[int, ...], turned: bool) -> np.ndar
 
 def digests(images: Images) -> np.ndarray:
     """Hash each image, frame or volume. A blank frame, which many cases have, gets 0."""
-    of_cases, images = kind_in(images).joins_files, parts_of(images).images
+    kind, images = kind_in(images), parts_of(images).images
     shape = images.shape[1:]
     ways, places = mirrors(shape[:-1]), np.arange(np.prod(shape)).reshape(shape)
     # Of an image's mirrors, the one with the least weighted sum is hashed. The sums are exact.
@@ -40,7 +39,7 @@ def digests(images: Images) -> np.ndarray:
 
     def hashed(batch: np.ndarray) -> bytes:
         least = (batch.reshape(len(batch), -1) @ table).argmin(axis=1)
-        blank = is_flat(batch) if of_cases else np.zeros(len(batch), bool)
+        blank = kind.fillers(batch)
         pixels = (mirrored(image, *ways[way]) for image, way in zip(batch, least, strict=True))
         return b"".join(
             bytes(8) if is_blank else hashlib.blake2b(image.tobytes(), digest_size=8).digest()

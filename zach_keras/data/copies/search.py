@@ -1,7 +1,7 @@
 """Images that are copies of one another, and keeping them on one side of a split."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -25,6 +25,19 @@ def _aspects(split: Split, images: Images) -> np.ndarray:
     aspects = [file.width / file.height for file in files for _ in range(file.frames)]
     of_arrays = np.full(len(images), images.shape[2] / images.shape[1])
     return np.array(aspects) if len(aspects) == len(images) else of_arrays
+
+
+def _similar_images(splits: Sequence[Split]) -> np.ndarray:
+    images = [parts_of(split.images).images for split in splits]
+    return similar_pairs(images, np.concatenate(list(map(_aspects, splits, images))))
+
+
+def _similar_volumes(splits: Sequence[Split]) -> np.ndarray:
+    return similar_volume_pairs([split.images for split in splits])
+
+
+SIMILAR_PAIRS = {"image": _similar_images, "case": _similar_images, "volume": _similar_volumes}
+"""For each kind of input, the search for near copies among the parts of some splits."""
 
 
 def _components(count: int, *keys: np.ndarray, pairs: np.ndarray | None = None) -> np.ndarray:
@@ -67,12 +80,8 @@ class Copies:
         exact = np.concatenate([digests(split.images) for split in splits.values()])
         _, first, inverse = np.unique(exact, return_index=True, return_inverse=True)
         same = np.c_[owners, owners[first[inverse]]][exact != 0]
-        images = [part.images for part in parts]
-        if next(iter(splits.values())).kind.axes == 3:
-            similar = owners[similar_volume_pairs(images)]
-        else:
-            aspects = np.concatenate(list(map(_aspects, splits.values(), images)))
-            similar = owners[similar_pairs(images, aspects)]
+        kind = next(iter(splits.values())).kind
+        similar = owners[SIMILAR_PAIRS[kind.name](list(splits.values()))]
         near, identical = (
             dict(zip(splits, np.split(_components(ends[-1], pairs=pairs), ends[1:]), strict=False))
             for pairs in (np.vstack([same, similar]), same)

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from ...decoding.resize import resize_volume
+from ...decoding.resize import resize
 from ...inputs.stores import Images
 from .digests import mirrored, mirrors
 from .thumbnails import slices, unit
@@ -33,9 +33,9 @@ def similar_volume_pairs(parts: list[Images]) -> np.ndarray:
         return np.empty((0, 2), int)
     detail, coarse = [], []
     for volume in (volume for part in parts for volume in part):
-        small = resize_volume(volume, sides).mean(axis=-1, keepdims=True)
+        small = resize(volume, sides).mean(axis=-1, keepdims=True)
         detail.append(_detail(small).astype("float16"))
-        coarse.append(resize_volume(small - small.mean(), [min(n, _COARSE_SIDE) for n in sides]))
+        coarse.append(resize(small - small.mean(), [min(n, _COARSE_SIDE) for n in sides]))
     stored, pairs = unit(np.array(coarse)), []
     for way in mirrors(sides):
         queries = unit(np.array([mirrored(volume, *way) for volume in coarse]))
