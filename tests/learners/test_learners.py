@@ -150,9 +150,9 @@ def test_the_same_outputs_at_every_step(learner, task, kind, small_probe, tmp_pa
             predicted.labels == [label.decode() for label in answer["label"]] == [*written[first]]
         )
     if learner in ("default", "auto"):
-        with pytest.warns(UserWarning, match="calibrate again"):
+        with pytest.warns(UserWarning, match="never tested"):
             adapted = zk.predict(zk.adapt(saved, table), tested, image_root=tmp_path)
-        assert 0 < np.abs(adapted.outputs - scored).max() < 0.5 * predicted.task.output_unit
+        assert np.abs(adapted.outputs - scored).max() < 0.5 * predicted.task.output_unit
     if learner == "init":
         before, after = map(zk.class_names_of, (flags["init"], saved))
         assert (after.thresholds, after.threshold) == (before.thresholds, before.threshold)

@@ -6,7 +6,9 @@ import pytest
 
 import zach_keras as zk
 from zach_keras.layers import PatchWhitening
+from zach_keras.models.copying import copy_of
 from zach_keras.models.trained import views_of
+from zach_keras.training.adaptation import adapt_batch_norm
 from zach_keras.training.tying import Ties
 
 RECIPE = zk.RECIPES["tuned"].replace(
@@ -34,8 +36,8 @@ def change_by_mirror(model, images, axis):
 def test_one_view_is_exactly_mirror_invariant(shape):
     model, images = trained(shape, "flips")
     assert views_of(model) == (0,) and np.ptp(model(images)[:, 0]) > 1e-3
-    with pytest.warns(UserWarning, match="calibrate again"):
-        adapted = zk.adapt(model, np.sort(images, axis=2))
+    adapted = copy_of(model, "float32")
+    assert adapt_batch_norm(adapted, np.sort(images, axis=2), np.arange(12) % 2)
     for axis in (1, 2):
         assert change_by_mirror(model, images, axis) < 1e-5
         assert change_by_mirror(adapted, images, axis) < 1e-5

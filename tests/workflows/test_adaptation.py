@@ -8,6 +8,9 @@ from image_builders import said, texture
 from scipy.ndimage import gaussian_filter
 
 import zach_keras as zk
+from zach_keras.data.familiarity import Familiar
+from zach_keras.export.serving import statement
+from zach_keras.models.signature import signature_of, with_signature
 
 
 def textures(start, count=40):
@@ -52,14 +55,21 @@ def test_one_unfamiliar_image_gets_its_reason(model):
     assert "row 2: blank" in said(predicted)
 
 
-def test_batch_norm_moves_part_of_the_way_to_the_sites_balanced_classes():
-    """The site has 36 dark images and 4 bright ones."""
+def thresholding(outputs=2, **details):
+    """A model that calls an image bright above a level of 100, by way of a batch norm."""
     images, norm = keras.Input((4, 4, 1)), keras.layers.BatchNormalization()
-    dense = keras.layers.Dense(2, "softmax")
+    dense = keras.layers.Dense(outputs, "softmax" if outputs > 1 else None)
     network = keras.Model(images, dense(keras.layers.GlobalAveragePooling2D()(norm(images))))
     norm.set_weights([[1.0], [0.0], [100.0], [400.0]] * np.ones((4, 1)))
-    dense.set_weights([np.array([[-1.0, 1.0]]), np.zeros(2)])
-    model = zk.package(network, ["dark", "bright"])
+    dense.set_weights([np.array([[-1.0, 1.0][-outputs:]]), np.zeros(outputs)])
+    return zk.package(
+        network, zk.layers.ClassNames(["dark", "bright"][-outputs:], details=details)
+    ), norm
+
+
+def test_batch_norm_moves_part_of_the_way_to_the_sites_balanced_classes():
+    """The site has 36 dark images and 4 bright ones."""
+    model, norm = thresholding()
     site = np.where(np.arange(40) < 36, 80, 160)[:, None, None] * np.ones((4, 4), "uint8")
     with pytest.warns(UserWarning, match="calibrate again"):
         adapted = zk.adapt(model, site.astype("uint8"))
@@ -70,11 +80,51 @@ def test_batch_norm_moves_part_of_the_way_to_the_sites_balanced_classes():
     assert norm.moving_mean.numpy() == 100
 
 
+@pytest.mark.filterwarnings("ignore:.*never tested")
+@pytest.mark.parametrize("reason", ["every class", "mix of cases would", "smaller values"])
+def test_another_mix_of_cases_changes_no_answer(reason, random):
+    site = random.randint(130, 190, (40, 4, 4, 1)).astype("uint8")
+    model, _ = thresholding()
+    signature = signature_of(model)
+    if reason == "mix of cases would":
+        site[:4] //= 2
+        signature = signature.replace(familiar=Familiar.fit(np.concatenate([site, site // 2])))
+    if reason == "smaller values":
+        model, _ = thresholding(1, task="regression", mean=0.0, spread=1.0)
+    else:
+        model = with_signature(model, signature)
+    with pytest.warns(UserWarning, match=reason):
+        adapted = zk.adapt(model, site)
+    np.testing.assert_array_equal(adapted(site), model(site))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_adapted_model_is_untested_until_it_meets_labels_there(model, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    labels, there, home = np.arange(40) % 2, textures(900) // 3, textures(700)
+
+    def is_untested(model):
+        told = "never tested" in said(zk.predict(model, there[:1]))
+        assert told == ("never tested" in statement(model)["rule"])
+        return told
+
+    adapted = zk.adapt(model, textures(500, 60) // 3)
+    assert is_untested(adapted) and not is_untested(model)
+    assert "never tested" in said(zk.evaluate(adapted, (home, labels))) and is_untested(adapted)
+    assert is_untested(zk.calibrate(adapted, (home, labels)))
+    assert not is_untested(zk.calibrate(adapted, (there, labels)))
+
+    adapted.save(tmp_path / "adapted.keras")
+    report = zk.evaluate(tmp_path / "adapted.keras", (there, labels))
+    assert not is_untested(adapted)
+    assert str(report.scores[report.task.main_metric]) in said(zk.predict(adapted, there))
+
+
 def test_adapt_renews_what_is_familiar(model, tmp_path, capfd):
     model.save(tmp_path / "model.keras")
     site = write_folder(tmp_path / "site", textures(500, 60) // 3, [""] * 60)
     command = ["adapt", tmp_path / "model.keras", site, "--out", tmp_path / "local.keras"]
-    assert run(*command) == 0 and "no batch norm" in capfd.readouterr().err
+    assert run(*command) == 0 and "never tested" in capfd.readouterr().err
     assert run(*command) == 2
     later = textures(900) // 3
     before, after = (zk.predict(m, later) for m in (model, tmp_path / "local.keras"))

@@ -11,6 +11,7 @@ from ..data.covariates import Covariate, input_names
 from ..data.familiarity import describe
 from ..decoding.rule import Decoding
 from ..inference.answers import answers_of
+from ..inference.site_tests import rule_and_site
 from ..models.signature import Signature, image_model_of, is_packaged, signature_of
 from ..tasks import DEFAULT_TASK, TASKS
 from .categories import category_codes
@@ -130,7 +131,7 @@ def statement(model: keras.Model) -> dict[str, Any]:
         **rule_of(signature.task).statement(),
         "task": signature.task.name,
         "input": signature.kind.name,
-        "rule": " ".join(signature.rule_in_words()),
+        "rule": " ".join(rule_and_site(model)),
         "decoding": signature.decoding.as_dict(),
     }
     if covariates := signature.covariates:

@@ -9,7 +9,7 @@ from ..inputs import pictures_of
 from ..inputs.stores import Images
 
 LEAST_GROUP = 10
-"""Patients, or images of unknown patients. The mean of fewer says little."""
+"""A group needs this many patients, or images of unknown patients, for its mean to count."""
 _DISTANCE, _LIMIT_SHARE = 2.8, 0.22
 """A group has shifted if its mean lies this many deviations away. One class alone lies up to 2.6
 away. Few training images give a poor centre, so it must also be this share of `Familiar.limit`."""
@@ -25,13 +25,13 @@ def _means_by(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 @functools.cache
 def _names(shape: tuple[int, ...]) -> np.ndarray:
-    """Of each column in the description of a picture of this shape."""
+    """Name each column in the description of a picture of this shape."""
     named = measures(np.zeros((1, *shape), "float32"))
     return np.array([name for name, part in named for _ in range(part.shape[1])])
 
 
 def _in_words(familiar: Familiar, description: np.ndarray, names: np.ndarray) -> str:
-    """The clearest differences, each measured against its spread among the training images."""
+    """Name the clearest differences, each measured against its spread among the training images."""
     change, spreads = description - familiar.centre, familiar.spreads
 
     def mean_of(name: str) -> np.ndarray:
@@ -58,7 +58,7 @@ def _in_words(familiar: Familiar, description: np.ndarray, names: np.ndarray) ->
 
 
 def drift(familiar: Familiar, descriptions: np.ndarray) -> float:
-    """How far a group's mean lies from the training images'. Above 1, it has shifted."""
+    """Measure how far a group's mean lies from the training images'. Above 1, it has shifted."""
     white = (descriptions - familiar.centre) @ familiar.whitening
     # Chance alone adds the variance of a mean to its squared distance.
     squared = np.square(white.mean(axis=0)).sum() - white.var(axis=0, ddof=1).sum() / len(white)
@@ -81,7 +81,7 @@ class Compared:
         self._familiar, self._names = familiar, _names(tuple(pictures.images.shape[1:]))
 
     def reasons(self) -> list[str]:
-        """For each row that is unfamiliar, why. For the others, a blank."""
+        """Say why each row is unfamiliar. A familiar row gets a blank."""
 
         def reason(row: np.ndarray) -> str:
             return "blank" if row[0] < 0.5 else _in_words(self._familiar, row, self._names)
@@ -90,7 +90,7 @@ class Compared:
         return [reason(row) if is_flagged else "" for row, is_flagged in pairs]
 
     def shift(self, patients: np.ndarray | None) -> str | None:
-        """How they differ as a group, if they do."""
+        """Say how the images differ as a group, or give None if they do not."""
         units = self.descriptions if patients is None else _means_by(self.descriptions, patients)
         if len(units) < LEAST_GROUP or drift(self._familiar, units) <= 1:
             return None

@@ -63,7 +63,7 @@ class Signature:
         levels, familiar: Statistics of the training images.
         seen: The images that it has learned from.
         calibration: The goal that it last met on held-out images.
-        adapted: Whether it was moved to another site since.
+        adapted: Whether it has since been adapted to another site, and not calibrated there.
         model, options, recipe: What was trained, and how.
         selected: What `auto` chose.
         run: The id of the settings of the `train` run that made it.
@@ -137,7 +137,7 @@ class Signature:
         """How the model decides, and what its outputs mean."""
         balanced = self.recipe.balanced if self.recipe else None
         sentences = self.task.calibrator().in_words(self.calibration, balanced)
-        moved = "The model was then adapted to another site, and not calibrated again."
+        moved = "The model was then adapted to another site, and not calibrated there."
         return [*sentences, moved] if self.adapted else sentences
 
 

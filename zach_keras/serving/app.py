@@ -14,6 +14,7 @@ from ..data.covariates import input_names
 from ..errors import InputError
 from ..export.page import server_page
 from ..export.serving import input_specs, reads_plain_files
+from ..inference.site_tests import rule_and_site
 from ..workflows.page_facts import Scores, page_facts
 from . import rest
 from .files_route import FilesRoute
@@ -70,6 +71,7 @@ def make_app(
 
     # The page needs no token, so a guarded server's page holds nothing about the model.
     facts = page_facts(signature, description, scores, in_browser=False)
+    facts["rule"] = rule_and_site(model)
     page = server_page(None if token else facts)
     app.get("/")(lambda: HTMLResponse(page))
     app.get("/about")(lambda: JSONResponse(facts))

@@ -8,8 +8,10 @@ import socket
 
 from ..errors import InputError, require
 from ..files import PathLike
+from ..inference.site_tests import site_notes
 from ..models.signature import signature_of
 from ..models.trained import load_model
+from ..progress import console
 from ..workflows.page_facts import scores_beside
 
 TOKEN = "ZACH_KERAS_TOKEN"
@@ -46,4 +48,6 @@ def serve(
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         address = f"[{host}]" if ":" in host else host
         print(f"Serving {name} at http://{address}:{listener.getsockname()[1]}/", flush=True)
+        for note in site_notes(loaded):
+            console.print(note)
         uvicorn.Server(config).run([listener])

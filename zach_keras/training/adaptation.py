@@ -21,8 +21,8 @@ def adapt_batch_norm(model: keras.Model, images: Images, strata: np.ndarray) -> 
     """Change the model in place, and say whether it has any batch norm that trains.
 
     Args:
-        model: From raw pixels.
-        images: Of the new site.
+        model: A model that takes raw pixels.
+        images: The new site's images.
         strata: Their predicted classes. Each is shown equally often, as in training, so that a
             site's mix of classes is not taken for its scanner.
     """

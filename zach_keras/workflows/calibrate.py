@@ -9,7 +9,7 @@ from ..errors import InputError
 from ..files import PathLike
 from ..inference.calibration import adjusted
 from ..inference.seen import ADAPTATION, CALIBRATION, USES
-from ..models.signature import signature_of
+from ..models.signature import signature_of, with_signature
 from ..models.trained import load_model
 from ..progress import console
 from ..runs.fingerprints import overlap_notes
@@ -77,6 +77,10 @@ def calibrate(
     ]
     if verbose and dataset.manifest and dataset.inferred:
         console.print(f"Read with {dataset.manifest.understood()}")
-    for note in (*dataset.notes, *novelty_of(signature, split).notes, *seen, *adjustment.notes):
+    unlike = novelty_of(signature, split)
+    for note in (*dataset.notes, *unlike.notes, *seen, *adjustment.notes):
         console.print(note) if verbose else warnings.warn(note, stacklevel=2)
-    return adjusted(model, adjustment, split.images)
+    calibrated = adjusted(model, adjustment, split.images)
+    if signature.adapted and unlike.shift:  # These labels are not from the site of the adaptation.
+        return with_signature(calibrated, signature_of(calibrated).replace(adapted=True))
+    return calibrated

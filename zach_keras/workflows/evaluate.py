@@ -15,6 +15,7 @@ from ..evaluation.corruptions import CLEAN, CORRUPTIONS, each_corruption
 from ..evaluation.protocols import patient_notes
 from ..files import PathLike
 from ..inference.predictor import Predictor
+from ..inference.site_tests import record_site_test, site_notes
 from ..models.joint import with_covariates
 from ..models.signature import image_model_of, signature_of
 from ..models.trained import load_model, network_of
@@ -103,6 +104,12 @@ def evaluate(
         )
 
     report, scores = widened(outputs), {}
+    if signature.adapted and unlike.shift is None:  # Otherwise the images are not from its site.
+        metric = report.task.main_metric
+        score = f"{metric.replace('_', ' ')} {report.scores[metric]} on {report.method}"
+        record_site_test(model, score)
+    else:
+        report = dataclasses.replace(report, notes=(*report.notes, *site_notes(model)))
     if robustness:
         predict, metric = Predictor(image_model_of(model)), report.task.main_metric
         with progress("Corrupting", verbose) as tell:

@@ -19,6 +19,7 @@ from ..export.target import check_target, staged
 from ..export.web_runtime import web_runtime
 from ..files import PathLike
 from ..inference.answers import answers_of
+from ..inference.site_tests import rule_and_site
 from ..models.copying import in_float32
 from ..models.signature import signature_of
 from ..models.trained import load_model
@@ -135,6 +136,7 @@ def export(
         if is_page:
             tested = _scores_for_page(source, model, data, load_options)
             facts = page_facts(signature, description, tested, in_browser=True)
+            facts["rule"] = rule_and_site(model)
             graph, self_test = path.read_bytes(), _self_test(model, run)
             page.write_offline_page(path, model, graph, engine, facts, self_test)
             notes += [] if description else [notes_on.page_without_description()]

@@ -11,12 +11,13 @@ from ..data.dataset import Dataset, Split
 from ..data.loading import load_dataset
 from ..data.reader import Inputs
 from ..data.unlabelled import load_inputs
-from ..errors import WARNING, InputError, arg, counted, listed
+from ..errors import InputError, arg
 from ..inference.shift import Compared
 from ..inputs.levels import MANY, flat_note, flat_rows, range_note
 from ..inputs.stores import Images
 from ..models.signature import Signature
 from ..notes.numbers import unit_assumed, units_converted
+from ..notes.shift import group_shifted, unfamiliar_images
 from ..sources.reading import Reading
 from ..tasks import Task
 
@@ -63,8 +64,8 @@ class Novelty(NamedTuple):
     """How some images are unlike a model's training images.
 
     Attributes:
-        flags: Which are unfamiliar. None if the model cannot tell.
-        reasons: For each, why; or a blank.
+        flags: Whether each image is unfamiliar, or None if the model cannot tell.
+        reasons: Why each image is unfamiliar, or a blank.
         shift: A sentence on the group as a whole, if it comes from somewhere else.
     """
 
@@ -77,30 +78,25 @@ class Novelty(NamedTuple):
 def novelty(
     signature: Signature, images: Images, names: Sequence[str], patients: Sequence[str] = ()
 ) -> Novelty:
-    """A blank among the `patients` is unknown."""
-    notes = range_note(images, names, signature.levels)
-    if (familiar := signature.familiar) is None:
-        return Novelty(notes=notes)
-    compared, shift = Compared(familiar, images), None
-    units = np.array([patient or f"({row})" for row, patient in enumerate(patients)])
-    if words := compared.shift(units if len(units) else None):
-        shift = (
-            f"As a group, these images differ from the training images ({words}). If they come "
-            "from another site or scanner, fit the model to them with adapt."
-        )
-        notes.append(f"{WARNING}{shift}")
-    flags, why = compared.flags, compared.reasons()
-    heading = (
-        f"{WARNING if flags.mean() > MANY else ''}{flags.sum()} of {counted(len(flags), 'image')} "
-        f"{'is' if flags.sum() == 1 else 'are'} unfamiliar: unlike the training images, so the "
-        "model's answer may mean little. Up to about 5% of its own kind of images are flagged too."
-    )
-    odd = [f"{name}: {reason}" for name, reason in zip(names, why, strict=True) if reason]
-    return Novelty(flags, why, shift, [*notes, *([listed(heading, odd, 10)] if odd else [])])
+    """Compare images with the training images. A blank among the `patients` is unknown."""
+    found = list(range_note(images, names, signature.levels))
+    if signature.familiar is None:
+        return Novelty(notes=found)
+    compared, shift = Compared(signature.familiar, images), None
+    units = np.array([f"id {patient}" if patient else row for row, patient in enumerate(patients)])
+    differences = compared.shift(units if len(units) else None)
+    if differences:
+        found.append(note := group_shifted(differences))
+        shift = f"{note.summary} {note.detail}"
+    flags, reasons = compared.flags, compared.reasons()
+    odd = [f"{name}: {reason}" for name, reason in zip(names, reasons, strict=True) if reason]
+    if odd:
+        found.append(unfamiliar_images(odd, len(flags), flags.mean() > MANY))
+    return Novelty(flags, reasons, shift, found)
 
 
 def novelty_of(signature: Signature, split: Split) -> Novelty:
-    """With notes on flat images too. Flat files have had theirs."""
+    """Compare a split, and note any flat arrays. Flat files were noted when they were read."""
     names = split.names()
     flat = [names[row] for row in flat_rows(split.images)] if split.files is None else []
     patients = () if split.groups is None else [f"id {group}" for group in split.groups]

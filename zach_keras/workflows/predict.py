@@ -10,6 +10,7 @@ from ..errors import InputError
 from ..files import PathLike
 from ..inference.predictions import Predictions
 from ..inference.predictor import Predictor
+from ..inference.site_tests import site_notes
 from ..inputs.stores import Images
 from ..layers import MeanOverViews, Views
 from ..models.head import classifier_of, features_before
@@ -76,6 +77,7 @@ def predict(
     unlike = novelty(signature, inputs.images, inputs.names, inputs.patients)
     is_incomplete = signature.task.calibrator().is_required and not signature.calibration
     notes = [*inputs.notes, *unlike.notes, *(signature.rule_in_words() if is_incomplete else ())]
+    notes += site_notes(model)
     return Predictions(
         inputs.names,
         signature.task,
