@@ -7,6 +7,8 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 # Each worker has a core, and the arrays are tiny: more threads would only spin.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+# Otherwise tf2onnx copies the graph before each of its optimisers, which is half of an export.
+os.environ.setdefault("TF2ONNX_CATCH_ERRORS", "FALSE")
 
 from pathlib import Path
 

@@ -262,12 +262,12 @@ def export(args: Namespace) -> None:
         args.model,
         args.out,
         args.format,
-        **_pick(args, "int8", "preprocessing", "data", "overwrite"),
+        **_pick(args, "int8", "preprocessing", "data", "overwrite", "description", "runtime"),
         **arguments.reading_from(args),
     )
     _tell(done.notes)
     kind = "" if args.data else "generated "
-    print(f"Wrote {args.out}, and loaded it in its runtime.")
+    print(f"Wrote {args.out}, and checked it against the Keras model.")
     print(f"  difference  {done.difference:.1e} at most, on {done.images} {kind}images")
     print(f"  size        {done.size_bytes / 1000:,.0f} KB")
     print(f"  latency     {done.latency_ms:.2f} ms for one image")
@@ -278,12 +278,14 @@ def export(args: Namespace) -> None:
     print(done.rule)
     if done.client:
         print(f"To try it: python {done.client} IMAGE...")
+    else:
+        print("To try it, open the file in a browser. It needs no network.")
 
 
 def serve(args: Namespace) -> None:
     from zach_keras.serving.run import serve
 
-    serve(args.model, args.host, args.port, args.name)
+    serve(args.model, args.host, args.port, args.name, args.description)
 
 
 def doctor(args: Namespace) -> int:

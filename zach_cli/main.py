@@ -11,6 +11,7 @@ from .help import CommandParser
 from .process import run_command
 
 _DATA = "a folder of classes, a .csv or .xlsx table, a .npz, or a MedMNIST name"
+_DESCRIPTION = "what the model is for, shown at the top of its page"
 _MODEL = "a .keras file"
 _SUBGROUP: dict[str, Any] = {
     "metavar": "COLUMN",
@@ -184,7 +185,7 @@ def _probe(parser: argparse.ArgumentParser) -> None:
 def _export(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help=_MODEL)
-    add("--format", default="savedmodel", choices=["savedmodel", "litert", "onnx"])
+    add("--format", default="savedmodel", choices=["savedmodel", "litert", "onnx", "html"])
     add("--out", required=True, metavar="PATH", help="a folder for savedmodel, otherwise a file")
     add("--int8", action="store_true", help="quantise a LiteRT file")
     add(
@@ -194,6 +195,8 @@ def _export(parser: argparse.ArgumentParser) -> None:
     )
     add("--data", metavar="DATA", help="labelled images to check on (default: generated ones)")
     add("--overwrite", action="store_true", help="replace an earlier export")
+    add("--description", default="", metavar="TEXT", help=_DESCRIPTION)
+    add("--runtime", metavar="PATH", help="onnxruntime-web for html (default: download it once)")
     arguments.add_reading_flags(parser)
 
 
@@ -203,6 +206,7 @@ def _serve(parser: argparse.ArgumentParser) -> None:
     add("--host", default="127.0.0.1", help="any other needs a token in ZACH_KERAS_TOKEN")
     add("--port", type=int, default=8501, help="default: 8501")
     add("--name", default="model", help="as in /v1/models/NAME (default: model)")
+    add("--description", default="", metavar="TEXT", help=_DESCRIPTION)
 
 
 class Command(NamedTuple):
@@ -267,9 +271,13 @@ COMMANDS = {
     ),
     "probe": Command("measure how much layout matters in a data set", _probe, ["./images"]),
     "export": Command(
-        "write a SavedModel, LiteRT or ONNX file, and check it",
+        "write a SavedModel, a LiteRT or ONNX file, or an offline page",
         _export,
-        ["run/model.keras --out served/1", "run/model.keras --format onnx --out model.onnx"],
+        [
+            "run/model.keras --out served/1",
+            "run/model.keras --format onnx --out model.onnx",
+            "run/model.keras --format html --out model.html --description 'Blood cells'",
+        ],
     ),
     "serve": Command(
         "answer over HTTP, as TF Serving does, and with a page to try it",

@@ -78,7 +78,7 @@ class Guard:
             if _host_name(request) not in LOOPBACK:
                 raise HTTPException(403, "This server answers only as localhost.")
         elif request.scope["path"] != "/":  # The page asks its reader for the token.
-            given = request.headers.get("authorization", "").encode()
+            given = request.headers.get("authorization", "").encode("latin-1")
             if not secrets.compare_digest(given, f"Bearer {self.token}".encode()):
                 raise HTTPException(401, "Send the token, as Authorization: Bearer TOKEN.")
 

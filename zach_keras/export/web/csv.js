@@ -2,8 +2,8 @@
 
 function csvCell(facts, cell) {
   if (typeof cell === "number") return String(Number(cell.toPrecision(8)));
-  // An apostrophe keeps a spreadsheet from running text as a formula.
-  const text = new RegExp(facts.formula).test(cell ?? "") ? `'${cell}` : (cell ?? "");
+  // An apostrophe keeps a spreadsheet from running text as a formula. "y" matches at the start.
+  const text = new RegExp(facts.formula, "y").test(cell ?? "") ? `'${cell}` : (cell ?? "");
   return /[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 

@@ -21,7 +21,7 @@ class List {
     for (const card of cards.filter((card) => !card.isComplete)) this.askForDetails(card);
     this.enqueue(cards.filter((card) => card.isComplete));
     if (!cards.length) this.update("There were no files in that.");
-    byId("toolbar").scrollIntoView({ block: "nearest" });
+    byId("picker").scrollIntoView(); // The new cards are just below it.
   }
 
   askForDetails(card) {

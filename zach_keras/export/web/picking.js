@@ -4,14 +4,27 @@ const LITTER = /(^|\/)(\.|__MACOSX\/|(thumbs\.db|desktop\.ini|dicomdir)$)/i;
 
 /** List what was dropped as {name, file}, with all that lies in dropped folders. */
 async function droppedFiles(transfer) {
-  // The browser empties the transfer at the first await.
-  const items = [...transfer.items]
+  // The browser empties the transfer at the first await, so every item is opened before that.
+  const lists = [...transfer.items]
     .filter((item) => item.kind === "file")
-    .map((item) => ({ entry: item.webkitGetAsEntry(), file: item.getAsFile() }));
-  const lists = items.map(({ entry, file }) =>
-    entry?.isDirectory ? filesBelow(entry).then(tidied) : [{ name: file.name, file }],
-  );
+    .map((item) => {
+      const entry = item.webkitGetAsEntry();
+      const file = item.getAsFile();
+      if (!entry?.isDirectory) return [{ name: file.name, file }];
+      // Chrome lets a file:// page read a folder only by its handle, which other browsers lack.
+      const handle = item.getAsFileSystemHandle?.();
+      return (handle ? handle.then(filesOfHandle) : filesBelow(entry)).then(tidied);
+    });
   return (await Promise.all(lists)).flat();
+}
+
+async function filesOfHandle(handle, name = handle.name) {
+  if (handle.kind === "file") return [{ name, file: await handle.getFile() }];
+  const found = [];
+  for await (const inner of handle.values()) {
+    found.push(await filesOfHandle(inner, `${name}/${inner.name}`));
+  }
+  return found.flat();
 }
 
 async function filesBelow(entry) {
