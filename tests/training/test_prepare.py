@@ -250,11 +250,7 @@ def test_new_defaults_rename_runs_and_spare_old_models(stripes_npz, monkeypatch)
 
 def test_a_change_to_the_rules_comes_with_a_new_revision():
     names = (item for module in (cues, plan, separation, symmetry) for item in vars(module).items())
-    constants = {
-        k: v
-        for k, v in names
-        if k.isupper() and k not in ("AUGMENTATIONS", "CASE", "IMAGE", "VOLUME")
-    }
+    constants = {k: v for k, v in names if k.isupper()}
     found = hashlib.sha256(json.dumps(constants, sort_keys=True).encode()).hexdigest()[:8]
     assert (TUNED.revision, found) == (5, "2ad7cbfc")
 

@@ -39,6 +39,18 @@ def _header(path: str, is_nrrd: bool) -> bytes:
     return header
 
 
+def voxel_file(path: PathLike) -> str:
+    """Return the file that holds a detached header's voxels. Any other file holds its own."""
+    name = os.fspath(path)
+    if name.lower().endswith((".nhdr", ".mhd")):
+        for found in _DATA_FILE.findall(_header(name, name.lower().endswith(NRRD))):
+            if os.path.isfile(
+                data := os.path.join(os.path.dirname(name), os.fsdecode(found).strip())
+            ):
+                return data
+    return name
+
+
 def open_itk(path: PathLike) -> Scan:
     """Read the header now. The voxels are read whole, once the slices are asked for."""
     sitk, name = require("SimpleITK", "volumes"), os.fspath(path)

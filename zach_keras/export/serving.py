@@ -20,6 +20,9 @@ from .rules import rule_of
 Endpoint = Callable[..., dict[str, Tensor]]
 """A function of a graph, from the images and any covariates to outputs by name."""
 
+_KNOWN_IN_GRAPH = ("image",)
+"""The kinds of input that an export can itself decode from a file, and describe for its flag."""
+
 
 def exported_signature(model: keras.Model) -> Signature:
     """Return a model's signature. A bare network gets classes that are named by their numbers."""
@@ -32,7 +35,7 @@ def exported_signature(model: keras.Model) -> Signature:
 def reads_single_images(model: keras.Model) -> bool:
     """Whether a prediction is made for the whole of one grey or RGB image."""
     signature = exported_signature(model)
-    is_whole = signature.kind.is_flat and not signature.decoding.mask_column
+    is_whole = signature.kind.name in _KNOWN_IN_GRAPH and not signature.decoding.mask_column
     return is_whole and signature.decoding.shape[-1] in (1, 3)
 
 
@@ -89,7 +92,7 @@ def answering(model: keras.Model, as_text: bool, flagging: bool) -> Endpoint:
     """
     signature, flags = exported_signature(model), None
     familiar = signature.familiar
-    if flagging and familiar and signature.kind.is_flat:
+    if flagging and familiar and signature.kind.name in _KNOWN_IN_GRAPH:
         spec = tf.TensorSpec(image_model_of(model).input_shape)
         flags = traced_once(
             lambda images: familiar.flags(describe(images, keras.ops), keras.ops), spec

@@ -13,7 +13,7 @@ from .predictor import Predictor
 
 
 def _batches(images: Images) -> Iterator[np.ndarray]:
-    return batches(images, 256 if kind_in(images).is_flat else 1)
+    return batches(images, kind_in(images).rows_at_once(256))
 
 
 def _on_gpu() -> bool:

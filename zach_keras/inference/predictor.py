@@ -10,7 +10,6 @@ import keras
 import numpy as np
 
 from ..common import Tensor, cpu_cores, gpus, tf, traced
-from ..inputs import kind_of
 from ..inputs.stores import Images, batches
 from ..layers import Views
 from ..models.parts import walk
@@ -53,8 +52,8 @@ class Predictor:
         device: str | None = None,
     ) -> None:
         on_tensorflow = keras.backend.backend() == "tensorflow"
-        # Each case has a length of its own, and is a batch in itself.
-        if kind_of(model.input_shape[1:]).joins_files:
+        # A row whose length varies, as a case's does, is a batch in itself and cannot be compiled.
+        if model.input_shape[1] is None:
             xla, batch_size = False, 1
         self.model, self.xla = model, xla or not on_tensorflow
         self._threads = min(cpu_cores(), _MOST_THREADS) if on_tensorflow else 1

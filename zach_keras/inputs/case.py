@@ -23,7 +23,6 @@ class Case(InputKind):
     """A row is (None, height, width, channels). An all-zero image is padding."""
 
     name = "case"
-    joins_files = True
 
     @staticmethod
     def has_shape(shape: Sequence[int | None]) -> bool:

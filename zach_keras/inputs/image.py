@@ -38,6 +38,7 @@ class FlatImage(InputKind):
 
     name = "image"
     is_flat = True
+    thumbnail_width = 1
 
     @staticmethod
     def has_shape(shape: Sequence[int | None]) -> bool:

@@ -31,18 +31,19 @@ class InputKind(abc.ABC):
     """All that depends on what one row of data is, short of Keras and of drawing.
 
     What does need those is registered under the kind's name, in a table of the layer that has it:
-    `GATHERERS`, `SIMILAR_PAIRS`, `NETWORKS`, `TRAINING` and `HEAT_FIGURES`. No other code asks
+    `_GATHERERS`, `SIMILAR_PAIRS`, `NETWORKS`, `TRAINING` and `HEAT_FIGURES`. No other code asks
     which kind it has.
 
     Attributes:
         name: The kind's name in those tables, in messages and for `--input`.
         axes: The number of sides of one of its `parts`.
+        thumbnail_width: About how many flat images fit beside one another in a `thumbnail`.
     """
 
     name: ClassVar[str]
     is_flat: ClassVar[bool] = False
-    joins_files: ClassVar[bool] = False
     axes: ClassVar[int] = 2
+    thumbnail_width: ClassVar[int] = 3
 
     @staticmethod
     @abc.abstractmethod

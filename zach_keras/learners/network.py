@@ -17,6 +17,7 @@ from ..data.dataset import Split, content_checksum
 from ..decoding.rule import Area, Shape
 from ..inference import seen
 from ..inference.predictor import Predictor
+from ..inputs import kind_of
 from ..inputs.stores import Images, for_random_access
 from ..models.copying import fingerprint, precision_policy
 from ..models.parts import frozen_parts, seeded
@@ -34,6 +35,7 @@ from ..training.best_epoch import BestEpoch
 from ..training.checkpoint import Checkpoint, Epoch
 from ..training.distillation import DistillationTargets, with_feature_outputs
 from ..training.heads import stem_for
+from ..training.kinds import TRAINING
 from ..training.labelled import Labelled, shape_for
 from ..training.lanes import current_lane
 from ..training.loop import run_epochs
@@ -201,5 +203,5 @@ def make_stepper(
         compilation.apply(parts[1] if parts else network),
         runtime.compiles(spec.xla_on_cpu),
         spec.micro_batch(shape) * (8 if gpus() else 1) if spec.micro_batch else None,
-        spec.small and len(shape) == 3 and runtime.fuses(compilation.steps),
+        spec.small and TRAINING[kind_of(shape).name].fusing and runtime.fuses(compilation.steps),
     )

@@ -69,11 +69,10 @@ class ModelSpec:
     takes_stem: bool = False
 
     def check_kind(self, kind: InputKind) -> None:
-        whole = self.load_pretrained and self.logistic_c is None
-        if kind.name not in self.kinds and (not kind.joins_files or whole):
-            raise InputError(
-                f"{self.name} cannot take {kind.name}s. Leave out {arg('model')} for the default."
-            )
+        """A model of images takes cases through `over_cases`, unless it is fine-tuned whole."""
+        is_whole = self.load_pretrained and self.logistic_c is None
+        supported = self.kinds if is_whole else (*self.kinds, "case")
+        kind.require(supported, self.name, f"Leave out {arg('model')} for the default.")
 
     def defaults(self) -> dict[str, Any]:
         """The factory's default options, as far as JSON can hold them."""

@@ -9,6 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from ..data.copies.digests import image_ids
 from ..data.dataset import Split
 from ..data.summary import Inspection
 from ..decoding.rule import Decoding
@@ -22,7 +23,6 @@ from ..notes import Note, Severity
 from ..notes import scores as say
 from ..notes.protocols import as_note
 from ..outputs import replacing
-from ..runs.fingerprints import image_ids
 from ..training.checkpoint import History
 from . import score_tables, sites
 from .inspection_page import add_samples, classes_table

@@ -5,33 +5,26 @@ salt of the patients' hashes is stored beside them, so it does not stop anyone f
 record number: it only makes the hashes of two runs differ. None of this goes into the model.
 """
 
-import contextlib
 import hashlib
-import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import keras
 import numpy as np
 
-from ..data.copies.digests import digests
+from ..data.copies.digests import digests, pixel_hashes
 from ..data.copies.outlines import outlines, share_outline
 from ..data.dataset import Split
-from ..errors import WARNING, counted, listed
 from ..inference import seen
 from ..inputs import parts_of
-from ..inputs.stores import Images
 from ..models.signature import signature_of
+from ..notes import Note
+from ..notes import copies as say
 from ..sources.patients import patient_key
 
 FILE = "fingerprints.npz"
 
 Fingerprints = dict[str, np.ndarray]
-
-
-def _hashes(images: Images) -> np.ndarray:
-    texts = (hashlib.blake2b(image.tobytes(), digest_size=12).hexdigest() for image in images)
-    return np.fromiter(texts, "S24", len(images))
 
 
 def _patients(split: Split, salt: str) -> np.ndarray:
@@ -47,11 +40,11 @@ def _patients(split: Split, salt: str) -> np.ndarray:
 
 
 def write(folder: Path, run: str, splits: Sequence[Split], earlier: Sequence[Fingerprints]) -> None:
-    """`earlier` are those of a teacher, or of a model that was fine-tuned."""
+    """Write what a run learned from, with what its teacher or an `earlier` model did."""
     parts = [parts_of(split.images).images for split in splits]
     learned = {
         "salts": [np.array([run])],
-        "images": list(map(_hashes, parts)),
+        "images": list(map(pixel_hashes, parts)),
         "outlines": list(map(outlines, parts)),
         "patients": [_patients(split, run) for split in splits],
     }
@@ -71,7 +64,7 @@ def read(folder: Path) -> Fingerprints | None:
 
 
 def beside(source: object, model: keras.Model) -> Fingerprints | None:
-    """Those of a model's run, if it was opened from that run's folder."""
+    """Read the fingerprints of a model's run, if the model was opened from that run's folder."""
     if not isinstance(source, str | Path):
         return None
     stored = read(Path(source) if Path(source).is_dir() else Path(source).parent)
@@ -79,29 +72,34 @@ def beside(source: object, model: keras.Model) -> Fingerprints | None:
 
 
 def learned_images(stored: Fingerprints, split: Split) -> np.ndarray:
-    """For each row, whether the run learned from one of its images, or from a copy."""
+    """Return which rows have an image that the run learned from, or a copy of one."""
     images, owners = parts_of(split.images)
-    similar = np.isin(_hashes(images), stored["images"]) & (digests(split.images) != 0)
+    similar = np.isin(pixel_hashes(images), stored["images"]) & (digests(split.images) != 0)
     similar |= share_outline(outlines(images), stored["outlines"])
     return np.bincount(owners, similar) > 0
 
 
 def learned_patients(stored: Fingerprints, split: Split) -> np.ndarray:
-    """For each row, whether the run learned from a patient with the same id."""
+    """Return which rows have the id of a patient that the run learned from."""
     hashes = np.array([_patients(split, str(salt)) for salt in stored["salts"]])
     return (np.isin(hashes, stored["patients"]) & (hashes != b"")).any(axis=0)
 
 
 def overlap_notes(
-    source: object, model: keras.Model, split: Split, use: str | None = None
-) -> list[str] | None:
-    """Warnings on the images and patients that a model has seen. None if nothing is on record.
+    source: object,
+    model: keras.Model,
+    split: Split,
+    use: str | None = None,
+    ignored: Collection[str] = (),
+) -> list[Note] | None:
+    """Warn of the images and patients that a model has seen. Return None if none is on record.
 
     Args:
         source: What the model was opened from.
-        model: The model.
+        model: The model whose record is searched.
         split: The images to be scored.
         use: What this model is to the one that is scored, if it is not that one.
+        ignored: The uses, among `seen.USES`, that need no warning.
     """
     rows, stored = seen.seen_rows(signature_of(model), split), beside(source, model)
     if not rows and stored is None:
@@ -113,35 +111,11 @@ def overlap_notes(
         rows[use] = rows.get(use, False) | (learned_images(stored, split) & ~identical)
         met = learned_patients(stored, split)
         patients = [] if split.groups is None else sorted(set(split.groups[met]))
-    notes = []
-    for kind, used in rows.items():
-        heading = (
-            f"{WARNING}{used.sum()} of these {len(split)} {split.kind.name}s, or copies of them, "
-            f"{seen.USES[kind]}. The model may do better on them than on new ones."
-        )
-        names = np.array(split.names(), object)[used].tolist()
-        notes += [listed(heading, names, 10)] if names else []
-    heading = (
-        f"{WARNING}{counted(len(patients), 'patient')} here had the same id in training. If "
-        "they are the same people, the model does better on them than on new ones."
-    )
-    return notes + ([listed(heading, patients, 10)] if patients else [])
-
-
-def image_ids(split: Split) -> list[str]:
-    """For each row, what was hashed and the hash: the ends of its first file, or else its pixels.
-
-    Two ids can be compared only if the same was hashed.
-    """
-
-    def of_file(path: Path) -> str:
-        with (path if path.is_file() else max(path.iterdir())).open("rb") as file:
-            start = file.read(2**16)
-            file.seek(max(0, file.seek(0, os.SEEK_END) - 2**20))
-            return hashlib.blake2b(start + file.read(), digest_size=8).hexdigest()
-
-    with contextlib.suppress(OSError):
-        if split.files is not None:
-            return [f"file:{of_file(Path(facts.path))}" for facts in split.files]
-    shape = "x".join(map(str, split.images.shape[1:]))
-    return [f"pixels {shape}:{text.decode()[:16]}" for text in _hashes(split.images)]
+    names, notes = np.array(split.names(), object), []
+    for purpose, used in rows.items():
+        if used.any() and purpose not in ignored:
+            how = seen.USES[purpose]
+            notes.append(
+                say.images_seen_before(names[used].tolist(), len(split), split.kind.name, how)
+            )
+    return notes + ([say.patients_seen_before(patients)] if patients else [])

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from .. import migration
+from ..data.copies.digests import image_ids
 from ..data.copies.outlines import matching_outline, outlines
 from ..data.dataset import Split
 from ..data.kept_splits import NEW, TRAINING
@@ -18,7 +19,6 @@ from ..files import atomic, digest
 from ..inputs import parts_of
 from ..sources.patients import patient_key
 from ..tasks import Task
-from .fingerprints import image_ids
 
 SPLITS_FILE = "splits.npz"
 """The ledger of the labelled images."""

@@ -72,7 +72,7 @@ def make_record(
     fitted: FitResult,
     assessment: Assessment,
 ) -> RunRecord:
-    """The keys that every run has."""
+    """Make a record with the keys that every run has."""
     signature = fitted.signature
     task, rule = signature.task, signature.task.as_dict()
     details = map(tf.config.experimental.get_device_details, gpus())
@@ -131,7 +131,7 @@ def write_record(path: Path, record: RunRecord) -> None:
 
 
 def read_record(path: Path) -> RunRecord:
-    """A run of any format version, in today's schema."""
+    """Read a run of any format version, in today's schema."""
     record = migration.run_record(read_versioned(Path(path)))
     # A field that is newer than the run takes its default, which does nothing.
     record["full_recipe"] = dataclasses.asdict(Recipe()) | record["full_recipe"]
@@ -153,7 +153,7 @@ def read_versioned(path: Path) -> dict[str, Any]:
 
 
 def without_nan(value: Any) -> Any:
-    """The same value with None for NaN, which JSON lacks."""
+    """Replace each NaN, which JSON lacks, by None."""
     if isinstance(value, dict):
         return {key: without_nan(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -28,20 +28,20 @@ FILES = (
     "offered.npz",
     "run.json",
 )
-"""In the order of publishing. The last marks the run as finished. Not every run has each."""
+"""A run's possible files, in the order of publishing. The last marks the run as finished."""
 
 FIGURES = "figures"
 PLOT_NAMES = (
     *("confusion-matrix", "roc", "calibration", "precision-recall", "decision-curve", "table-1"),
     *("predicted-against-true", "bland-altman", "sites", "learning-curve", "training"),
 )
-"""Of the files that a run may write there. Any others are the user's."""
+"""The names of the figures that a run may write. Any other files there are the user's."""
 _UNFINISHED = "unfinished"
 _PUBLISHING = "publishing"
 
 
 def staged_files(stage: Path) -> list[str]:
-    """Those to publish, in order."""
+    """List the files to publish, in order."""
     figures = sorted(path.relative_to(stage).as_posix() for path in stage.glob(f"{FIGURES}/[!.]*"))
     return figures + [name for name in FILES if (stage / name).exists()]
 

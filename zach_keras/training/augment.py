@@ -117,9 +117,6 @@ class VolumeAugmentation(Augmentation):
         return tf.reshape(super()._toned(tall, uniform), (-1, *images.shape[1:]))
 
 
-AUGMENTATIONS = {"image": Augmentation, "case": CaseAugmentation, "volume": VolumeAugmentation}
-
-
 def expose(images: Tensor, changes: Tensor) -> Tensor:
     """Change each image's mean, its contrast (by the logarithm) and each of its channels."""
     rows = tf.reshape(images, (-1, math.prod(images.shape[1:])))

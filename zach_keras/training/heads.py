@@ -22,7 +22,6 @@ from ..data.dataset import Split
 from ..errors import InputError, arg
 from ..files import PathLike
 from ..inference.predictor import Predictor
-from ..inputs import kind_in
 from ..inputs.stores import Images
 from ..layers import LinearHead, PatchWhitening, Wavelets
 from ..layers.linear_head import trust
@@ -32,6 +31,7 @@ from ..models.trained import over_views
 from ..tasks import Task
 from ..tasks.links import IDENTITY, SIGMOID
 from ..tasks.platt import scale_classes, scale_findings
+from .kinds import training_of
 from .pipeline import Batches, Order
 from .plan import LEAST_SIDE, TrainingPlan
 from .recipes import Recipe
@@ -74,9 +74,9 @@ PRETRAINED = Settings(penalty=0.3, copies=1.0, weight=0.8, travels=True)
 
 def takes_heads(recipe: Recipe, network: keras.Model, images: Images) -> bool:
     """Whether a network has our convolutional stem, and sees flat images with room for texture."""
-    is_flat = kind_in(images).is_flat and min(images.shape[1:3]) >= LEAST_SIDE
+    fits = training_of(images).linear_heads and min(images.shape[1:3]) >= LEAST_SIDE
     has_stem = any(isinstance(layer, PatchWhitening) for layer in walk(network))
-    return recipe.linear_head and is_flat and has_stem
+    return recipe.linear_head and fits and has_stem
 
 
 def stem_for(

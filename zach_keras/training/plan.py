@@ -17,9 +17,10 @@ from ..inputs.stores import Images
 from ..notes import Note
 from ..notes import training as notes
 from ..tasks import Task
-from .augment import AUGMENTATIONS, Augmentation
+from .augment import Augmentation
 from .cues import LOW_BAR, SITE_BAR, TONES, CueTest
 from .frames import frame_widths, trimmed
+from .kinds import training_of
 from .pipeline import Order
 from .recipes import Recipe
 from .sites import SiteChange
@@ -174,7 +175,7 @@ def site_change(
 
 def trims_frames(recipe: Recipe, images: Images, spared: Collection[str]) -> bool:
     """Trimming enlarges an image. If size carries the label, no training image may have a frame."""
-    is_possible = kind_in(images).is_flat and min(images.shape[1:3]) >= LEAST_SIDE
+    is_possible = training_of(images).framing and min(images.shape[1:3]) >= LEAST_SIDE
     if not recipe.trim_frames or not is_possible or "frames" in spared:
         return False
     framed = frame_widths(images[:: ceil_div(len(images), _FRAME_IMAGES)]).any(axis=1)
@@ -204,7 +205,7 @@ def make_plan(
     patients: np.ndarray | None = None,
 ) -> TrainingPlan:
     """Apply a recipe's rules. Without `patients`, each row counts as a patient of its own."""
-    kind = kind_in(images)
+    kind, steps = kind_in(images), training_of(images)
     length, batch = len(labels), kind.batch_size(images, recipe.batch_size)
     if recipe.balanced:
         length = ceil_div(max(length, LEAST_BALANCED_EPOCH), batch) * batch
@@ -235,7 +236,7 @@ def make_plan(
     keeps_tone = any(tone in test.spared for tone in TONES)
     exposure = 0.0 if keeps_tone or "brightness" in spared else recipe.exposure
     rotation = recipe.rotation and {"none": 0.0, "all": 45.0}.get(symmetry, recipe.rotation)
-    augmentation = AUGMENTATIONS[kind.name](
+    augmentation = steps.augmentation(
         views=SYMMETRIES[symmetry],
         shift=0.0 if "position" in spared else recipe.shift,
         rotation=0.0 if "angle" in spared else rotation,
@@ -243,10 +244,10 @@ def make_plan(
         crop_area=recipe.crop_area or (0.75 if max(sides) <= 64 else 0.08),
         jitter=recipe.jitter,
         exposure=(exposure, exposure, 0.0 if keeps_tone or channels == 1 else recipe.tint),
-        site=site_change(recipe, min(sides), spared, symmetry) if kind.axes == 2 else None,
+        site=site_change(recipe, min(sides), spared, symmetry) if steps.site_changes else None,
     )
     repeats = recipe.mixup == "auto" and epochs * length >= MIXUP_PASSES * len(labels)
-    mixes = recipe.mixup == "on" or (repeats and not kind.joins_files)  # Cases make no pairs.
+    mixes = recipe.mixup == "on" or (repeats and steps.mixup)
     return TrainingPlan(
         recipe,
         order,

@@ -35,6 +35,7 @@ from ..tasks import stored_task
 from ..tasks.calibrator import Adjustment
 from .distillation import DistillationTargets, can_match_features, with_feature_outputs
 from .heads import STEP_SHARE, Head, blend, fit_heads, stem_for, takes_heads
+from .kinds import training_of
 from .labelled import Labelled, labelled, shape_for
 from .objective import TRAINING_METRICS, Objective, TaskLoss
 from .optimizers import ConvMuon, SharedLossScale, make_optimizer
@@ -215,8 +216,8 @@ class Setup:
             return package(
                 network,
                 names,
-                (0,) if split.kind.joins_files or is_tied else views,
-                recipe.centre_crop if split.kind.is_flat else 1.0,
+                views if training_of(split.images).mirror_views and not is_tied else (0,),
+                recipe.centre_crop if training_of(split.images).framing else 1.0,
                 None if is_plain else Calibration(activation, *scaling, task.link.name),
                 plan.trims_frames,
                 heads,

@@ -8,7 +8,7 @@ import keras
 from ..errors import InputError
 from ..files import PathLike
 from ..inference.calibration import adjusted
-from ..inference.seen import ADAPTATION, CALIBRATION, USES
+from ..inference.seen import ADAPTATION, CALIBRATION
 from ..models.signature import signature_of, with_signature
 from ..models.trained import load_model
 from ..progress import console
@@ -71,10 +71,7 @@ def calibrate(
     )
     held = HeldOut(split.labels, outputs, split.groups, where)
     adjustment = task.calibrator().fit(goal, held, signature.calibration)
-    notes = overlap_notes(source, model, split) or []
-    seen = [
-        note for note in notes if not any(USES[use] in note for use in (CALIBRATION, ADAPTATION))
-    ]
+    seen = overlap_notes(source, model, split, ignored=(CALIBRATION, ADAPTATION)) or []
     if verbose and dataset.manifest and dataset.inferred:
         console.print(f"Read with {dataset.manifest.understood()}")
     unlike = novelty_of(signature, split)

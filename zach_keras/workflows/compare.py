@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data.copies.digests import image_ids
 from ..data.covariates import is_missing
 from ..errors import InputError, arg
 from ..evaluation import pooling, readers
@@ -18,7 +19,6 @@ from ..files import PathLike
 from ..notes import Note
 from ..notes import scores as say
 from ..reporting.comparison import Comparison, Pair, Run
-from ..runs.fingerprints import image_ids
 from ..runs.tested import Tested, common_task, in_terms_of, read_tested, shared_rows
 
 

@@ -1,14 +1,20 @@
-"""Hashes of pixels that mirroring and quarter turns do not change."""
+"""Recognising the very same image, by a hash. `outlines` and `search` recognise a near copy."""
 
+import contextlib
 import hashlib
 import itertools
+import os
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from ...common import on_all_cores
+from ...decoding.itk import voxel_file
+from ...decoding.pixels import BadImage
 from ...inputs import kind_in, parts_of
 from ...inputs.stores import Images, batches
+from ..dataset import Split
 
 DIGEST = "<u8"
 
@@ -26,7 +32,10 @@ def mirrored(image: np.ndarray, flips: tuple[int, ...], turned: bool) -> np.ndar
 
 
 def digests(images: Images) -> np.ndarray:
-    """Hash each image, frame or volume. A blank frame, which many cases have, gets 0."""
+    """Hash each image, frame or volume, so that mirroring and quarter turns make no difference.
+
+    A blank frame, which many cases have, gets 0.
+    """
     kind, images = kind_in(images), parts_of(images).images
     shape = images.shape[1:]
     ways, places = mirrors(shape[:-1]), np.arange(np.prod(shape)).reshape(shape)
@@ -48,3 +57,29 @@ def digests(images: Images) -> np.ndarray:
 
     hashes = on_all_cores(hashed, batches(images, max(1, 2**20 // places.size)))
     return np.frombuffer(b"".join(hashes), DIGEST)
+
+
+def pixel_hashes(images: Images) -> np.ndarray:
+    """Hash each image as it lies, without mirrors. Run folders of every format hold these."""
+    texts = (hashlib.blake2b(image.tobytes(), digest_size=12).hexdigest() for image in images)
+    return np.fromiter(texts, "S24", len(images))
+
+
+def _file_hash(path: Path) -> str:
+    """Hash the ends of a file, or of one file of a series. A detached header has no pixels."""
+    with Path(voxel_file(path if path.is_file() else max(path.iterdir()))).open("rb") as file:
+        start = file.read(2**16)
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 2**20))
+        return hashlib.blake2b(start + file.read(), digest_size=8).hexdigest()
+
+
+def image_ids(split: Split) -> list[str]:
+    """Identify each row by its first file, whatever size it is read at, or else by its pixels.
+
+    An id starts with what was hashed. Two ids can be compared only if that is the same.
+    """
+    with contextlib.suppress(OSError, BadImage):
+        if split.files is not None:
+            return [f"file:{_file_hash(Path(facts.path))}" for facts in split.files]
+    shape = "x".join(map(str, split.images.shape[1:]))
+    return [f"pixels {shape}:{text.decode()[:16]}" for text in pixel_hashes(split.images)]
