@@ -13,6 +13,7 @@ import zach_keras as zk
 from zach_keras.data.unlabelled import load_inputs
 from zach_keras.sources.manifest_file import manifest_table, write_manifest
 from zach_keras.sources.reading import Reading
+from zach_keras.workflows.train_plan import plan_run
 
 
 def rows(header, line, count=8, **options):
@@ -176,3 +177,43 @@ def test_label_studio_names(cell, tmp_path):
     files = [str(write(tmp_path, f"3/my scan {n}.png")) for n in range(4)]
     frame = pd.DataFrame({"image": map(cell.format, range(4)), "choice": list("abab"), "id": 7})
     assert [f.path for f in zk.load_dataset(frame, image_root=tmp_path).train.files] == files
+
+
+def test_a_manifest_as_spreadsheets_and_r_save_it(tmp_path):
+    path, options = SOURCES["grades"](tmp_path)
+    clean = zk.load_dataset(path, **options)
+    frame = manifest_table(clean.manifest).assign(split="NA")
+    frame.loc[len(frame), "path"] = "Total"
+    frame.rename(columns=lambda header: header.replace("_", " ").title()).to_csv(path, sep=";")
+    saved = zk.load_dataset(path)
+    assert (saved.checksum, saved.class_names) == (clean.checksum, ("fine", "bad", "worse"))
+    assert not saved.manifest.count_unlabelled() and "no such file" in said(saved)
+
+
+@pytest.mark.parametrize("folds", [None, 3])
+def test_a_runs_manifest_trains_the_same_run_again(folds, tmp_path):
+    for n in range(18):
+        deep = (n + 8) * texture(n, 12).astype("uint16")  # The brightest images decide the window.
+        write(tmp_path, f"data/{'ab'[n % 2]}/{n}.png", deep)
+    first = zk.train(tmp_path / "data", tmp_path / "first", model="logreg", folds=folds)
+    again = zk.train(
+        first.out / "manifest.csv", tmp_path / "again", model="logreg", folds=folds, seed=1
+    )
+    tested = [str(tmp_path / "data" / name) for name in first.assessment.split.names()]
+    assert again.assessment.split.names() == tested
+    np.testing.assert_array_equal(
+        again.assessment.split.images[:], first.assessment.split.images[:]
+    )
+    np.testing.assert_array_equal(again.assessment.folds, first.assessment.folds)
+
+
+def test_blank_rows_are_trained_on_when_asked_but_never_those_of_a_tested_patient(tmp_path):
+    def line(n):
+        return (
+            f"{n}.png,{'ab'[n % 2] * (n < 8)},P{n % 10},{('train', 'test', '')[(n > 5) + (n > 7)]}"
+        )
+
+    path = table(tmp_path, "path,label,patient,split", line, 18)
+    config = zk.TrainConfig.of(path, tmp_path, unlabelled=True)
+    pool = plan_run(config, zk.Runtime()).pool
+    assert pool.split.names() == [str(tmp_path / f"scans/{n}.png") for n in range(8, 16)]

@@ -52,7 +52,7 @@ class ArchiveImages(Store):
         self.shape = self.layout.shape
 
     def stored(self, size: int | None = None) -> Iterator[np.ndarray]:
-        """The array as it is stored, `size` rows at a time."""
+        """Yield the array as it is stored, `size` rows at a time."""
         with _opened(self.path) as archive, archive.open(f"{self.key}.npy") as file:
             shape, column_major, dtype = _header(file)
             row_bytes = math.prod(shape[1:]) * dtype.itemsize

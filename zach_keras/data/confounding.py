@@ -15,12 +15,12 @@ _MOST_ROWS = 3000
 _FOLDS = 5
 _BINS = 6
 _PRIOR = 4
-"""A value's rates are drawn towards those of all rows as by so many rows."""
+"""Each value's class rates are shrunk towards the overall ones, with the weight of so many rows."""
 NOTABLE, STRONG, GIVEN_AWAY = 0.65, 0.8, 0.98
 
 
 def _bins(covariate: Covariate, cells: np.ndarray) -> np.ndarray:
-    """A number from 0 for each cell: its category, or its range of numbers."""
+    """Number each cell from 0, by its category or by its range of numbers."""
     codes = covariate.codes(cells)
     if covariate.levels is None and len(set(known := codes[~np.isnan(codes)])) > 2 * _BINS:
         ends = np.quantile(known, np.arange(1, _BINS) / _BINS)

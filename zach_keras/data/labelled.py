@@ -49,6 +49,8 @@ def from_files(manifest: Manifest, name: str, size: Size, known: Sequence[str]) 
         anonymous=~np.isin(objects(groups), list(set(rows.patients))) if has_groups else None,
         items=objects(list(map(tuple, rows.items))),
     )
+    if count := manifest.count_unlabelled():
+        manifest.notes.append(notes.unlabelled_pool(count, whole.kind.name))
     sides = np.array(_sides(manifest, firsts))
     train, val, test = (whole.take(np.flatnonzero(sides == s)) or None for s in SPLITS)
     checksum = content_checksum(train, val, test, class_names=task.names)

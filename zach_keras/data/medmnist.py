@@ -36,7 +36,7 @@ class Entry:
         return self.task.startswith("multi-label")
 
     def nearest_size(self, side: int) -> int:
-        """The published size to resize from: the largest that is not above `side`."""
+        """Return the published size to resize from: the largest that is not above `side`."""
         return max((size for size in self.md5 if size <= side), default=SIZES[0])
 
     def filename(self, size: int) -> str:

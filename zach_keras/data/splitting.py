@@ -14,12 +14,13 @@ from .sampling import memberships
 Rows = tuple[np.ndarray, np.ndarray]
 
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+\s*\S{0,4}")
-"""Perhaps with a unit."""
+"""A number, perhaps with a unit."""
 
 
 def check_classes(split: Split, names: Sequence[str], least: int = 2) -> None:
     """Raise unless there are two classes, each with at least `least` images and groups."""
-    names = (split := split.as_classes(names)).class_names
+    split = split.as_classes(names)
+    names = split.class_names
     if len(names) < 2:
         raise InputError(
             f"There is only one class, {names[0]!r}. A classifier needs at least two: "
@@ -41,7 +42,7 @@ def check_classes(split: Split, names: Sequence[str], least: int = 2) -> None:
         )
         ungroup = ""
         if split.groups is not None:
-            ungroup = f" Groups are patients; {arg('group_by', 'none')} splits by image instead."
+            ungroup = f" A group is a patient, unless {arg('group_by', 'none')} is given."
         raise InputError(
             f"Too few to both train and test: class {shortfall}. Each class needs at least {least} "
             f"{unit}s. Add some, or leave the class out with {arg('ignore_label')}.{ungroup}"
@@ -59,10 +60,11 @@ def check_fold_count(count: int) -> None:
 
 
 def hold_out(split: Split, names: Sequence[str], seed: int, share: float = 0.2) -> Rows:
-    """The rows to train on, and about `share` of each class to test on."""
+    """Return the rows to train on, and about `share` of each class to test on."""
     check_share(share)
     check_classes(split, names)
-    names = (split := split.as_classes(names)).class_names
+    split = split.as_classes(names)
+    names = split.class_names
     if split.labels.ndim > 1:
         tested = _spread_findings(split, names, [1 - share, share], seed) == 1
     else:
@@ -91,7 +93,10 @@ def _held_of_each_class(split: Split, names: Sequence[str], share: float, seed: 
 
 
 def _counts_by_unit(split: Split, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Each image's unit, and each unit's images of each class; and of none, if any has none."""
+    """Return each image's unit, and each unit's count of each class.
+
+    If any image has no class, a last column counts those.
+    """
     groups = np.arange(len(split)) if split.groups is None else split.groups
     units = np.unique(groups, return_inverse=True)[1]
     counts = np.zeros((units.max() + 1, len(names) + 1))
@@ -102,7 +107,7 @@ def _counts_by_unit(split: Split, names: Sequence[str]) -> tuple[np.ndarray, np.
 def _spread_findings(
     split: Split, names: Sequence[str], sizes: Sequence[float], seed: int
 ) -> np.ndarray:
-    """Each row's side. A unit goes where its findings are most lacking, the rare ones first."""
+    """Return each row's side. A unit goes where its findings lack most, the rare ones first."""
     units, counts = _counts_by_unit(split, names)
     shares, held = counts / counts.sum(axis=0), np.zeros((len(sizes), counts.shape[1]))
     side_of, room = np.zeros(len(counts), int), np.array(sizes)[:, None]
@@ -115,10 +120,11 @@ def _spread_findings(
 
 
 def folds(split: Split, names: Sequence[str], count: int, seed: int) -> list[Rows]:
-    """For each fold, the rows to train on and those to test on."""
+    """Return, for each fold, the rows to train on and those to test on."""
     check_fold_count(count)
     check_classes(split, names)
-    names = (split := split.as_classes(names)).class_names
+    split = split.as_classes(names)
+    names = split.class_names
     if split.labels.ndim > 1:
         fold_of = _spread_findings(split, names, [1 / count] * count, seed)
     elif split.groups is None:

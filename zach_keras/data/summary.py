@@ -81,7 +81,7 @@ class Inspection:
     @functools.cached_property
     def unlabelled(self) -> int:
         """The number of images, cases or volumes whose label is blank."""
-        return len({item.case or item for item in self.manifest.unlabelled().items})
+        return self.manifest.count_unlabelled()
 
     @functools.cached_property
     def patients_by_split(self) -> dict[str, set[str]]:
@@ -134,12 +134,8 @@ class Inspection:
         confounded = confounding_notes(
             self.columns, min(filter(None, self.classes.values()), default=0)
         )
-        pool = []
-        if self.unlabelled:
-            pool.append(say.unlabelled_pool(self.unlabelled, self.dataset.kind.name))
         return (
             *self.dataset.notes,
-            *pool,
             *self._flat(),
             *self._shared_patients(),
             *self._absent(),

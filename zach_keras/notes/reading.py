@@ -185,8 +185,12 @@ def unlabelled_pool(count: int, noun: str) -> Note:
     return Note(
         "unlabelled_pool",
         f"The label is blank for {counted(count, noun)}.",
-        f"They are kept in manifest.csv, and trained on only with {arg('unlabelled', True)}.",
+        f"They are never scored. Training learns from them only with {arg('unlabelled', True)}.",
     )
+
+
+def unlabelled_missing(names: Sequence[str]) -> Note:
+    return _left_out("unlabelled_missing", names, "no label, and no such file", "row")
 
 
 def relabelled(old: str, new: str | None, images: int) -> Note:

@@ -112,9 +112,9 @@ class Columns:
 
     def pop(self, header: str) -> list[str]:
         """Return the cells under a header, if it is there, and hide that column from all else."""
-        if not header or header not in self.header:
+        if not self.lookup(header):
             return []
-        column = self.header.index(header)
+        column = self.lookup(header)[0]
         cells, self.header[column] = self.cells[column], ""
         self.cells[column] = [""] * len(cells)
         return cells

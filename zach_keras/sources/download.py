@@ -26,7 +26,7 @@ _HEADERS = {"User-Agent": f"zach-keras/{__version__}", "Accept-Encoding": "ident
 
 
 class _Failed(Exception):
-    """`wait` is what the server asked for; `final` means that another attempt cannot help."""
+    """A failed attempt. `wait` is what the server asked for; `final` says that no other can help."""
 
     def __init__(self, reason: str, wait: float = 0.0, final: bool = False) -> None:
         super().__init__(reason)
@@ -124,7 +124,7 @@ def download(
 
 
 def official_file(url: str, path: Path, md5: str) -> Path:
-    """A publisher's file, fetched if it is not there. Another file in its place is kept."""
+    """Fetch a publisher's file if it is not there. Another file in its place is kept."""
     if not path.exists():
         return download(url, path, md5)
     if (actual := checksum(path)) != md5:

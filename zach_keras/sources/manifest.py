@@ -151,6 +151,10 @@ class Manifest:
         items = [item for item in self.items if not item.is_labelled]
         return dataclasses.replace(self, items=items, roles=dict(self.roles), notes=[], settings={})
 
+    def count_unlabelled(self) -> int:
+        """Count the images, cases or volumes in the pool."""
+        return len({item.case or item for item in self.items if not item.is_labelled})
+
     @property
     def headers(self) -> list[str]:
         """The headers of the items' other columns."""

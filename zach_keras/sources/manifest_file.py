@@ -44,7 +44,7 @@ def with_stated(reading: Reading, cells: Iterable[str], source: str) -> tuple[Re
     stated: dict[str, Any] = {}
     for cell in set(filter(None, cells)):
         try:
-            one = dict(json.loads(cell))
+            one = dict(json.loads(" ".join(cell.split())))
         except (ValueError, TypeError) as error:
             raise InputError(
                 f"In {source}, {cell!r} under {READ_WITH} is not a JSON object. Copy that cell "

@@ -32,6 +32,8 @@ from .sheets import open_table
 from .votes import one_row_each
 from .walk import refuse_formats
 
+_NO_SPLIT = {"", "NA"}
+"""R writes NA for a blank cell."""
 Faults = dict[int, str]
 """What is wrong with a row, by its index. The header has the index -1."""
 
@@ -204,7 +206,7 @@ def _read_labelled(table: Columns, path: int, manifest: Manifest, faults: Faults
     for index, item in enumerate(manifest.items):
         if any(character in item.name + item.label for character in "\n\r\0"):
             faults.setdefault(index, "starts a cell that spans lines; check its quotes")
-    if split is not None and any(table.cells[split]):
+    if split is not None and set(table.cells[split]) - _NO_SPLIT:
         _read_splits(table, split, manifest, faults)
     _describe(table, manifest, patient, {path, split, *labels})
 
@@ -253,7 +255,7 @@ def _read_splits(table: Columns, column: int, manifest: Manifest, faults: Faults
         manifest.notes.append(notes.splits_guessed(header))
     for index, (item, cell) in enumerate(zip(manifest.items, table.cells[column], strict=True)):
         item.split = sides[cell] or ""
-        if cell and not item.split and item.is_labelled and item.name:
+        if cell not in _NO_SPLIT and not item.split and item.is_labelled and item.name:
             fix = f"{arg('split_column', 'none')} ignores splits"
             faults.setdefault(index, f"has the split {cell!r}, not train, val or test; {fix}")
 
@@ -278,14 +280,14 @@ def _describe(
 
 
 def _find_files(manifest: Manifest, locator: Locator, source: str) -> None:
-    searched, unclear, lost = [], [], 0
+    searched, unclear, lost = [], [], []
     owners: dict[str, Item] = {}
     for item in manifest.items:
         direct = locator.direct(item.name)
         paths = [direct] if direct else locator.find(item.name)
         item.path = paths[0] if paths else os.path.join(locator.root, item.name)
         first = owners.setdefault(item.path, item)
-        lost += not paths
+        lost += [] if paths else [item]
         if len(paths) > 1:
             unclear.append(f"{item.name}: {', '.join(paths[:4])}")
         elif first.name.casefold() != item.name.casefold():
@@ -299,13 +301,17 @@ def _find_files(manifest: Manifest, locator: Locator, source: str) -> None:
             f"their folders and suffixes in the table, or give the one right folder with {root}."
         )
         raise InputError(listed(heading, unclear, 10))
-    if lost == len(manifest.items):
+    if len(lost) == len(manifest.items):
         refuse_formats(locator.namesakes(item.name for item in manifest.items))
         raise InputError(
             f"All images of {source} are missing below {locator.root}, such as "
             f"{manifest.items[0].name}. Give their folder with {root}, or another column than "
             f"{manifest.roles[PATH_COLUMN].name!r} with {arg('path_column')}."
         )
+    # Decoding reports missing files, but it never sees the pool. A row of totals would join that.
+    if manifest.labelled_items and (stray := [item for item in lost if not item.is_labelled]):
+        manifest.remove(stray)
+        manifest.notes.append(notes.unlabelled_missing([item.name for item in stray]))
     folder = locator.root
     if searched:
         folder = os.path.commonpath([os.path.dirname(item.path) for item in searched]) or "."

@@ -83,7 +83,7 @@ def _settle(manifest: Manifest, images: Sequence[Sequence[Item]], known: Sequenc
         return
     reader = _header_like(_READER, manifest.headers)
     are_many = len(differing) >= max(2, _OFTEN * len(images))
-    if not reading.task or not reading.several_labels:
+    if not (reader or reading.several_labels):
         _ask_about_regions(manifest, differing)
     if manifest.findings:
         _vote_on_columns(manifest, differing, reader)
