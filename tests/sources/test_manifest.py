@@ -90,7 +90,7 @@ def test_a_manifest_gives_the_same_data_from_anywhere(source, tmp_path, monkeypa
     monkeypatch.chdir(tmp_path / "out")
     again = zk.load_dataset("manifest.csv")
     assert (again.task, again.class_names) == (first.task, first.class_names)
-    assert (again.checksum, again.kind) == (first.checksum, first.kind)
+    assert (again.checksum, again.decoding) == (first.checksum, first.decoding)
     assert again.reading.get("label_unit") == first.reading.get("label_unit")
     assert again.train.patients.tolist() == first.train.patients.tolist()
     rewritten = manifest_table(again.manifest)

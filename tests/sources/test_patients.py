@@ -41,6 +41,9 @@ IDS = {
     "Kennung": PATIENT + 1,
     "x17": [f"{n * 2654435761 % 2**32:08x}" for n in PATIENT],
     "who": [f"{'bcdfgh'[n % 6]}a{'lmnrs'[n // 6]}son" for n in PATIENT],
+    "histology_no": [f"H24-{n}" for n in PATIENT],
+    "mouse": [f"P{n // 15}" for n in ROW],
+    "acc": [f"X{n | 1 if n < 6 else n}" for n in ROW],
     "slide": [f"S{n // 9}" for n in ROW],
 }
 
@@ -66,6 +69,8 @@ ORDINARY = {
     "fine": [f"{label}_{n % 5}" for n, label in zip(ROW, LABEL, strict=True)],
     "diameter": np.round(RANDOM.normal(20 + 15 * ILL, 3)).astype(int),
     "marker": np.round(RANDOM.normal(2 + 2 * ILL, 0.4), 1),
+    "diagnosis_code": [f"C5{n // 9}.1" for n in ROW],
+    "seen": [f"2024-03-{n + 1:02}" for n in PATIENT],
     "reader_id": RANDOM.randint(12, size=COUNT),
     "pulse": RANDOM.randint(50, 110, COUNT),
 }

@@ -86,6 +86,8 @@ class Split:
                 raise InputError(f"There are {count} images but {len(values)} {name}.")
         for name, values in checked.items():
             object.__setattr__(self, name, values)
+        if self.items is not None and len(self.items) != len(self):  # The rows were replaced.
+            object.__setattr__(self, "items", None)
 
     def __len__(self) -> int:
         return len(self.labels)

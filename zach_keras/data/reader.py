@@ -72,9 +72,12 @@ def decode(manifest: Manifest, items: Sequence[Item], size: Size) -> tuple[list[
     manifest.notes += cast(list, decoded.notes)
     for item, facts in zip(usable, decoded.files, strict=True):
         item.dicom_patient = facts.patient
-    regions = manifest.roles.get(REGIONS)
-    mask_column = size.mask_column if isinstance(size, Decoding) else regions and regions.name
-    manifest.decoding = decoded.decoding.replace(case_by=manifest.case_by, mask_column=mask_column)
+    regions, stated = manifest.roles.get(REGIONS), manifest.stated
+    mask_column = regions and stated.get("mask_name", regions.name)
+    manifest.decoding = decoded.decoding.replace(
+        case_by=manifest.case_by and stated.get("case_name", manifest.case_by),
+        mask_column=decoded.decoding.mask_column or mask_column,
+    )
     return usable, decoded
 
 

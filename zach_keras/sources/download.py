@@ -26,7 +26,7 @@ _HEADERS = {"User-Agent": f"zach-keras/{__version__}", "Accept-Encoding": "ident
 
 
 class _Failed(Exception):
-    """A failed attempt. `wait` is what the server asked for; `final` says that no other can help."""
+    """A failed attempt. `wait` is what the server asked for. If it is `final`, no retry helps."""
 
     def __init__(self, reason: str, wait: float = 0.0, final: bool = False) -> None:
         super().__init__(reason)

@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..decoding.rule import Decoding
 from ..decoding.source import Source
 from ..errors import InputError
 from ..files import PathLike, write_csv
@@ -27,9 +28,13 @@ _OPTIONS = (
     *("intensity", "decimal", "missing_code"),
 )
 """The keys of `read_with` that are options of `Reading`."""
-_FACTS = ("classes", "label_name", "row_column", "scale_from")
-"""Its other keys. They give the classes in order, the label's own header, the column that joins
-the images of one row, and "all" if the test images too decided the window and the voxel size."""
+_FACTS = ("classes", "label_name", "case_name", "mask_name", "row_column", "scale_from")
+"""The other keys of `read_with`.
+
+`classes` are in their order. Each `_name` is what the user's own data called that thing, so that a
+model of the manifest reads more such data. `row_column` joins images that have no patient.
+`scale_from` is "all" if the test images too decided the window and the voxel size.
+"""
 
 ByItem = Mapping[tuple[str, str], object]
 """A cell for each `Item.key`."""
@@ -168,12 +173,15 @@ def _statement(
     for header, option in (("case", "case_by"), ("mask", "mask_column"), ("row", "row_column")):
         if header in fixed:
             stated[option] = header
+    decoding = manifest.decoding or Decoding(())
+    for key, name in (("case", decoding.case_by), ("mask", decoding.mask_column)):
+        if key in fixed and name not in (None, key):
+            stated[f"{key}_name"] = name
     if reading.intensity != "auto":
         stated["intensity"] = reading.intensity
-    decoding = manifest.decoding
     all_decided = is_drawn and not any(item.split for item in manifest.items)
     all_decided |= manifest.stated.get("scale_from") == "all"
-    if all_decided and decoding and (decoding.window or decoding.spacing):
+    if all_decided and (decoding.window or decoding.spacing):
         stated["scale_from"] = "all"
     return stated | dict(reading.number_answers)
 

@@ -27,7 +27,10 @@ _DESCRIPTIONS = {
     *("subclass", "histology", "pathology", "grade", "stage", "birads", "icd", "snomed", "finding"),
     *("findings", "note", "notes", "comment", "description", "report", "fold", "split", "chosen"),
 }
-"""A column with one of these words in its header describes an image, and identifies nobody."""
+"""A column with one of these words in its header describes an image, unless it numbers them."""
+_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}\b.*")
+_PATIENT_CODE = re.compile(r"(patient|subject|subj|sub|pat|pt|p) ?\d+")
+_CODE = re.compile(r"[a-z]+ ?\d+|(?=.*\d)[\w-]{6,}")
 _HARDLY = 0.4
 """A label hardly changes within a column if it does at most this share as often as by chance."""
 _BY_CHANCE = 1e-3
@@ -116,7 +119,8 @@ def ask_about_rivals(manifest: Manifest, strata: np.ndarray) -> None:
     units = pd.factorize(np.array([item.group for item in items], object))[0]
     for header, cells in columns.items():
         is_person = names_a_person(header)
-        if not is_person and _DESCRIPTIONS & set(words(header)):
+        parts = set(words(header))
+        if not is_person and _DESCRIPTIONS & parts and not ID_WORDS & parts:
             continue
         joins = _Joins.of(rows := _rows(cells, units, strata))
         if not joins.joined or len(joins.sizes) < 2:
@@ -130,14 +134,21 @@ def _could_be_patient(header: str, rows: pd.DataFrame, joins: _Joins, manifest: 
     count, values = len(joins.sizes), list(joins.sizes.index)
     if not joins.keeps_the_label or joins.sizes.max() > max(2, _LARGEST_SHARE * len(rows)):
         return False
-    is_site = bool(SITE.fullmatch(header_key(header)))
-    if not is_site and (header == "dicom" or ID_WORDS & set(words(header))):
-        return count >= _FEW_IDS
+    if count <= rows.label.nunique() or all(map(_DATE.fullmatch, values)):
+        return False
+    parts = set(words(header))
+    names = [name for name in map(spelling_key, manifest.classes) if len(name) > 2]
+    is_category = SITE.fullmatch(header_key(header)) or _DESCRIPTIONS & parts
+    is_category = is_category or any(name in value for name in names for value in values)
+    if not is_category:
+        if header == "dicom" or ID_WORDS & parts or all(map(_PATIENT_CODE.fullmatch, values)):
+            return count >= _FEW_IDS
+        # Codes that are mostly unique do not repeat by accident, however seldom they repeat.
+        if 2 * count > len(rows) and all(map(_CODE.fullmatch, values)):
+            return count >= _FEW_CODES
     if not joins.is_no_accident or _is_measurement(rows):
         return False
-    names = [name for name in map(spelling_key, manifest.classes) if len(name) > 2]
-    are_codes = all(re.search(r"\d", v) and not any(name in v for name in names) for v in values)
-    if are_codes and not is_site:
+    if not is_category and all(re.search(r"\d", value) for value in values):
         return count >= _FEW_CODES
     # People are many and have few images each. Subtypes and sites are few and have many.
     return count >= max(_FEW_WORDS, 1.5 * math.sqrt(len(manifest.labelled_items)))

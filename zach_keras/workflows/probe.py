@@ -77,8 +77,9 @@ def _sample(dataset: Dataset, random: np.random.RandomState) -> Split:
         raise InputError(f"The probe needs images of at least {2 * GRID} px a side.")
     height, width = (min(side, LARGEST_SIDE) for side in shape[:2])
     images = np.asarray(conform(sample.images, Decoding((height, width, shape[2]))))
+    # The rows are later looked up by name, and two regions of one file have the same path.
     return dataclasses.replace(
-        sample, images=images[:, : height - height % GRID, : width - width % GRID]
+        sample, paths=None, images=images[:, : height - height % GRID, : width - width % GRID]
     )
 
 
