@@ -16,7 +16,7 @@ from ..sources.labels import encode_labels, map_labels
 from ..sources.manifest import ABSENT, CASES, PRESENT, UNSETTLED, Item, Manifest
 from ..sources.patients import find_patients, group_items
 from ..sources.reading import TABLE_OPTIONS, Reading, StoredReading, is_none
-from ..tasks import DEFAULT_TASK, UNKNOWN
+from ..tasks import DEFAULT_TASK, UNKNOWN, Task
 from .dataset import SPLITS, Dataset, Split, content_checksum, objects
 from .reader import decode, in_rows
 
@@ -31,12 +31,12 @@ def from_files(manifest: Manifest, name: str, size: Size, known: Sequence[str]) 
     _drop_empty_classes(manifest)
     task, labels = encode_labels(manifest, items, known)
     _resolve_patients(manifest, task.strata(labels))
+    if manifest.findings:  # The images of a case have pooled their findings since.
+        labels = encode_labels(manifest, items)[1]
     rows = in_rows(manifest, items, decoded)
     firsts, place = [some[0] for some in rows.items], {item: n for n, item in enumerate(items)}
-    if manifest.findings:  # The images of a case have pooled their findings.
-        labels = encode_labels(manifest, items)[1]
-    groups = [item.group for item in firsts]
-    has_groups = any(rows.patients) or len(set(groups)) < len(groups)
+    groups, patients = [item.group for item in firsts], set(rows.patients) - {""}
+    has_groups = patients or len(set(groups)) < len(groups)
     whole = Split(
         rows.images,
         labels[[place[item] for item in firsts]],
@@ -46,7 +46,7 @@ def from_files(manifest: Manifest, name: str, size: Size, known: Sequence[str]) 
         objects(rows.files or ()),
         task.name,
         manifest.decoding,
-        anonymous=~np.isin(objects(groups), list(set(rows.patients))) if has_groups else None,
+        anonymous=np.array([group not in patients for group in groups]) if has_groups else None,
         items=objects(list(map(tuple, rows.items))),
     )
     if count := manifest.count_unlabelled():
@@ -143,27 +143,39 @@ def from_arrays(source: Dataset, reading: Reading, known: Sequence[str]) -> Data
 
 def _with_items(dataset: Dataset) -> Dataset:
     """Give each row items of its own, with its present label, split and patient."""
-    task, is_split = dataset.target, dataset.train is None or len(dict(dataset.splits())) > 1
+    is_split = list(dict(dataset.splits())) != ["train"]
     splits: dict[str, Any] = {}
     for side, split in dataset.splits():
-        if split.labels.ndim > 1:
-            texts = [("", tuple(map(_MARKS.get, row))) for row in split.labels.tolist()]
-        else:
-            texts = [(text, ()) for text in task.texts(split.labels)]
-        names = split.names() if split.paths is not None else map(f"{side} ".__add__, split.names())
-        rows = []
-        for row, (name, (label, marks), patient) in enumerate(
-            zip(names, texts, split.patients, strict=True)
-        ):
-            fields: dict[str, Any] = {"label": label, "marks": marks, "patient": patient}
-            fields["split"] = side if is_split else ""
-            if split.items is None:
-                cells = {header: str(column[row]) for header, column in split.columns.items()}
-                rows.append((Item("", str(name), columns=cells, **fields),))
-            else:
-                rows.append(tuple(dataclasses.replace(item, **fields) for item in split.items[row]))
+        rows = _copied_items(split, side)
+        for items, patient in zip(rows, split.patients, strict=True):
+            for item in items:
+                item.patient, item.split = patient, side if is_split else ""
+        _write_labels(rows, split.labels, dataset.target)
         splits[side] = dataclasses.replace(split, items=objects(rows))
     return dataclasses.replace(dataset, **splits)
+
+
+def _copied_items(split: Split, side: str) -> list[tuple[Item, ...]]:
+    """Copy the items of each row, or make one if the split does not come from a manifest."""
+    if split.items is not None:
+        return [tuple(map(dataclasses.replace, items)) for items in split.items]
+    prefix = f"{side} " if split.paths is None else ""
+    items = [Item("", f"{prefix}{name}") for name in split.names()]
+    for header, cells in split.columns.items():
+        for item, cell in zip(items, cells, strict=True):
+            item.columns[header] = str(cell)
+    return [(item,) for item in items]
+
+
+def _write_labels(rows: Sequence[Sequence[Item]], labels: np.ndarray, task: Task) -> None:
+    """Give the items of each row its label as text, or its marks."""
+    if task.several_labels:
+        typed = [("", tuple(map(_MARKS.__getitem__, row))) for row in labels.tolist()]
+    else:
+        typed = [(text, ()) for text in task.texts(labels)]
+    for items, (label, marks) in zip(rows, typed, strict=True):
+        for item in items:
+            item.label, item.marks = label, marks
 
 
 def _manifest_of(dataset: Dataset, reading: Reading) -> Manifest:

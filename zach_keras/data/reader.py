@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from ..decoding.files import FileFacts
-from ..decoding.rule import Decoding, Size
+from ..decoding.rule import Size
 from ..decoding.source import Source
 from ..inputs import IMAGE
 from ..inputs.case import check_case_length

@@ -30,31 +30,36 @@ def map_labels(manifest: Manifest, known: Sequence[str] = ()) -> None:
         manifest: Its `classes` become those that are left.
         known: A model's classes, whose spelling wins.
     """
-    reading = manifest.reading
     if manifest.findings:
         _map_findings(manifest, findings.marks_from_columns(manifest), known)
         return
-    counts = dict.fromkeys(manifest.classes, 0) | collections.Counter(
-        item.label for item in manifest.labelled_items
-    )
-    # Arrays name each of their distinct labels as a class, a list of findings too.
-    stated = manifest.classes
-    whole = [*known, *(name for name in stated if manifest.stated or not re.search("[|;]", name))]
-    if not reading.several_labels:
-        classes, said = _classes_for(counts, reading, known)
-        names = list(dict.fromkeys(filter(None, classes.values())))
-        may_be_lists = LAYOUT not in manifest.roles and TASKS[_task_of(manifest)].has_classes
-        if not (
-            may_be_lists and not inferred_task(names) and findings.are_joined(names, reading, whole)
-        ):
-            manifest.remove(item for item in manifest.labelled_items if not classes[item.label])
-            for item in manifest.labelled_items:
-                item.label = classes[item.label] or ""
-            in_order = list(dict.fromkeys(filter(None, map(classes.get, stated))))
-            manifest.classes = [*in_order, *sorted(set(names) - set(in_order))]
-            manifest.notes += said
-            return
-    _map_findings(manifest, findings.marks_from_labels(manifest, whole), known)
+    # Arrays state each different label as a class, even one that lists findings.
+    stated = [name for name in manifest.classes if manifest.stated or not re.search("[|;]", name)]
+    whole = [*known, *stated]
+    if manifest.reading.several_labels or not _map_classes(manifest, known, whole):
+        _map_findings(manifest, findings.marks_from_labels(manifest, whole), known)
+
+
+def _map_classes(manifest: Manifest, known: Sequence[str], whole: Sequence[str]) -> bool:
+    """Leave out, rename and join classes, and return True; or False if they are lists of findings.
+
+    The `whole` names are known to be no lists.
+    """
+    items = manifest.labelled_items
+    counts = dict.fromkeys(manifest.classes, 0) | collections.Counter(i.label for i in items)
+    classes, said = _classes_for(counts, manifest.reading, known)
+    names = list(dict.fromkeys(filter(None, classes.values())))
+    are_numbers = not TASKS[_task_of(manifest)].has_classes or inferred_task(names)
+    may_be_lists = LAYOUT not in manifest.roles and not are_numbers
+    if may_be_lists and findings.are_joined(names, manifest.reading, whole):
+        return False
+    manifest.remove(item for item in items if not classes[item.label])
+    for item in items:
+        item.label = classes[item.label] or ""
+    in_order = list(dict.fromkeys(filter(None, map(classes.get, manifest.classes))))
+    manifest.classes = [*in_order, *sorted(set(names) - set(in_order))]
+    manifest.notes += said
+    return True
 
 
 def _task_of(manifest: Manifest) -> str:

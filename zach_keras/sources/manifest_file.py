@@ -174,9 +174,9 @@ def _statement(
         if header in fixed:
             stated[option] = header
     decoding = manifest.decoding or Decoding(())
-    for key, name in (("case", decoding.case_by), ("mask", decoding.mask_column)):
-        if key in fixed and name not in (None, key):
-            stated[f"{key}_name"] = name
+    for key, called in (("case", decoding.case_by), ("mask", decoding.mask_column)):
+        if key in fixed and called not in (None, key):
+            stated[f"{key}_name"] = called
     if reading.intensity != "auto":
         stated["intensity"] = reading.intensity
     all_decided = is_drawn and not any(item.split for item in manifest.items)

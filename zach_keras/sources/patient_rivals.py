@@ -138,8 +138,8 @@ def _could_be_patient(header: str, rows: pd.DataFrame, joins: _Joins, manifest: 
         return False
     parts = set(words(header))
     names = [name for name in map(spelling_key, manifest.classes) if len(name) > 2]
-    is_category = SITE.fullmatch(header_key(header)) or _DESCRIPTIONS & parts
-    is_category = is_category or any(name in value for name in names for value in values)
+    is_category = bool(SITE.fullmatch(header_key(header)) or _DESCRIPTIONS & parts)
+    is_category |= any(name in value for name in names for value in values)
     if not is_category:
         if header == "dicom" or ID_WORDS & parts or all(map(_PATIENT_CODE.fullmatch, values)):
             return count >= _FEW_IDS
