@@ -71,6 +71,20 @@ def train(args: Namespace) -> None:
     if trained:
         _show(trained.assessment)
         print(f"\nModel:  {trained.out / 'model.keras'}\nReport: {trained.out / 'report.html'}")
+        if trained.assessment.split.files is not None:
+            print(f"To correct and add labels: zach-keras review {trained.out} --out review")
+
+
+def review(args: Namespace) -> None:
+    from zach_keras.workflows.review import review
+
+    options = _pick(args, "site", "overwrite") | arguments.reading_from(args)
+    listed = review(args.run, args.unlabelled, args.out, verbose=True, **options)
+    _tell(listed.notes)
+    print(f"Labels to check: {len(listed.suspects)}")
+    print(f"To label next:   {len(listed.next)}, also in {Path(args.out, 'next.csv')}")
+    print(f"Page:            {Path(args.out, 'review.html')}")
+    print(f"Save its manifest.csv, and train on that with --after {args.run}.")
 
 
 def predict(args: Namespace) -> None:

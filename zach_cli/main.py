@@ -129,6 +129,21 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     _add_overwrite(parser)
 
 
+def _review(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", metavar="RUN", help="a folder that train wrote")
+    add(
+        "unlabelled",
+        metavar="UNLABELLED",
+        nargs="*",
+        help="files, folders or tables to choose from, beside the rows with a blank label",
+    )
+    add("--out", required=True, metavar="DIR", help="gets review.html and next.csv")
+    add("--site", metavar="COLUMN", help="rank the doubtful labels within each of these sites")
+    _add_overwrite(parser)
+    arguments.add_reading_flags(parser)
+
+
 def _compare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "runs", metavar="RUN", nargs="+", help="folders that train or evaluate wrote"
@@ -237,6 +252,12 @@ COMMANDS = {
             "labels.csv --site hospital --covariates age,sex --out run",
         ],
         (*_TABLE_FLAGS, "--folds", "--site", "--positive-class", "--sensitivity"),
+    ),
+    "review": Command(
+        "find wrong labels and the images to label next, on a page that edits them",
+        _review,
+        ["run --out review", "run unlabelled/ --out review"],
+        ("--image-root",),
     ),
     "predict": Command(
         "classify images into a CSV file",

@@ -30,6 +30,7 @@ from .workflows.inspect import inspect
 from .workflows.predict import predict
 from .workflows.probe import probe
 from .workflows.read import read_for_export
+from .workflows.review import review
 from .workflows.train import train
 from .workflows.train_config import TrainConfig
 
@@ -67,6 +68,7 @@ __all__ = [
     "prepare",
     "probe",
     "read_for_export",
+    "review",
     "set_reference_weights",
     "train",
     "zach_vit",

@@ -94,8 +94,9 @@ def test_images_removed(names: Sequence[str], noun: str) -> Note:
 
 
 def not_offered(names: Sequence[str], reason: str, noun: str) -> Note:
-    """`reason` is "copy" or "held out"."""
+    """`reason` is "blank", "copy" or "held out"."""
     reasons = {
+        "blank": "they show nothing",
         "copy": "they copy a labelled one, or one that is higher in the list",
         "held out": "they belong to held-out patients or splits, and could not be trained on",
     }

@@ -11,8 +11,10 @@ import numpy as np
 
 from ..data.copies.search import Copies
 from ..data.dataset import Split, objects
+from ..data.reader import Inputs
 from ..data.unlabelled import load_inputs
 from ..decoding.files import FileFacts
+from ..decoding.rule import Decoding
 from ..errors import InputError
 from ..models.signature import Signature
 from ..notes import Note
@@ -57,6 +59,18 @@ def _ties(items: Sequence[Item]) -> set[str]:
     return {tie for item in items if item.path for tie in (item.group, item.key[0])} - {""}
 
 
+def as_split(inputs: Inputs, decoding: Decoding) -> Split:
+    """Hold unlabelled images as a split, with labels that mean nothing."""
+    return Split(
+        inputs.images,
+        np.zeros(len(inputs.images), int),
+        np.array(inputs.names, object),
+        files=None if inputs.files is None else np.fromiter(inputs.files, object),
+        decoding=decoding,
+        items=objects(list(map(tuple, inputs.items))) if inputs.items else None,
+    )
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Pool:
     """Unlabelled images.
@@ -77,29 +91,25 @@ class Pool:
         stored = signature.reading
         reading = Reading(stored=stored, **{k: options[k] for k in _SHARED_OPTIONS if k in options})
         inputs = load_inputs(source, signature.decoding, reading, signature.known_classes)
-        split = Split(
-            inputs.images,
-            np.zeros(len(inputs.images), int),
-            np.array(inputs.names, object),
-            files=None if inputs.files is None else np.fromiter(inputs.files, object),
-            decoding=signature.decoding,
-            items=objects(list(map(tuple, inputs.items))) if inputs.items else None,
-        )
-        ids: list[set[str]] = [set() for _ in inputs.names]
-        for row_ids, patient in zip(ids, inputs.patients, strict=False):
-            row_ids.add(patient)
-        for row_ids, items, first in zip(ids, inputs.items, inputs.files or (), strict=False):
-            for item, facts in zip(items, (first, *first.others), strict=True):
-                row_ids.update(_possible_ids(item, facts, stored.get("group_by", "")))
-        return cls(split, [set(map(_key, row_ids)) for row_ids in ids], tuple(inputs.notes))
+        pool = cls.of(as_split(inputs, signature.decoding), signature)
+        for row_ids, patient in zip(pool.ids, inputs.patients, strict=False):
+            row_ids.add(_key(patient))
+        return dataclasses.replace(pool, left_out=tuple(inputs.notes))
 
-    def without(self, held: Split, role: str) -> "Pool":
-        """Leave out the copies of these images, and their patients' images.
+    @classmethod
+    def of(cls, split: Split, signature: Signature) -> "Pool":
+        """Find the ids that the patients of these images might have."""
+        ids: list[set[str]] = [set() for _ in range(len(split))]
+        files = () if split.files is None else split.files
+        pattern = signature.reading.get("group_by", "")
+        for row_ids, items, first in zip(ids, split.listed_items, files, strict=False):
+            for item, facts in zip(items, (first, *first.others), strict=False):
+                row_ids.update(map(_key, _possible_ids(item, facts, pattern)))
+        return cls(split, ids, ())
 
-        `role` names the held-out images in the notes, as "tested" does.
-        """
-        originals = Copies.find({"held": held, "pool": self.split}).originals
-        related = {"images": np.isin(originals["pool"], originals["held"])}
+    def relations(self, held: Split) -> dict[str, np.ndarray]:
+        """Mark the rows that share a patient, a file or a case with these images."""
+        related = {}
         ids = set(held.patients)
         if "numbered_by" in held.reading:  # An unlabelled image may not say which site it is from.
             ids |= {patient.rpartition("/")[2] for patient in ids}
@@ -111,6 +121,15 @@ class Pool:
         are_named_cases = any(item.case for row in held.listed_items for item in row)
         if are_named_cases and not held.has_patients:
             related["cases"] = np.isin(self.split.names(), held.names())
+        return related
+
+    def without(self, held: Split, role: str) -> "Pool":
+        """Leave out the copies of these images, and their patients' images.
+
+        `role` names the held-out images in the notes, as "tested" does.
+        """
+        originals = Copies.find({"held": held, "pool": self.split}).originals
+        related = {"images": np.isin(originals["pool"], originals["held"]), **self.relations(held)}
         notes, out = list(self.left_out), np.zeros(len(self.split), bool)
         for relation, rows in related.items():
             if names := list(itertools.compress(self.split.names(), rows & ~out)):
