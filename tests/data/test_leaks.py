@@ -118,6 +118,16 @@ def pools(monkeypatch):
     return seen
 
 
+def test_no_fit_learns_from_the_unlabelled_images_of_the_site_that_it_leaves_out(pools, tmp_path):
+    rows = [(f"{'AB'[n % 2]}/{n}.png", str(n // 2 % 2) * (n < 12), f"p{n}") for n in range(16)]
+    for number, (path, _, _) in enumerate(rows):
+        write(tmp_path, path, texture(number, 16))
+    frame = pd.DataFrame(rows, columns=["path", "label", "patient"])
+    frame.assign(place=frame.path.str[0]).to_csv(tmp_path / "t.csv", index=False)
+    zk.train(tmp_path / "t.csv", tmp_path / "run", site="place", unlabelled=True)
+    assert [unlabelled for _, unlabelled in pools] == [{"B"}, {"A"}, {"A", "B"}]
+
+
 @pytest.mark.parametrize("splits", ["train val test", "train test"])
 def test_no_unlabelled_image_is_of_a_patient_who_sets_the_threshold(splits, pools, tmp_path):
     patients = {side: [f"p{n}{k}" for k in range(6)] for n, side in enumerate(splits.split(), 1)}

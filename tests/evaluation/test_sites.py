@@ -14,6 +14,7 @@ from zach_keras.data.covariates import Covariate
 from zach_keras.evaluation.assessment import Assessment
 from zach_keras.evaluation.pooling import difference_of, interval_of, mean_of_parts
 from zach_keras.evaluation.sites import check_covariates, leave_each_site_out
+from zach_keras.learners.covariates import stand_in_outputs
 from zach_keras.reporting.model_report import Report
 from zach_keras.tasks.scores import against_the_rest
 
@@ -56,7 +57,7 @@ def test_folds_with_one_mix_are_ranked_together(random):
     assert area == pytest.approx(roc_auc_score(truth, logits))
 
 
-def test_a_site_with_one_class_is_named_and_two_sites_are_not_pooled(uneven):
+def test_a_site_with_one_class_is_named_and_two_sites_are_not_pooled(uneven, random):
     part, truth, logits = uneven
     truth, sites = np.where(part == 0, 1, truth), np.array(list("ABC"), object)[part]
     report = assessed(truth, logits, Report, sites=sites)
@@ -66,7 +67,8 @@ def test_a_site_with_one_class_is_named_and_two_sites_are_not_pooled(uneven):
     assert "pooled_sites" not in report.as_dict() and "Pooled" not in report.summary()[1]
     assert "At 'A' (60 images), the sensitivity was" in report.summary()[1]
     assert all("Pooled" not in row for table in report.tables() for row in table.rows)
-    notes = leave_each_site_out(report.split, TASK, sites).notes
+    split = zk.Split(random.randint(0, 256, (300, 4, 4), "uint8"), truth)
+    notes = leave_each_site_out(split, TASK, sites).notes
     assert [note.summary for note in notes if note.code == "site_with_one_class"] == [
         "The site 'A' has only one label, '1'."
     ]
@@ -100,6 +102,17 @@ def test_intervals_over_sites_hold_when_sites_differ(spread, least, random):
         assert (gap.p > 0.05) == (gap.low < 0 < gap.high)
         held.append([low < true < high, gap.p > 0.05])
     assert np.mean(held, axis=0).min() > least
+
+
+def test_a_linear_model_stands_in_for_the_network_only_if_it_has_skill(random):
+    truth, rows = np.arange(300) % 3 // 2, np.arange(300)
+    folds = [(rows[rows % 2 != k], rows[rows % 2 == k]) for k in (0, 1)]
+    noise = random.normal(size=(300, 60))
+    assert stand_in_outputs(TASK, noise, truth, folds) is None
+    outputs = stand_in_outputs(TASK, noise + 0.3 * truth[:, None], truth, folds)
+    scores = assessed(truth, np.log(outputs[:, 1] / outputs[:, 0])).scores
+    assert 0.8 < scores["roc_auc"].value < 0.97
+    assert scores["calibration_slope"].value == pytest.approx(1, abs=0.1)
 
 
 AGES = [str(30 + n) for n in range(40)]

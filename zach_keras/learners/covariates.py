@@ -18,6 +18,7 @@ from ..layers.covariates import CovariateRegression
 from ..models.joint import joint_model
 from ..models.signature import Signature
 from ..tasks import Task
+from ..tasks.links import IDENTITY
 from ..training.result import UNTRACKED, FitResult, Tracking
 from .learner import Wrapper
 
@@ -51,7 +52,8 @@ class WithCovariates(Wrapper):
         plain = signature.replace(task=signature.task.without_thresholds())
         images = self.learner.fit(split, plain, tracking.part(0, 0.7))
         outputs = images.out_of_fold
-        if outputs is None and images.fixed_features is not None:
+        # On numbers, a linear model is far weaker than the network, and cannot stand in for it.
+        if outputs is None and images.fixed_features is not None and task.link is not IDENTITY:
             outputs = stand_in_outputs(task, images.fixed_features, split.labels, folds)
         if outputs is None:
             inner = inner_folds(

@@ -94,6 +94,16 @@ def unlabelled_trained_on(count: int) -> Note:
     return Note("unlabelled_trained_on", summary)
 
 
+def unlabelled_without_site(count: int, column: str) -> Note:
+    return Note(
+        "unlabelled_without_site",
+        f"The site of {counted(count, 'unlabelled image')} is unknown, so a model may have "
+        "learned from the site that it was tested at.",
+        f"List them in a table with the column {column}.",
+        severity=Severity.WARNING,
+    )
+
+
 def ancestor_unrecorded(use: str) -> Note:
     """`use` is a value of `inference.seen.USES`."""
     return Note(

@@ -10,6 +10,7 @@ from ..data.copies.search import Member
 from ..data.dataset import Split
 from ..data.sampling import memberships
 from ..data.summary import Inspection
+from .score_tables import SECTIONS
 from .tables import Table
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def classes_table(inspection: Inspection) -> Table:
     if patients:
         rows.append(["Patients", *(f"{len(patients.get(name, ())):,}" for name in counts)])
     header = [
-        "Class" if inspection.dataset.target.has_classes else "Values",
+        SECTIONS[inspection.dataset.task].label_title,
         *([noun.capitalize()] if list(counts) == ["train"] else counts),
     ]
     return Table("", header, rows)
@@ -65,8 +66,9 @@ def write_inspection(path: Path, inspection: Inspection) -> None:
     page.heading("Classes by split")
     page.table(classes_table(inspection))
     page.heading("Notes, and what was left out")
-    for note in inspection.notes or ["Nothing was left out, and nothing looks wrong."]:
-        page.details(note)
+    page.notes(inspection.notes)
+    if not inspection.notes:
+        page.text("Nothing was left out, and nothing looks wrong.")
     add_samples(page, next(dataset.splits())[1], dataset.class_names, each=12)
     if groups := copies.groups():
         page.heading("Copies, side by side")

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple, cast
 
 import keras
 
-from ..errors import WARNING, abridged
 from ..evaluation.assessment import Assessment
 from ..evaluation.cross_validation import OutOfFold, cross_validate
 from ..evaluation.learning_curve import fit_curve
 from ..files import PathLike, digest
+from ..notes import Severity
+from ..notes.protocols import as_note
 from ..progress import console, progress
 from ..reporting.cohort import cohort_table
 from ..reporting.model_report import Report, Training
@@ -80,11 +81,11 @@ def train(data: Any, out: PathLike, **keywords: Any) -> TrainRun | None:
 
 def _tell(plan: Plan, notes: Sequence[str]) -> None:
     for note in notes if plan.config.verbose else ():
-        console.print(abridged(note))
+        console.print(as_note(note).abridged())
 
 
 def _fit(plan: Plan, stage: Path | None) -> Fits:
-    """`stage` holds the checkpoints. A worker of a cluster has none, and predicts nothing."""
+    """Fit every fold. A worker of a cluster has no `stage` for checkpoints, and only trains."""
     _tell(plan, plan.protocol.notes)
     learner, signature, verbose = plan.learner, plan.signature, plan.config.verbose
     with progress(f"Training {learner.name}", verbose) as on_progress:
@@ -104,7 +105,10 @@ def _assess(plan: Plan, fits: Fits) -> tuple[FitResult, Report]:
     protocol, fitted = plan.protocol, fits.outer.last
     scored, has_folds = fits.outer.assessed(protocol), len(protocol.folds) > 1
     unlike = [] if has_folds else novelty_of(fitted.signature, protocol.tested).notes
-    notes = [*fitted.notes, *(note for note in unlike if note.startswith(WARNING))]
+    notes = [
+        *fitted.notes,
+        *(note for note in map(as_note, unlike) if note.severity is Severity.WARNING),
+    ]
     _tell(plan, notes)
     training = Training(
         protocol.folds[-1].train,

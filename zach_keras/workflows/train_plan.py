@@ -24,6 +24,7 @@ from ..learners import make_learner
 from ..learners.covariates import WithCovariates
 from ..learners.finetuned import EarlierModel, FineTuned, slowed
 from ..learners.learner import Learner
+from ..learners.sites import WithoutLeftOutSites, site_keys
 from ..models.registry import list_models, options_in
 from ..models.signature import Signature, is_packaged, signature_of
 from ..models.trained import load_model
@@ -109,6 +110,13 @@ def plan_run(config: TrainConfig, runtime: Runtime) -> Plan:
     signature = Signature.for_data(dataset.split("train"), task)
     signature = seen.inherited(signature, learner.ancestors())
     point, pool = _point_and_pool(config, learner, signature, protocol, dataset)
+    if pool and config.site:
+        sites = frozenset(site_keys(protocol.tested, config.site))
+        learner = WithoutLeftOutSites(
+            learner=learner, column=config.site, sites=sites, **learner.shared()
+        )
+        if unplaced := int((site_keys(pool.split, config.site) == "").sum()):
+            protocol.notes.append(say.unlabelled_without_site(unplaced, config.site))
     learner = learner.with_unlabelled(pool.split if pool else None)
     uncalibrated = _with_covariates(learner, columns)
     learner = point.cross_fitted(learner, pool, protocol.folds[-1].train)
