@@ -190,11 +190,17 @@ def test_a_manifest_as_spreadsheets_and_r_save_it(tmp_path):
     assert not saved.manifest.count_unlabelled() and "no such file" in said(saved)
 
 
-@pytest.mark.parametrize("folds", [None, 3])
-def test_a_runs_manifest_trains_the_same_run_again(folds, tmp_path):
+def deep(n):
+    return (n + 8) * texture(n, 12).astype("uint16")
+
+
+@pytest.mark.parametrize(
+    ("folds", "image"), [(None, deep), (3, deep), (None, lambda n: texture(n, 8 + 2 * n))]
+)
+def test_a_runs_manifest_trains_the_same_run_again(folds, image, tmp_path):
+    """The window and the size were chosen from all the images, before the split was drawn."""
     for n in range(18):
-        deep = (n + 8) * texture(n, 12).astype("uint16")  # The brightest images decide the window.
-        write(tmp_path, f"data/{'ab'[n % 2]}/{n}.png", deep)
+        write(tmp_path, f"data/{'ab'[n % 2]}/{n}.png", image(n))
     first = zk.train(tmp_path / "data", tmp_path / "first", model="logreg", folds=folds)
     again = zk.train(
         first.out / "manifest.csv", tmp_path / "again", model="logreg", folds=folds, seed=1

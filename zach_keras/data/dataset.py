@@ -166,7 +166,7 @@ class Split:
         classes = task_type(self.labels, self.task)(tuple(names)).as_classes(self.labels)
         return self.named(classes.names, labels=classes.labels, task=None)
 
-    def decoded_again(self, decoding: Decoding) -> tuple[Images, list[str]]:
+    def decoded_again(self, decoding: Decoding) -> tuple[Images, list[Note]]:
         """Return the images as a model takes them, and notes. Files may be read again for that."""
         same_kind = self.kind is kind_of(decoding.shape)
         if self.read_by.same_pixels(decoding) or self.files is None or not same_kind:
@@ -250,7 +250,7 @@ class Dataset:
     test: Split | None = None
     official: bool = False
     licence: str | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     decoding: dict[str, Any] | None = None
     inferred: Mapping[str, str] = dataclasses.field(default_factory=dict)
     task: str = DEFAULT_TASK
@@ -258,6 +258,9 @@ class Dataset:
     manifest: Manifest | None = dataclasses.field(default=None, repr=False)
 
     def __post_init__(self) -> None:
+        # A user's own data set may come with plain text.
+        notes = (note if isinstance(note, Note) else Note("user", note) for note in self.notes)
+        object.__setattr__(self, "notes", tuple(notes))
         for _, split in self.splits():
             check_labels(split.labels, self.class_names)
             object.__setattr__(self, "task", task_type(split.labels, self.task).name)

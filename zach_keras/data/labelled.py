@@ -186,7 +186,7 @@ def _manifest_of(dataset: Dataset, reading: Reading) -> Manifest:
         items + earlier.unlabelled().items,
         reading.replace(group_by=reading.group_by or earlier.reading.group_by),
         dict(earlier.roles),
-        list(dataset.notes),  # type: ignore[arg-type]
+        list(dataset.notes),
         dataset.reading.copy(),
         classes=task.names if task.has_classes else (),
         findings=task.names if task.several_labels else (),

@@ -18,7 +18,6 @@ from ..errors import InputError
 from ..files import PathLike
 from ..inputs.pixel_arrays import as_array, case_lengths
 from ..inputs.stores import Store
-from ..notes import Note
 from ..notes import reading as notes
 from ..notes.pixels import DEPTH_CODES
 from ..sources import cells
@@ -188,11 +187,6 @@ def _unless_official(dataset: Dataset) -> Dataset:
     return dataclasses.replace(dataset, name=f"{dataset.name}-unofficial", notes=said)
 
 
-def _code(note: str) -> str:
-    """Return a note's code. A user's own `Dataset` may have plain strings for notes."""
-    return note.code if isinstance(note, Note) else ""
-
-
 def resized(dataset: Dataset, decoding: Decoding) -> Dataset:
     """Return the data as a rule reads it. An official set of another shape stops being official."""
     has_files = any(split.files is not None for _, split in dataset.splits())
@@ -204,7 +198,7 @@ def resized(dataset: Dataset, decoding: Decoding) -> Dataset:
     splits: dict[str, Any] = {
         name: dataclasses.replace(split, images=read[name][0]) for name, split in dataset.splits()
     }
-    kept = [note for note in dataset.notes if not has_files or _code(note) not in DEPTH_CODES]
+    kept = [note for note in dataset.notes if not has_files or note.code not in DEPTH_CODES]
     return dataclasses.replace(
         dataset,
         **splits,

@@ -8,12 +8,13 @@ from typing import cast
 import numpy as np
 
 from ..decoding.files import FileFacts
-from ..decoding.rule import Size
+from ..decoding.rule import Area, Size
 from ..decoding.source import Source
 from ..inputs import IMAGE
 from ..inputs.case import check_case_length
 from ..inputs.reading import Decoded, decode_files
 from ..inputs.stores import Images, Stacks
+from ..notes import Note
 from ..notes import reading as notes
 from ..sources.cases import by_case
 from ..sources.manifest import CASES, REGIONS, Item, Manifest
@@ -36,7 +37,7 @@ class Inputs:
 
     images: Images
     names: list[str]
-    notes: list[str]
+    notes: list[Note]
     files: Sequence[FileFacts] | None = None
     items: Sequence[Sequence[Item]] = ()
     patients: Sequence[str] = ()
@@ -69,7 +70,7 @@ def decode(manifest: Manifest, items: Sequence[Item], size: Size) -> tuple[list[
         decoded = dataclasses.replace(decoded, images=decoded.images.view(rows), files=files)
         usable = [usable[row] for row in rows]
     manifest.remove(set(items) - set(usable))
-    manifest.notes += cast(list, decoded.notes)
+    manifest.notes += decoded.notes
     for item, facts in zip(usable, decoded.files, strict=True):
         item.dicom_patient = facts.patient
     regions, stated = manifest.roles.get(REGIONS), manifest.stated
@@ -78,7 +79,17 @@ def decode(manifest: Manifest, items: Sequence[Item], size: Size) -> tuple[list[
         case_by=manifest.case_by and stated.get("case_name", manifest.case_by),
         mask_column=decoded.decoding.mask_column or mask_column,
     )
+    manifest.is_fitted = _is_fitted(decoded, size)
     return usable, decoded
+
+
+def _is_fitted(decoded: Decoded, size: Size) -> bool:
+    """Say whether a part of these images could have led to another window or another size."""
+    rule = decoded.decoding
+    sizes_vary = len({(facts.height, facts.width) for facts in decoded.files}) > 1
+    is_capped = isinstance(size, Area) and rule.sides == (size.side, size.side)
+    is_chosen = size is None or (isinstance(size, Area) and not is_capped)
+    return bool(rule.window or rule.spacing or (sizes_vary and is_chosen))
 
 
 def _decoded(manifest: Manifest, items: Sequence[Item], size: Size) -> Decoded:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..decoding.files import FileFacts
-from ..errors import abbreviated, abridged
+from ..errors import abbreviated
 from ..inputs.levels import flat_note, flat_rows
 from ..notes import Note
 from ..notes import reading as say
@@ -130,7 +130,7 @@ class Inspection:
         return column_scores(self.dataset.columns, self.by_class.labels, self.dataset.groups)
 
     @functools.cached_property
-    def notes(self) -> tuple[str, ...]:
+    def notes(self) -> tuple[Note, ...]:
         confounded = confounding_notes(
             self.columns, min(filter(None, self.classes.values()), default=0)
         )
@@ -144,7 +144,7 @@ class Inspection:
             *self.found_copies.notes(self.dataset.target),
         )
 
-    def _flat(self) -> list[str]:
+    def _flat(self) -> list[Note]:
         """Report the flat images among arrays. Flat files are reported as they are decoded."""
         splits = [(name, split) for name, split in self.dataset.splits() if split.files is None]
         return flat_note([f"{name} row {n}" for name, s in splits for n in flat_rows(s.images)])
@@ -215,7 +215,7 @@ class Inspection:
     def __str__(self) -> str:
         facts = self.facts(whole=True)
         lines = [f"{topic + ':':15}{text}" for topic, text in facts.items()]
-        return "\n".join([*lines, *map(abridged, self.notes)])
+        return "\n".join([*lines, *(note.abridged() for note in self.notes)])
 
     def as_dict(self) -> dict[str, Any]:
         return {

@@ -7,6 +7,7 @@ from typing import TypedDict
 import numpy as np
 
 from ..decoding.pixels import are_blank
+from ..notes import Note
 from ..notes import pixels as notes
 from . import parts_of, pictures_of
 from .stores import Images, batches
@@ -46,11 +47,11 @@ def flat_rows(images: Images) -> np.ndarray:
     return np.flatnonzero(parts.mostly(np.concatenate(list(flat))))
 
 
-def flat_note(names: Sequence[object]) -> list[str]:
+def flat_note(names: Sequence[object]) -> list[Note]:
     return [notes.blank_images(names)] if len(names) else []
 
 
-def range_note(images: Images, names: Sequence[object], trained: Levels | None) -> list[str]:
+def range_note(images: Images, names: Sequence[object], trained: Levels | None) -> list[Note]:
     """Report images whose brightness or contrast is far from that of all the training images."""
     if trained is None:
         return []

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..decoding.pixels import MOST_VOXELS
 from ..errors import InputError
+from ..notes import Note
 from ..notes import pixels as notes
 from .case import check_case_length
 from .stores import Images, Stacks, Store
@@ -118,7 +119,7 @@ def case_lengths(values: Any) -> list[int] | None:
     return lengths
 
 
-def as_images(arrays: Mapping[str, Any]) -> tuple[dict[str, Images], list[str]]:
+def as_images(arrays: Mapping[str, Any]) -> tuple[dict[str, Images], list[Note]]:
     """Convert arrays in any usual form to uint8 with channels last, and note what was done."""
     ragged = {name: lengths for name, v in arrays.items() if (lengths := case_lengths(v))}
     arrays = {n: np.concatenate(v) if n in ragged else v for n, v in arrays.items()}
@@ -137,5 +138,5 @@ def as_images(arrays: Mapping[str, Any]) -> tuple[dict[str, Images], list[str]]:
     return {**arrays, **converted}, scale_note(scale)
 
 
-def scale_note(scale: float) -> list[str]:
+def scale_note(scale: float) -> list[Note]:
     return [] if scale == 1 else [notes.pixels_rescaled()]

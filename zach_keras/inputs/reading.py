@@ -22,6 +22,7 @@ from ..decoding.rule import Decoding, Shape, Size
 from ..decoding.scans import UNORIENTED
 from ..errors import InputError, arg, counted, listed
 from ..files import PathLike
+from ..notes import Note
 from ..notes import pixels as pixel_notes
 from ..progress import progress
 from . import IMAGE, kind_of
@@ -56,7 +57,7 @@ class Decoded:
     kept: np.ndarray
     files: list[FileFacts]
     decoding: Decoding
-    notes: list[str]
+    notes: list[Note]
 
 
 def _small(path: PathLike, decoding: Decoding) -> Small | str:
@@ -150,7 +151,7 @@ def decode_files(
         frames, flat = _finished(scratch, decoding)
     kept = list(files.values())
     images = kind_of(decoding.shape).stacked(frames, [facts.frames for facts in kept])
-    notes: list[str] = [pixel_notes.skipped_images(bad)] if bad else []
+    notes = [pixel_notes.skipped_images(bad)] if bad else []
     notes += flat_note([facts.path for facts in itertools.compress(kept, flat)])
     notes += _remarks(kept) + _depth_notes(kept, decoding)
     return Decoded(images, np.array(list(files), "int64"), kept, decoding, notes)
@@ -204,7 +205,7 @@ def _finished(scratch: IO[bytes], decoding: Decoding) -> tuple[DiskImages, list[
     return images, flat
 
 
-def _remarks(files: Sequence[FileFacts]) -> list[str]:
+def _remarks(files: Sequence[FileFacts]) -> list[Note]:
     paths = collections.defaultdict(list)
     for facts in files:
         for remark in facts.remarks:
@@ -212,9 +213,9 @@ def _remarks(files: Sequence[FileFacts]) -> list[str]:
     return [pixel_notes.decoder_remark(remark, some, len(files)) for remark, some in paths.items()]
 
 
-def _depth_notes(files: Sequence[FileFacts], decoding: Decoding) -> list[str]:
+def _depth_notes(files: Sequence[FileFacts], decoding: Decoding) -> list[Note]:
     deep, window = [facts for facts in files if facts.span], decoding.window
-    notes: list[str] = [pixel_notes.deep_images(len(deep), len(files), window)] if deep else []
+    notes = [pixel_notes.deep_images(len(deep), len(files), window)] if deep else []
     outside = [f.path for f in deep if f.span and window and intensity.fits_badly(f.span, window)]
     if outside:
         notes.append(pixel_notes.outside_window(outside, len(files)))

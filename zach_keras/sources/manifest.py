@@ -126,6 +126,7 @@ class Manifest:
         kind: What one prediction is made for, once the files are gathered.
         case_by: What joined the images into cases, if anything did.
         decoding: How the files became pixels, once they are decoded.
+        is_fitted: Whether that rule depends on which of the images were trained on.
         stated: All that a `manifest.csv` said in its column `read_with`.
     """
 
@@ -140,6 +141,7 @@ class Manifest:
     kind: InputKind | None = None
     case_by: str | None = None
     decoding: Decoding | None = None
+    is_fitted: bool = False
     stated: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @property

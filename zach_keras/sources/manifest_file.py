@@ -33,7 +33,7 @@ _FACTS = ("classes", "label_name", "case_name", "mask_name", "row_column", "scal
 
 `classes` are in their order. Each `_name` is what the user's own data called that thing, so that a
 model of the manifest reads more such data. `row_column` joins images that have no patient.
-`scale_from` is "all" if the test images too decided the window and the voxel size.
+`scale_from` is "all" if the test images too decided the window and the size.
 """
 
 ByItem = Mapping[tuple[str, str], object]
@@ -181,7 +181,7 @@ def _statement(
         stated["intensity"] = reading.intensity
     all_decided = is_drawn and not any(item.split for item in manifest.items)
     all_decided |= manifest.stated.get("scale_from") == "all"
-    if all_decided and (decoding.window or decoding.spacing):
+    if all_decided and manifest.is_fitted:
         stated["scale_from"] = "all"
     return stated | dict(reading.number_answers)
 
