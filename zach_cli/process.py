@@ -14,6 +14,8 @@ from .settings import set_up
 
 USER_ERROR = 2
 INTERRUPTED = 130
+_OBJECTS_BEFORE_COLLECTING = 20_000
+"""Each command imports more later. Python's 700 would walk those objects over and over."""
 _SLOW_OPTIONS = {"jax", "matplotlib", "scipy.signal", "sklearn"}
 """Keras and TensorFlow import these if they can, for features that no command uses."""
 
@@ -66,6 +68,7 @@ def _load(keras: bool, backend: str) -> None:
                 del sys.modules[name]
     if first:
         gc.freeze()
+        gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
         gc.enable()
 
 

@@ -37,7 +37,6 @@ class FlatImage(InputKind):
     """A row is (height, width, channels)."""
 
     name = "image"
-    is_flat = True
     thumbnail_width = 1
 
     @staticmethod

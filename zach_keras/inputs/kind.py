@@ -41,7 +41,6 @@ class InputKind(abc.ABC):
     """
 
     name: ClassVar[str]
-    is_flat: ClassVar[bool] = False
     axes: ClassVar[int] = 2
     thumbnail_width: ClassVar[int] = 3
 

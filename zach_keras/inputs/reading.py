@@ -117,7 +117,7 @@ def decode_files(
     deciding = list(itertools.compress(paths, decides))
     sample = [deciding[row] for row in np.random.RandomState(0).permutation(len(deciding))]
     sample = sample[:_SAMPLED_HEADERS]
-    sizes = list(filter(None, map(header_size, sample))) or [(1, 1)]
+    sizes = list(filter(None, map(header_size, sample[:20]))) or [(1, 1)]
     decoding = size if isinstance(size, Decoding) else kind.new_decoding(size, sample)
     if sample and not isinstance(size, Decoding):
         decoding = decoding.replace(stains=formats.read_stains(sample[0]))

@@ -41,7 +41,7 @@ def add_samples(page: "Page", split: Split, names: tuple[str, ...], each: int) -
     page.heading("Sample images, as the model sees them")
     names = (split := split.as_classes(names)).class_names
     kind, entries = split.kind, list[tuple[np.ndarray, str]]()
-    each = each if kind.is_flat else ceil_div(each, 3)
+    each = ceil_div(each, kind.thumbnail_width)
     members = map(np.flatnonzero, memberships(split.labels, len(names)).T)
     for name, rows in zip((*names, "No finding"), members, strict=True):
         if len(rows) and len(entries) < _SAMPLED_CLASSES:

@@ -1,12 +1,11 @@
 """Link functions, which lie between a network's logits and a model's outputs."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, softmax
+import scipy  # It loads a submodule on first use, which `inspect` never makes.
 
 from ..common import Tensor
 from ..common import lazy_keras as keras
@@ -56,6 +55,14 @@ class Link:
         return logits if self is IDENTITY else getattr(keras.ops, self.name)(logits)
 
 
+def _softmax(logits: np.ndarray) -> np.ndarray:
+    return scipy.special.softmax(logits, axis=-1)
+
+
+def _sigmoid(logits: np.ndarray) -> np.ndarray:
+    return scipy.special.expit(logits)
+
+
 def _log(probabilities: np.ndarray) -> np.ndarray:
     return np.log(np.maximum(probabilities, _TINY))
 
@@ -64,7 +71,7 @@ def _log_odds(probabilities: np.ndarray) -> np.ndarray:
     return _log(probabilities) - np.log(np.maximum(1 - probabilities, _FLOAT32_GAP))
 
 
-SOFTMAX = Link("softmax", "softmax", functools.partial(softmax, axis=-1), _log)
-SIGMOID = Link("sigmoid", "sigmoid", expit, _log_odds)
+SOFTMAX = Link("softmax", "softmax", _softmax, _log)
+SIGMOID = Link("sigmoid", "sigmoid", _sigmoid, _log_odds)
 IDENTITY = Link("identity", "logits", np.asarray, np.asarray)
 LINKS = {link.name: link for link in (SOFTMAX, SIGMOID, IDENTITY)}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from ..common import Tensor
 from ..common import lazy_keras as keras
@@ -141,7 +141,7 @@ class Multilabel(Classification):
     @property
     def cutoffs(self) -> list[float]:
         """Each finding's threshold. One that has not been set lies at even weighted odds."""
-        stored, even = self.stored_thresholds(), expit(-self.log_weights).tolist()
+        stored, even = self.stored_thresholds(), scipy.special.expit(-self.log_weights).tolist()
         return list(map(stored.get, self.names, even))
 
     def weighted(self, outputs: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
+import scipy
 
 from ..errors import InputError, arg
 from ..notes import classes as notes
@@ -143,7 +143,7 @@ class ClassCalibrator(Calibrator[Classification]):
         class_mask = self.task.binary_targets()[str(self.task.positive)]
         outcomes = self.task.outcomes(labels, class_mask)
         observed = (outcomes == 1).sum() / max(1, (outcomes >= 0).sum())
-        return class_mask * (logit(rate) - logit(observed))
+        return class_mask * (scipy.special.logit(rate) - scipy.special.logit(observed))
 
     def at_mix(self, labels: np.ndarray, outputs: np.ndarray, prevalence: float) -> np.ndarray:
         with np.errstate(invalid="ignore"):
@@ -276,7 +276,13 @@ class FindingCalibrator(ClassCalibrator):
         self, labels: np.ndarray, risks: np.ndarray, moved: np.ndarray
     ) -> dict[str, float]:
         best = list(map(_best_f1_threshold, labels.T, risks.T))
-        return dict(zip(self.task.names, expit(logit(best) + moved).tolist(), strict=True))
+        return dict(
+            zip(
+                self.task.names,
+                scipy.special.expit(scipy.special.logit(best) + moved).tolist(),
+                strict=True,
+            )
+        )
 
 
 def _whole_scaling(task: Task, record: CalibrationRecord | None) -> tuple[float, np.ndarray]:

@@ -1,7 +1,7 @@
 """Fitting a scale and offsets for logits, after Platt."""
 
 import numpy as np
-from scipy.special import expit, log_softmax, softmax
+import scipy
 
 from .links import SIGMOID, SOFTMAX, Link
 
@@ -24,9 +24,12 @@ def fit_scaling(
         scaled = np.exp(values[0]) * logits
         moved = scaled + values[1:]
         if link is SIGMOID:
-            losses, risks = np.logaddexp(0, moved) - known * moved, expit(moved)
+            losses, risks = np.logaddexp(0, moved) - known * moved, scipy.special.expit(moved)
         else:
-            losses, risks = -known * log_softmax(moved, axis=1), softmax(moved, axis=1)
+            losses, risks = (
+                -known * scipy.special.log_softmax(moved, axis=1),
+                scipy.special.softmax(moved, axis=1),
+            )
         slope = weights * (risks - known)
         prior = np.r_[1.0, np.full(logits.shape[1], 0.05)] * values
         gradient = np.r_[(slope * scaled).sum(), slope.sum(axis=0)] + prior

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import scipy
-from scipy.special import expit, logit
 
 from .scores import UNBOUNDED, Score, among, undefined
 
@@ -25,10 +24,12 @@ def _first_coefficient(truth: np.ndarray, terms: np.ndarray, offset: np.ndarray)
 
     def loss(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
         logits = terms @ coefficients + offset
-        return (np.logaddexp(0, logits) - truth * logits).sum(), (expit(logits) - truth) @ terms
+        return (np.logaddexp(0, logits) - truth * logits).sum(), (
+            scipy.special.expit(logits) - truth
+        ) @ terms
 
     def information(coefficients: np.ndarray) -> np.ndarray:
-        risks = expit(terms @ coefficients + offset)
+        risks = scipy.special.expit(terms @ coefficients + offset)
         return (terms.T * risks * (1 - risks)) @ terms
 
     start = np.zeros(terms.shape[1])
@@ -36,7 +37,7 @@ def _first_coefficient(truth: np.ndarray, terms: np.ndarray, offset: np.ndarray)
         loss, start, jac=True, hess=information, method="trust-exact", tol=1e-8
     ).x
     covariance = np.linalg.pinv(information(best))
-    risks = expit(terms @ best + offset)
+    risks = scipy.special.expit(terms @ best + offset)
     leverage = risks * (1 - risks) * (terms @ covariance * terms).sum(axis=1)
     influence = (truth - risks) * (terms @ covariance[0]) / np.maximum(1 - leverage, 0.1)
     exposure = np.where(truth, 0.5 / truth.sum(), 0.5 / (~truth).sum())
@@ -50,7 +51,7 @@ def slope_and_intercept(outcomes: np.ndarray, risks: np.ndarray) -> tuple[Score,
     truth, slope = outcomes[known] == 1, undefined(len(outcomes))
     if min(truth.sum(), (~truth).sum()) < LEAST_OUTCOMES or not risks.any():
         return slope, slope
-    logits = logit(risks[known].astype("float64").clip(_CERTAIN, 1 - _CERTAIN))
+    logits = scipy.special.logit(risks[known].astype("float64").clip(_CERTAIN, 1 - _CERTAIN))
     ones = np.ones_like(logits)
     # The slope is set by the images that lie among those of the other outcome. With few of them,
     # Wald's interval is so wide that it takes in 0 even for a model that is nearly perfect.

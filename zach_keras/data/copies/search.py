@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ...inputs import parts_of
-from ...inputs.stores import Images
+from ...inputs.stores import Images, batches, taken
 from ...notes import Note
 from ...notes import copies as notes
 from ...tasks import Task
 from ..dataset import Split
-from .digests import digests
+from .digests import DIGEST, digests
 from .similar_images import similar_pairs
 from .similar_volumes import similar_volume_pairs
 
@@ -25,6 +25,25 @@ def _aspects(split: Split, images: Images) -> np.ndarray:
     aspects = [file.width / file.height for file in files for _ in range(file.frames)]
     of_arrays = np.full(len(images), images.shape[2] / images.shape[1])
     return np.array(aspects) if len(aspects) == len(images) else of_arrays
+
+
+def _identical_pairs(splits: Sequence[Split]) -> np.ndarray:
+    """Return the rows (i, j) of parts that have the same pixels, in any mirror."""
+    parts = [parts_of(split.images) for split in splits]
+    sums = [
+        np.concatenate([b.reshape(len(b), -1).sum(axis=1) for b in batches(part.images)])
+        for part in parts
+    ]
+    # Only a row with a part whose sum of pixels recurs can have a twin, so few need hashing.
+    values, counts = np.unique(np.concatenate(sums), return_counts=True)
+    hashes = [np.zeros(len(some), DIGEST) for some in sums]
+    for split, part, some, found in zip(splits, parts, sums, hashes, strict=True):
+        rows = np.unique(part.owners[np.isin(some, values[counts > 1])])
+        if len(rows):
+            found[np.isin(part.owners, rows)] = digests(taken(split.images, rows))
+    exact = np.concatenate(hashes)
+    _, first, inverse = np.unique(exact, return_index=True, return_inverse=True)
+    return np.c_[np.arange(len(exact)), first[inverse]][exact != 0]
 
 
 def _similar_images(splits: Sequence[Split]) -> np.ndarray:
@@ -77,9 +96,7 @@ class Copies:
         parts = [parts_of(split.images) for split in splits.values()]
         ends = np.cumsum([0, *map(len, splits.values())])
         owners = np.concatenate([p.owners + start for p, start in zip(parts, ends, strict=False)])
-        exact = np.concatenate([digests(split.images) for split in splits.values()])
-        _, first, inverse = np.unique(exact, return_index=True, return_inverse=True)
-        same = np.c_[owners, owners[first[inverse]]][exact != 0]
+        same = owners[_identical_pairs(list(splits.values()))]
         kind = next(iter(splits.values())).kind
         similar = owners[SIMILAR_PAIRS[kind.name](list(splits.values()))]
         near, identical = (
