@@ -13,7 +13,6 @@ from zach_keras.errors import InputError, arg
 from zach_keras.evaluation.assessment import Assessment
 from zach_keras.files import atomic, remove_partials
 from zach_keras.inference.features import FeatureCache
-from zach_keras.learners import make_learner
 from zach_keras.models.signature import Signature
 from zach_keras.models.trained import save_model
 from zach_keras.progress import OnProgress
@@ -22,6 +21,7 @@ from zach_keras.tasks import Task
 from zach_keras.training.checkpoint import write_history
 from zach_keras.training.result import FitResult, Tracking
 
+from .best_epoch import study_learner
 from .folder import RunFolder
 from .grid import open_data
 from .spec import Run
@@ -67,7 +67,7 @@ def execute(
         "features": _features,
         "validation": dataset.val if dataset.target.has_classes else None,
     }
-    learner = make_learner(run.model, options=run.options, weights=run.weights, **shared)
+    learner = study_learner(run.model, options=run.options, weights=run.weights, **shared)
     tracking = Tracking(path / "checkpoint.npz", tell, dataset.val if run.curves else None)
     signature = Signature.for_data(train, dataset.target)
     fitted = learner.fit(train, signature, tracking.part(0, _TRAINING_SHARE))

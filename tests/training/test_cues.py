@@ -86,6 +86,7 @@ def test_nothing_is_spared_without_a_cue():
     [
         ("brightness", lambda image, label, _: image + 28 * label),
         ("brightness", lambda image, label, random: image + label * random.choice([-60, 60])),
+        ("background", lambda image, label, _: 255 * (image / 255) ** (1 + 0.7 * label)),
         ("contrast", lambda image, label, _: image + label * (image - image.mean()) / 2),
         ("colour", lambda image, label, _: image + label * np.array([5, 0, -5])),
         ("sharpness", lambda image, label, _: gaussian_filter(image, 0.8 * label, axes=(0, 1))),

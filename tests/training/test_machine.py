@@ -1,15 +1,15 @@
 import math
 import os
 import sys
-import warnings
 
 import pytest
+import tensorflow as tf
 from helpers import run, striped
 
 import zach_cli
 import zach_keras as zk
 from zach_keras import common
-from zach_keras.training import runtime
+from zach_keras.training import compiled, runtime
 
 
 @pytest.mark.parametrize(
@@ -53,24 +53,37 @@ def test_doctor(capfd):
     assert capfd.readouterr().out.count(": ok, differs by") == 5
 
 
-def test_the_slow_path_is_named_until_set_up_has_run(monkeypatch):
-    def prepare():
-        zk.prepare(zk.compact_cnn((8, 8, 3), 3, [4]), striped(2), "paper")
-
-    if common.gpus():
-        pytest.skip("needs a machine without a GPU")
-    with warnings.catch_warnings(action="error", category=UserWarning):
-        prepare()
+def test_set_up_must_come_before_tensorflow(monkeypatch):
     monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS")
     monkeypatch.setenv("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     with pytest.warns(UserWarning, match="Restart"):
         zach_cli.set_up()
-    with pytest.warns(UserWarning, match=r"zach_cli\.set_up"):
-        prepare()
     with monkeypatch.context() as before_importing:
         before_importing.delitem(sys.modules, "tensorflow")
         zach_cli.set_up()
     assert os.environ["TF_ENABLE_ONEDNN_OPTS"] == "1"
+
+
+def test_xla_off_compiles_nothing(monkeypatch):
+    """XLA is broken here: calling a compiled function raises."""
+
+    def broken(*arguments):
+        raise AssertionError("XLA was used.")
+
+    def function(work=None, **options):
+        if options.get("jit_compile"):
+            return broken if work else lambda decorated: broken
+        return real(work, **options)
+
+    real, data = tf.function, striped(4, 24)
+    monkeypatch.setattr(tf, "function", function)
+    monkeypatch.setattr(compiled, "_with_xla", compiled._with_xla.__wrapped__)
+    recipe = zk.RECIPES["tuned"].replace(epochs=1, batch_size=128, mixup="on")
+    settings = {"recipe": recipe, "options": {"stem_units": [4]}}
+    fitted = zk.fit(data, runtime=zk.Runtime(xla="off"), **settings)
+    assert fitted.plan["site_changes"] and len(zk.predict(fitted.model, data[0]).labels) == 12
+    with pytest.raises(AssertionError, match="XLA was used"):
+        zk.fit(data, **settings)
 
 
 def test_the_pytorch_peer_is_the_default_model():

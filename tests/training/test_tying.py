@@ -9,7 +9,7 @@ from zach_keras.layers import PatchWhitening
 from zach_keras.models.copying import copy_of
 from zach_keras.models.trained import views_of
 from zach_keras.training.adaptation import adapt_batch_norm
-from zach_keras.training.tying import Ties
+from zach_keras.training.tying import Ties, can_tie
 
 RECIPE = zk.RECIPES["tuned"].replace(
     epochs=1, batch_size=128, site_changes=0.0, mixup="off", exposure=0.0, tint=0.0
@@ -52,6 +52,23 @@ def test_filters_that_another_optimiser_has_untied_keep_their_weights_and_get_vi
     model, images = trained((12, 12, 1), "horizontal", keras.optimizers.Adam(0.02))
     assert views_of(model) == (0, 1) and not Ties(zk.network_of(model), [1]).hold()
     assert change_by_mirror(model, images, 2) < 1e-5
+
+
+def test_a_network_is_judged_by_its_layers_and_not_by_its_name():
+    def built(*top, window=3):
+        x = images = keras.Input((12, 12, 1))
+        for layer in (PatchWhitening(2, 2, centred=True), keras.layers.Conv2D(4, window, 2), *top):
+            x = layer(x)
+        return keras.Model(images, keras.layers.Dense(2)(x), name="compact_cnn")
+
+    renamed = zk.compact_cnn((28, 28, 3), 2)
+    renamed.name = "mine"
+    assert can_tie(renamed) and can_tie(built(keras.layers.GlobalAveragePooling2D(), window=2))
+    assert not can_tie(built(keras.layers.GlobalAveragePooling2D()))
+    assert not can_tie(built(keras.layers.Flatten(), window=2))
+    assert not can_tie(zk.zach_vit_plus((28, 28, 3), 2))
+    assert not can_tie(zk.compact_cnn((28, 28, 3), 2, positional_embedding=True))
+    assert not can_tie(zk.compact_cnn((None, 28, 28, 3), 2))
 
 
 def test_components_by_parity_whiten_the_mirrored_images(random):

@@ -21,11 +21,16 @@ def _on_gpu() -> bool:
 
 
 class FeatureCache:
-    """Remembers what a frozen backbone makes of each image, so that later fits reuse it."""
+    """Remembers what a frozen backbone makes of each image, so that later fits reuse it.
+
+    Attributes:
+        allows_xla: Whether a GPU may compile the backbone. A learner sets it from its runtime.
+    """
 
     LIMIT_BYTES = 2**32
 
     def __init__(self) -> None:
+        self.allows_xla = True
         self._backbone = ""
         self._features: dict[bytes, np.ndarray] = {}
 
@@ -38,7 +43,9 @@ class FeatureCache:
         return lambda images: np.concatenate([predict(extract(x)) for x in _batches(images)])
 
     def extractor(self, backbone: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
-        predict = Predictor(backbone, xla=True) if _on_gpu() else Predictor(backbone, batch_size=8)
+        predict = (
+            Predictor(backbone, self.allows_xla) if _on_gpu() else Predictor(backbone, batch_size=8)
+        )
         if not backbone.weights:
             return predict
         identity = hashlib.sha256(repr(backbone.input_shape).encode())

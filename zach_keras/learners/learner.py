@@ -4,7 +4,7 @@ import abc
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import keras
 
@@ -38,7 +38,6 @@ class Learner(abc.ABC):
             weights and describes them.
         features: Remembers what frozen backbones make of images, from fit to fit.
         stem: An earlier model's frozen stem, which a network keeps beside it.
-        validation: What a recipe's `best_epoch` is chosen on.
     """
 
     recipe: Recipe = RECIPES["tuned"]
@@ -48,11 +47,13 @@ class Learner(abc.ABC):
     weights: Any = None
     features: FeatureCache = dataclasses.field(default_factory=FeatureCache)
     stem: keras.Model | None = None
-    validation: Split | None = None
+    chooses_epoch: ClassVar[bool] = False
+    """Whether it can follow a recipe's `best_epoch`, as only the benchmarks' learner can."""
 
     def __post_init__(self) -> None:
         check_seed(self.seed)
-        if self.recipe.best_epoch and self.validation is None:
+        self.features.allows_xla = self.runtime.allows_xla
+        if self.recipe.best_epoch and not self.chooses_epoch:
             raise InputError(
                 f"The recipe {self.recipe.name} chooses its epoch on a validation split. Run it "
                 "with python -m benchmarks.fewshot, on data that has one and a test split."

@@ -28,16 +28,15 @@ from ..training.result import UNTRACKED, FitResult, Tracking
 from .network import Network
 
 
-def changed_copies(split: Split, task: Task, recipe: Recipe) -> Images:
+def changed_copies(split: Split, task: Task, recipe: Recipe, xla: bool = True) -> Images:
     """Each image as another site might have taken it.
 
     An image's own pixels are its seed, so that every fold and run can reuse the copy's features.
     """
     parts, owners = parts_of(split.images)
     everywhere = dataclasses.replace(recipe, site_changes=1.0)
-    if (
-        augmentation := make_plan(everywhere, parts, split.labels[owners], task).augmentation
-    ) is None:
+    augmentation = make_plan(everywhere, parts, split.labels[owners], task, xla=xla).augmentation
+    if augmentation is None:
         return split.images
     change = traced(augmentation)
     seeds = (tf.constant([zlib.crc32(part.tobytes()), 0], "int64") for part in parts)
@@ -67,7 +66,8 @@ class LinearProbe(Network):
         backbone, head = cast(tuple[keras.Model, keras.Model], frozen_parts(network))
         versions = [self.features(backbone, split.images)]
         if spec.learns_site_changes and recipe.site_changes:
-            versions.append(self.features(backbone, changed_copies(split, task, recipe)))
+            copies = changed_copies(split, task, recipe, self.runtime.allows_xla)
+            versions.append(self.features(backbone, copies))
         values, c = _standardised(head, np.vstack(versions)), (spec.logistic_c or 1) / len(versions)
         with threadpool_limits(1):
             every_label = np.concatenate([labels] * len(versions))

@@ -31,14 +31,13 @@ from ..models.registry import (
 )
 from ..models.signature import Signature, is_packaged
 from ..models.trained import load_model, stem_of
-from ..training.best_epoch import BestEpoch
 from ..training.checkpoint import Checkpoint, Epoch
 from ..training.distillation import DistillationTargets, with_feature_outputs
 from ..training.heads import stem_for
 from ..training.kinds import TRAINING
 from ..training.labelled import Labelled, shape_for
 from ..training.lanes import current_lane
-from ..training.loop import run_epochs
+from ..training.loop import EpochChooser, run_epochs
 from ..training.prepare import Compilation, Setup
 from ..training.result import UNTRACKED, FitResult, RuntimeUsed, Tracking
 from ..training.runtime import Runtime
@@ -103,6 +102,10 @@ class Network(Learner):
         given = isinstance(self.model, keras.Model) and is_pretrained(self.model)
         return given or bool(self.weights is not None and self.spec.load_pretrained)
 
+    def epoch_chooser(self, stepper: Stepper, frozen: keras.Model | None) -> EpochChooser | None:
+        """Give None, to keep the last epoch. `frozen` is any backbone that `stepper` leaves out."""
+        return None
+
     def fit(self, split: Split, signature: Signature, tracking: Tracking = UNTRACKED) -> FitResult:
         started, spec = time.perf_counter(), self.spec
         runtime = self.runtime.for_batch(self.recipe.batch_size)
@@ -116,7 +119,7 @@ class Network(Learner):
         stem = self.stem or (self._earlier and stem_of(self._earlier))
         if self._weights_are_a_stem:
             stem, origin = stem_for(recipe, network, split.images, self.weights)
-        setup = Setup(network, data, recipe, self.seed, self.taught, stem)
+        setup = Setup(network, data, recipe, self.seed, self.taught, stem, runtime.allows_xla)
         plan, batches, parts = setup.plan, setup.batches, frozen_parts(network)
         trained, _ = with_feature_outputs(network, setup.compilation.objective.teacher_features)
         head_only = parts is not None and plan.augmentation is None and not plan.mixup
@@ -139,10 +142,7 @@ class Network(Learner):
             state = Checkpoint(tracking.checkpoint, owner.hexdigest())
         seconds = time.perf_counter() - started
         monitor = _monitor(stepper, tracking.watch) if tracking.watch and not head_only else None
-        best = None
-        if self.recipe.best_epoch and (held := self.validation):
-            seen_as = self.features(parts[0], held.images) if parts and head_only else held.images
-            best = BestEpoch(stepper, seen_as, held.labels)
+        best = self.epoch_chooser(stepper, parts[0] if parts and head_only else None)
         with lane.stepping():
             history = run_epochs(
                 stepper, batches, plan, devices, state, tracking.on_progress, monitor, best

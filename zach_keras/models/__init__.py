@@ -4,25 +4,15 @@ import functools
 
 from ..decoding.rule import USUAL_SIDE
 from ..inputs import KINDS
-from . import mdmlp, mil
+from . import mdmlp
 from .compact_cnn import compact_cnn
 from .linear import logreg
-from .minimal_vit import minimal_vit
 from .pretrained import vit
 from .pretrained.applications import APPLICATIONS
 from .pretrained.checkpoints import loader
 from .pretrained.convnext import convnext_layers
-from .pretrained.mambaout import mambaout_tiny
 from .pretrained.resnet import load_resnet50, resnet18, resnet50
-from .pretrained.swin import swin_tiny
-from .registry import ModelSpec, create_model, list_models, model_spec, register_model
-from .rivals.as_mlp import as_mlp
-from .rivals.gmlp import gmlp
-from .rivals.mlp_mixer import mlp_mixer
-from .rivals.resmlp import resmlp
-from .rivals.resnet20 import resnet20
-from .rivals.vip import vip
-from .rivals.vit_tiny import vit_tiny
+from .registry import ModelSpec, StudyModel, create_model, list_models, model_spec, register_model
 from .zach_vit import set_reference_weights, zach_vit
 from .zach_vit_plus import zach_vit_plus
 
@@ -42,9 +32,11 @@ _SCRATCH = ("all", "scratch")
 _PRETRAINED = ("all", "pretrained")
 _DINO = loader("facebook/dinov2-small", vit.from_transformers, "Apache-2.0")
 _CONVNEXT = loader("timm/convnext_tiny.fb_in22k", licence="Apache-2.0")
+_DEIT = loader("timm/deit_small_patch16_224.fb_in1k")
+_VIT = loader("google/vit-base-patch16-224", vit.from_transformers)
 _STUDY = ("mdmlp-study",)
 
-for _spec in (
+_SPECS: tuple[ModelSpec | StudyModel, ...] = (
     ModelSpec(
         "zach-vit",
         functools.partial(zach_vit, resize=224),
@@ -57,10 +49,10 @@ for _spec in (
     ),
     ModelSpec("zach-vit-plus", zach_vit_plus, side=USUAL_SIDE, kinds=tuple(KINDS), takes_stem=True),
     ModelSpec("logreg", logreg, ("frozen",), logistic_c=1.0, kinds=("image", "volume")),
-    ModelSpec("abmil", mil.abmil, _SCRATCH, xla_on_cpu=True),
-    ModelSpec("cnn-abmil", mil.cnn_abmil, (*_SCRATCH, "frozen")),
-    ModelSpec("transmil", mil.transmil, _SCRATCH, micro_batch=lambda shape: 4),
-    ModelSpec("minimal-vit", minimal_vit, _SCRATCH, xla_on_cpu=True, micro_batch=lambda shape: 4),
+    StudyModel("abmil", _SCRATCH),
+    StudyModel("cnn-abmil", (*_SCRATCH, "frozen")),
+    StudyModel("transmil", _SCRATCH),
+    StudyModel("minimal-vit", _SCRATCH),
     *(
         ModelSpec(name, application.build, _PRETRAINED, load_pretrained=application.load)
         for name, application in APPLICATIONS.items()
@@ -72,15 +64,10 @@ for _spec in (
         load_pretrained=load_resnet50,
         file_options=lambda path: {"publisher": "keras"} if path.suffix == ".h5" else {},
     ),
-    *(
-        ModelSpec(name, factory, _PRETRAINED, load_pretrained=load)
-        for name, factory, load in (
-            ("deit-small", vit.deit_small, loader("timm/deit_small_patch16_224.fb_in1k")),
-            ("swin-tiny", swin_tiny, loader("timm/swin_tiny_patch4_window7_224.ms_in1k")),
-            ("vit-b16", vit.vit_b16, loader("google/vit-base-patch16-224", vit.from_transformers)),
-            ("mambaout-tiny", mambaout_tiny, loader("timm/mambaout_tiny.in1k")),
-        )
-    ),
+    ModelSpec("deit-small", vit.deit_small, _PRETRAINED, load_pretrained=_DEIT),
+    StudyModel("swin-tiny", _PRETRAINED),
+    ModelSpec("vit-b16", vit.vit_b16, _PRETRAINED, load_pretrained=_VIT),
+    StudyModel("mambaout-tiny", _PRETRAINED),
     ModelSpec("dinov2-small", vit.dinov2_small, ("frozen",), logistic_c=0.1, load_pretrained=_DINO),
     *(
         ModelSpec(
@@ -104,12 +91,11 @@ for _spec in (
         side=160,
     ),
     ModelSpec("mdmlp", mdmlp.mdmlp, _STUDY, xla_on_cpu=True, micro_batch=mdmlp.micro_batch),
-    ModelSpec("resnet20", resnet20, _STUDY),
-    ModelSpec("vit-tiny", vit_tiny, _STUDY),
-    ModelSpec("as-mlp", as_mlp, _STUDY),
-    ModelSpec("gmlp", gmlp, _STUDY),
-    ModelSpec("resmlp", resmlp, _STUDY),
-    ModelSpec("vip", vip, _STUDY),
-    ModelSpec("mlp-mixer", mlp_mixer, _STUDY),
-):
+    *(
+        StudyModel(name, _STUDY)
+        for name in ("resnet20", "vit-tiny", "as-mlp", "gmlp", "resmlp", "vip", "mlp-mixer")
+    ),
+)
+
+for _spec in _SPECS:
     register_model(_spec)

@@ -7,9 +7,16 @@ import keras
 
 import mdmlp_keras
 
-from .rivals.blocks import Channels, patch_for
+Channels = Sequence[float] | None
+"""A number for each channel, such as its mean."""
 
+SMALL_SIDE = 64
 _TOKENS_AT_ONCE = 3000
+
+
+def patch_for(input_shape: Sequence[int], small: int, large: int) -> int:
+    """Choose between the paper's settings for CIFAR and for 224 px, by the image's size."""
+    return small if max(input_shape[:2]) <= SMALL_SIDE else large
 
 
 def _preset(input_shape: Sequence[int]) -> dict[str, int]:
@@ -33,7 +40,7 @@ def mdmlp(
     include_top: bool = True,
     pooling: str | None = None,
 ) -> keras.Model:
-    """`mdmlp_keras.mdmlp` with the 32 px preset up to 64 px, and the 224 px preset above."""
+    """Build `mdmlp_keras.mdmlp` with the 32 px preset up to 64 px, and the 224 px preset above."""
     patch_size = patch_size or _preset((resize, resize) if resize else input_shape)["patch_size"]
     return mdmlp_keras.mdmlp(
         input_shape,
@@ -55,6 +62,6 @@ def mdmlp(
 
 
 def micro_batch(input_shape: Sequence[int]) -> int:
-    """Few enough images that a layer's activations stay in a CPU's cache."""
+    """Count how many images keep a layer's activations within a CPU's cache."""
     stride = _preset(input_shape)["overlap"]
     return max(1, round(_TOKENS_AT_ONCE * stride**2 / math.prod(input_shape)))

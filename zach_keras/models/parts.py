@@ -83,6 +83,14 @@ def headless(images: Tensor, tokens: Tensor, pooling: str | None, name: str) -> 
     return keras.Model(images, pool(name="pooling")(tokens) if pool else tokens, name=name)
 
 
+def as_tokens(grid: Tensor) -> Tensor:
+    return keras.layers.Reshape((grid.shape[1] * grid.shape[2], grid.shape[3]))(grid)
+
+
+def add(skip: Tensor, branch: Tensor) -> Tensor:
+    return keras.layers.Add()([skip, branch])
+
+
 def first_token(tokens: Tensor) -> Tensor:
     only = keras.layers.Cropping1D((0, tokens.shape[1] - 1))(tokens)
     return keras.layers.Flatten(name="pooling")(only)

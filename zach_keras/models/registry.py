@@ -9,7 +9,7 @@ import json
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -107,13 +107,31 @@ class ModelSpec:
         }
 
 
-_MODELS: dict[str, ModelSpec] = {}
+class StudyModel(NamedTuple):
+    """A model that only the papers' studies need. `benchmarks.models` is imported for its spec."""
+
+    name: str
+    groups: tuple[str, ...]
+
+    def spec(self) -> ModelSpec:
+        try:
+            specs = importlib.import_module("benchmarks.models").SPECS
+        except (ImportError, AttributeError) as error:
+            raise InputError(
+                f"{self.name} is in zach-keras's package benchmarks, which cannot be imported: "
+                f"{error}. A folder or file of your own with that name may hide it."
+            ) from error
+        (found,) = (spec for spec in specs if spec.name == self.name)
+        return dataclasses.replace(found, groups=self.groups)
+
+
+_MODELS: dict[str, ModelSpec | StudyModel] = {}
 _PRETRAINED: weakref.WeakSet[keras.Model] = weakref.WeakSet()
 _LARGE = 1_000_000
 """Parameters. The models that the recipes train from scratch have fewer."""
 
 
-def register_model(spec: ModelSpec) -> None:
+def register_model(spec: ModelSpec | StudyModel) -> None:
     """Add a model to this process's registry."""
     if spec.name in _MODELS:
         raise ValueError(f"A model named {spec.name!r} is registered already.")
@@ -169,7 +187,10 @@ def model_spec(name: str | keras.Model | ModelSpec) -> ModelSpec:
     if not isinstance(name, str):
         raise InputError(f"Give a model's name or a Keras model, not a {type(name).__name__}.")
     if name in _MODELS:
-        return _MODELS[name]
+        entry = _MODELS[name]
+        if isinstance(entry, StudyModel):
+            entry = _MODELS[name] = entry.spec()
+        return entry
     if is_import_path(name):
         module, _, function = name.partition(":")
         try:

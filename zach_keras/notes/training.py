@@ -38,5 +38,15 @@ def cues_spared(spared: Mapping[str, tuple[str, str]]) -> Note:
     )
 
 
+def bare_network() -> Note:
+    return Note(
+        "bare_network",
+        "This is a network in training, without the linear heads and the calibration that "
+        "setup.finish() adds.",
+        "Its probabilities are not risks, and the finished model may score higher.",
+        severity=Severity.CAUTION,
+    )
+
+
 def _joined(words: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

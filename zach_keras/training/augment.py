@@ -9,7 +9,7 @@ from scipy.special import betaincinv
 
 from ..common import Tensor, tf
 from ..decoding.resize import LUMA
-from .compiled import compiled
+from .compiled import allowing_xla, compiled
 from .sites import SiteChange
 
 Uniform = Callable[..., Tensor]
@@ -34,6 +34,7 @@ class Augmentation:
         exposure: The largest changes, as shares, of an image's mean, of its contrast, and of each
             channel's strength.
         site: What else happens to part of each batch.
+        xla: Whether the steps may be compiled.
     """
 
     views: tuple[int, ...] = (0,)
@@ -45,9 +46,14 @@ class Augmentation:
     jitter: float = 0.0
     exposure: tuple[float, float, float] = (0.0, 0.0, 0.0)
     site: SiteChange | None = None
+    xla: bool = True
 
     def __call__(self, images: Tensor, seed: Tensor) -> Tensor:
-        """Augment a batch into float32, given two integers."""
+        """Augment a batch into float32, given two integers as a seed."""
+        with allowing_xla(self.xla):
+            return self._changed(images, seed)
+
+    def _changed(self, images: Tensor, seed: Tensor) -> Tensor:
         seeds = tf.unstack(tf.random.experimental.stateless_split(seed, 7))
 
         def uniform(*shape: int) -> Tensor:
@@ -63,7 +69,7 @@ class Augmentation:
         return tf.reshape(self.site(tall, scales, second), (-1, *images.shape[1:]))
 
     def _motion(self, images: Tensor, turns: int, uniform: Uniform) -> tuple[Tensor, ...]:
-        """For each image: shifts, so many angles, a scale and a view."""
+        """Draw each image's shifts, `turns` angles, scale and view."""
         count, size = tf.shape(images)[0], tuple(images.shape[1:-1])
         shifts, angles = tf.zeros((count, len(size))), tf.zeros((count, turns))
         scales, views = tf.ones([count]), tf.zeros([count], "int32")
@@ -133,7 +139,7 @@ def mixup(
     if alpha != 1:
         levels = betaincinv(alpha, alpha, np.linspace(0, 1, 1025)).astype("float32")
         weights = tf.gather(levels, tf.cast(weights * 1024 + 0.5, "int32"))
-    return compiled(_mixed)(images, weights), _mixed(targets, weights)
+    return _mixed(images, weights), _mixed(targets, weights)
 
 
 def _mixed(values: Tensor, weights: Tensor) -> Tensor:
@@ -157,7 +163,7 @@ def move(images: Tensor, shifts: Tensor, angles: Tensor, scales: Tensor, views: 
 
 
 def _taken(images: Tensor, places: Tensor) -> Tensor:
-    """Apart from the places, since XLA does not vectorise what it fuses into a gather."""
+    """Gather pixels. It is compiled alone: XLA does not vectorise what it fuses into a gather."""
     return tf.cast(tf.gather(tf.reshape(images, (-1, images.shape[-1])), places), "float32")
 
 
@@ -187,7 +193,7 @@ def _places(
 def move_volume(
     volumes: Tensor, shifts: Tensor, angles: Tensor, scales: Tensor, views: Tensor
 ) -> Tensor:
-    """As `move`, with a turn within the slices and two tilts. Edges are repeated."""
+    """Move volumes as `move` does, with a turn within the slices and two tilts. Edges repeat."""
     places = compiled(_places_in_volume)(tuple(volumes.shape[1:4]), shifts, angles, scales, views)
     return compiled(_taken)(volumes, places)
 
@@ -213,7 +219,7 @@ def _places_in_volume(
 
 
 def crop_boxes(draws: Tensor, size: tuple[int, ...], least_area: float) -> Tensor:
-    """Whole-pixel boxes (top, left, height, width) with an aspect ratio from 3/4 to 4/3.
+    """Draw whole-pixel boxes (top, left, height, width) with an aspect ratio from 3/4 to 4/3.
 
     Args:
         draws: Uniform numbers (batch, attempts, 4). The first attempt that fits is used, and the

@@ -14,8 +14,8 @@ from ..files import atomic, write_csv
 from .runtime import Devices
 
 Epoch = dict[str, float]
-"""Its `epoch`, `learning_rate` and `seconds`; the `loss` and the task's metric on its augmented
-batches; and perhaps those two with `val_` in front."""
+"""An epoch's record holds `epoch`, `learning_rate` and `seconds`, and the `loss` and the task's
+metric on its augmented batches. Scores on validation images start with `val_`."""
 History = list[Epoch]
 
 
@@ -38,7 +38,7 @@ class Checkpoint:
         try:
             with np.load(self.path) as stored:
                 history = json.loads(str(stored["history"]))
-                if "owner" not in stored:  # Format version 1 did not say whose it was.
+                if "owner" not in stored:  # Nothing shows that the file is this run's.
                     return None
                 if str(stored["owner"]) == self.owner:
                     return [stored[f"arr_{index}"] for index in range(count)], history

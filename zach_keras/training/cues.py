@@ -123,10 +123,14 @@ class CueTest:
     def _without(self, cue: str) -> np.ndarray:
         """Give the separation by what is left once a cue is gone."""
         measured = self._measured
+        if cue == "background":
+            return self._linear.best(measure(_equalised(self._pictures)).structure())
         if cue in TONES:
             return self._standardised
-        if cue == "sharpness":
-            return self._linear.best(measured.structure(without="fine"))
+        if cue == "sharpness":  # Blur leaves an image's levels, which count if they are spared.
+            levels = [tone for tone in TONES if tone in self.spared and tone != "contrast"]
+            kept = [measured.cues[tone] for tone in levels]
+            return self._linear.best([*measured.structure(without="fine"), *kept])
         if cue == "marks":  # Small marks hardly change the means of large regions.
             means = [cells for name, cells in measured.maps.items() if "means" in name]
             return self._linear.best([*means, *(measured.cues[tone] for tone in TONES)])
@@ -159,6 +163,17 @@ def _sampled_rows(strata: np.ndarray) -> np.ndarray:
     random = np.random.RandomState(0)
     drawn = [random.permutation(np.flatnonzero(strata == value))[:each] for value in values]
     return np.sort(np.concatenate(drawn))
+
+
+def _equalised(pictures: Images) -> np.ndarray:
+    """Equalise each channel's histogram, which removes every trace of a gain or a gamma."""
+    equalised = np.array(pictures, "uint8")
+    for picture in equalised:
+        for channel in np.moveaxis(picture, 2, 0):
+            counts = np.bincount(channel.ravel(), minlength=256)
+            ranks = (counts.cumsum() - counts / 2) * 255 / channel.size
+            channel[:] = ranks.astype("uint8").take(channel)
+    return equalised
 
 
 def _moved(pictures: Images, magnification: float, shift: float, degrees: float) -> np.ndarray:

@@ -9,13 +9,14 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Protocol
 
+import keras
 import numpy as np
 
 from ..common import ceil_div, gpus, tf
 from ..errors import InputError, arg
 from ..progress import OnProgress
-from .best_epoch import BestEpoch
 from .checkpoint import Checkpoint, Epoch, History
 from .pipeline import Batches
 from .plan import TrainingPlan, schedule
@@ -26,12 +27,25 @@ MONITORED_EPOCHS = 12
 STEPS_AHEAD = 16
 """The loss is read once in so many steps, since reading it waits for a GPU."""
 GPU_CHECKPOINT_SECONDS = 2
-"""The least time between two. A GPU's epoch can be shorter than writing one."""
+"""Checkpoints lie at least this far apart. A GPU's epoch can be shorter than writing one."""
 Spans = Sequence[tuple[int, int]]
 
 
 class TrainingDiverged(InputError):
     """The loss or the weights stopped being finite."""
+
+
+class EpochChooser(Protocol):
+    """Ends training on the weights of another epoch than the last."""
+
+    variables: list[keras.Variable]
+    """What a checkpoint must hold of it."""
+
+    def consider(self) -> Epoch:
+        """Look at the network after an epoch, and return entries for the history."""
+
+    def restore(self) -> None:
+        """Give the network the chosen weights."""
 
 
 def on_host(
@@ -51,7 +65,7 @@ def on_host(
 def on_device(
     stepper: Stepper, batches: Batches, spans: Spans, report: OnProgress
 ) -> Iterator[np.ndarray]:
-    """The same, for a GPU: tf.data delivers raw pixels, and a span is one call that augments."""
+    """Train as `on_host` does, on a GPU. tf.data delivers raw pixels, and one call runs a span."""
     for (first, stop), (pixels, targets) in zip(spans, batches.stacked(spans), strict=True):
         sums = stepper.start_many(pixels, targets, batches.change, batches.seed, first)
         report(stop, spans[-1][1])
@@ -66,7 +80,7 @@ def run_epochs(
     checkpoint: Checkpoint,
     report: OnProgress | None = None,
     monitor: Callable[[], Epoch] | None = None,
-    best: BestEpoch | None = None,
+    best: EpochChooser | None = None,
 ) -> History:
     """Train to the end of the plan, from the checkpoint if there is one.
 

@@ -1,6 +1,7 @@
 """A task's loss and metric as Keras objects, which a checkpoint of a compiled model can hold."""
 
 import dataclasses
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,8 +20,8 @@ class Objective:
     Attributes:
         activation: What the network ends in; one of `tasks.links.ACTIVATIONS`.
         labels: The user's number for each class, so that `validation_data` can hold plain labels.
-        teacher_features: So many last outputs guess a teacher's features. Where the targets end in
-            those, the loss includes the mean squared error.
+        teacher_features: How many of the last outputs predict a teacher's features. Where the
+            targets end in such features, the loss includes their mean squared error.
     """
 
     task: Task
@@ -37,7 +38,7 @@ class Objective:
         return vars(self) | {"task": self.task.as_dict()}
 
     def targets(self, truth: Tensor) -> Tensor:
-        """From the user's own labels. Rows of targets pass through."""
+        """Turn the user's own labels into targets. Rows of targets pass through."""
         truth = ops.cast(truth, "float32")
         if len(truth.shape) == 2 and truth.shape[1] != 1:
             return truth
@@ -60,10 +61,16 @@ class Objective:
 
 @keras.saving.register_keras_serializable("zach_keras")
 class TaskLoss(keras.losses.Loss):
-    """Takes an `Objective`'s config."""
+    """A task's loss. It is built from an `Objective`'s config.
 
-    def __init__(self, **config: Any) -> None:
+    Args:
+        packaging: Arguments of `package` as JSON, with the stored signature. Keras saves a loss
+            with every checkpoint, so they let `predict` read files as training did.
+    """
+
+    def __init__(self, packaging: str = "{}", **config: Any) -> None:
         super().__init__(name="loss", dtype="float32")
+        self.packaging = json.loads(packaging)
         self.objective = Objective.from_config(config)
 
     def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> Tensor:
@@ -73,11 +80,11 @@ class TaskLoss(keras.losses.Loss):
         return self.objective.losses(y_true, y_pred)
 
     def get_config(self) -> dict[str, Any]:
-        return self.objective.get_config()
+        return self.objective.get_config() | {"packaging": json.dumps(self.packaging)}
 
 
 class _TaskMetric(keras.metrics.MeanMetricWrapper):
-    """Takes an `Objective`'s config. A second base class tells callbacks which way is better."""
+    """A task's metric. A second base class tells callbacks which way is better."""
 
     def __init__(self, **config: Any) -> None:
         objective = Objective.from_config(config)

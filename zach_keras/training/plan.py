@@ -203,6 +203,7 @@ def make_plan(
     labels: np.ndarray,
     task: Task,
     patients: np.ndarray | None = None,
+    xla: bool = True,
 ) -> TrainingPlan:
     """Apply a recipe's rules. Without `patients`, each row counts as a patient of its own."""
     kind, steps = kind_in(images), training_of(images)
@@ -246,6 +247,7 @@ def make_plan(
         exposure=(exposure, exposure, 0.0 if keeps_tone or channels == 1 else recipe.tint),
         site=site_change(recipe, min(sides), spared, symmetry) if steps.site_changes else None,
     )
+    is_idle = augmentation == steps.augmentation()
     repeats = recipe.mixup == "auto" and epochs * length >= MIXUP_PASSES * len(labels)
     mixes = recipe.mixup == "on" or (repeats and steps.mixup)
     return TrainingPlan(
@@ -253,7 +255,7 @@ def make_plan(
         order,
         epochs,
         symmetry,
-        None if augmentation == type(augmentation)() else augmentation,
+        None if is_idle else dataclasses.replace(augmentation, xla=xla),
         task.mixup_alpha(labels) if mixes else 0.0,
         trims_frames(recipe, images, spared),
         test.spared,

@@ -42,7 +42,6 @@ from .optimizers import ConvMuon, SharedLossScale, make_optimizer
 from .pipeline import Batches
 from .plan import TrainingPlan, make_plan, schedule
 from .recipes import Recipe, get_recipe
-from .runtime import warn_of_the_slow_path
 from .statistics import NORM_BATCHES, refresh_batch_norm
 from .symmetry import SYMMETRIES
 from .tying import Ties, can_tie, tie_statistics
@@ -116,9 +115,9 @@ class Setup:
         seed: int,
         taught: DistillationTargets | None = None,
         stem: keras.Model | None = None,
+        xla: bool = True,
     ) -> None:
         check_seed(seed)
-        warn_of_the_slow_path()
         task, labels = data.signature.task, data.split.labels
         task.check_labels(labels)
         task, images = task.fitted(labels), for_random_access(data.split.images)
@@ -143,7 +142,7 @@ class Setup:
         self._has_heads, self._stem = takes_heads(recipe, network, images), stem
         if self._has_heads:
             recipe = recipe.replace(steps_per_root_image=STEP_SHARE * recipe.steps_per_root_image)
-        self.plan = plan = make_plan(recipe, images, labels, task, patients)
+        self.plan = plan = make_plan(recipe, images, labels, task, patients, xla)
         self.notes = (*self.notes, *plan.notes)
         mirrors = _start(network, plan, parts_of(self._split.images).images)
         self.epochs = plan.epochs
@@ -200,6 +199,17 @@ class Setup:
             warnings.warn(f"{error} The result shares its weights instead.", stacklevel=2)
             network = self.network
         return self.packaged(network, self.signature.replace(task=task))
+
+    def packaging(self) -> dict[str, Any]:
+        """Give what a checkpoint of the bare network needs in order to predict; see `TaskLoss`."""
+        plan, steps = self.plan, training_of(self._split.images)
+        shape = tuple(self._split.images.shape[1:])
+        signature = self.signature.replace(decoding=self.signature.decoding.replace(shape=shape))
+        return {
+            "signature": signature.layer().stored(),
+            "centre_crop": plan.recipe.centre_crop if steps.framing else 1.0,
+            "trim_frames": plan.trims_frames,
+        }
 
     def packaged(self, network: keras.Model, signature: Signature) -> keras.Model:
         """Do what `finish` does, to a float32 network that the caller gives up."""
@@ -294,7 +304,8 @@ def prepare(
         seed: Fixes the order and the augmentation.
         class_names: The name of each label. Default: the labels themselves.
         epochs: Overrides the recipe. Give it here, so that the schedule fits it.
-        jit_compile: Default: on a GPU, and on a CPU for the models that gain from XLA.
+        jit_compile: Default: on a GPU, and on a CPU for the models that gain from XLA. False
+            also keeps XLA out of the augmentation.
         pretrained: Use the recipe's gentler optimiser for pretrained models. Default: if
             `create_model` loaded its weights, or it has over a million and has been trained.
         metrics: More of Keras's metrics, or their names. They get hard labels, in training too.
@@ -334,8 +345,9 @@ def prepare(
         recipe = recipe.for_pretrained()
     given = dataclasses.replace(given, signature=given.signature.replace(seen=()))
     stem = stem_for(recipe, model, given.split.images, weights)[0] if weights else None
-    setup = Setup(model, given, recipe, seed, stem=stem)
+    setup = Setup(model, given, recipe, seed, stem=stem, xla=jit_compile is not False)
     if jit_compile is None:
         jit_compile = keras.backend.backend() == "jax" or bool(gpus()) or suits_xla(model)
     setup.compilation.apply(model, jit_compile, metrics)
+    model.loss.packaging = setup.packaging()
     return setup

@@ -8,7 +8,6 @@ import functools
 import importlib.util
 import json
 import os
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +43,7 @@ class Runtime:
         precision: "auto" is float32 on CPU, bfloat16 on GPUs from compute capability 8, and
             float16 with loss scaling on 7.x.
         xla: "auto" is on for GPUs, and on CPU for the models whose registry entry says it helps.
+            "off" compiles nothing at all.
 
     Example:
         >>> zk.Runtime(precision="mixed_bfloat16").policy()
@@ -65,13 +65,13 @@ class Runtime:
         return "multi-worker" if _cluster_size() > 1 else "single"
 
     def for_batch(self, batch_size: int) -> Runtime:
-        """Mirrored, where that is left open and each of several GPUs would have enough to do."""
+        """Turn "auto" into mirrored, if each of several GPUs would have enough to do."""
         is_open = self.strategy == "auto" and self.strategy_name() == "single"
         is_large = 1 < len(gpus()) <= batch_size // LEAST_IMAGES_A_GPU
         return dataclasses.replace(self, strategy="mirrored") if is_open and is_large else self
 
     def lanes(self, is_small: bool) -> list[str | None]:
-        """A device for each fit that may run at once: each GPU, or a few cores of the CPU."""
+        """List a device for each fit that may run at once: each GPU, or a few cores of the CPU."""
         if self.strategy_name() != "single":
             return [None]
         if gpus():
@@ -87,6 +87,11 @@ class Runtime:
         oldest = min((item.get("compute_capability", (0,))[0] for item in details), default=0)
         return "mixed_bfloat16" if oldest >= 8 else "mixed_float16" if oldest == 7 else "float32"
 
+    @property
+    def allows_xla(self) -> bool:
+        """Whether anything may be compiled, such as the augmentation and a frozen backbone."""
+        return self.xla != "off"
+
     def compiles(self, helps_on_cpu: bool) -> bool:
         return self.xla == "on" or (self.xla == "auto" and (helps_on_cpu or bool(gpus())))
 
@@ -96,7 +101,7 @@ class Runtime:
         return self.xla == "auto" and not gpus() and is_plain and steps >= FUSED_STEPS
 
     def summary(self, helps_on_cpu: bool = False) -> list[str]:
-        """A line on device, precision and XLA; and a warning if an NVIDIA GPU lies unused."""
+        """Describe the device, the precision and XLA, and warn if an NVIDIA GPU lies unused."""
         details = map(tf.config.experimental.get_device_details, gpus())
         names = ", ".join(gpu.get("device_name", "GPU") for gpu in details)
         device = names or f"CPU, {counted(cpu_cores(), 'core')}"
@@ -139,7 +144,7 @@ class Devices:
     is_chief: bool = True
 
     def from_chief(self, array: Any) -> np.ndarray:
-        """The chief's value of an array, on every worker. All of them must call this."""
+        """Give every worker the chief's value of an array. All of them must call this."""
         array = np.asarray(array)
         if self.name != "multi-worker":
             return array
@@ -169,13 +174,3 @@ def _devices(name: str) -> Devices:
     resolver = strategy.cluster_resolver
     first = "chief" if "chief" in resolver.cluster_spec().jobs else "worker"
     return Devices(name, strategy, (resolver.task_type, resolver.task_id) == (first, 0))
-
-
-def warn_of_the_slow_path() -> None:
-    on_tensorflow = keras.backend.backend() == "tensorflow"
-    if on_tensorflow and "TF_ENABLE_ONEDNN_OPTS" not in os.environ and not gpus():
-        warnings.warn(
-            "Training on a CPU is faster after zach_cli.set_up(), which turns oneDNN on. Call it "
-            "before importing Keras or zach_keras.",
-            stacklevel=1,  # So that Python shows it once.
-        )

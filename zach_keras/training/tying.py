@@ -13,20 +13,19 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras import ops
+from keras import layers, ops
 
 from ..common import Tensor
 from ..layers import PatchWhitening
 
 LEFT_RIGHT, UP_DOWN = 1, 2
-_SWAP_CHANNELS = keras.layers.Conv2D, keras.layers.BatchNormalization
 
 
 class Ties:
     """The mirror image of each weight of a network that `can_tie`.
 
     Args:
-        network: Its weights are those that are tied.
+        network: The network whose weights are tied.
         mirrors: `LEFT_RIGHT`, `UP_DOWN` or both.
     """
 
@@ -54,7 +53,7 @@ class Ties:
         return value * np.where(odd, -1, 1).astype("float32")[:, None]
 
     def averaged(self, value: Tensor, weight: Any) -> Tensor:
-        """The mean of a weight's value or gradient and its mirror images."""
+        """Average a weight's value or gradient with its mirror images."""
         if any(weight is tied for tied in self.weights):
             for mirror in self.mirrors:
                 value = (value + self._mirrored(value, weight, mirror)) / 2
@@ -67,7 +66,7 @@ class Ties:
             weight.assign(gain * self.averaged(ops.convert_to_tensor(weight), weight))
 
     def hold(self) -> bool:
-        """Whether the kernels are tied, as a user's own optimiser would not have left them."""
+        """Tell whether the kernels are still tied. A user's own optimiser unties them."""
         kernels = ((ops.convert_to_tensor(w), w) for w in self.weights if len(w.shape) > 1)
         return all(np.allclose(self.averaged(*pair), pair[0], atol=1e-3) for pair in kernels)
 
@@ -75,20 +74,57 @@ class Ties:
 def tie_statistics(network: keras.Model) -> tuple[int, ...]:
     """Share batch norm's statistics between tied filters, and return the mirrors that tie them."""
     possible = (LEFT_RIGHT, UP_DOWN) if can_tie(network) else ()
-    if mirrors := tuple(mirror for mirror in possible if Ties(network, [mirror]).hold()):
+    mirrors = tuple(mirror for mirror in possible if Ties(network, [mirror]).hold())
+    if mirrors:
         Ties(network, mirrors).tie()
     return mirrors
 
 
 def can_tie(network: keras.Model) -> bool:
-    """Whether it is `compact_cnn` on flat images, without an encoder, positions or odd sizes."""
-    weighted = [layer for layer in network.layers if layer.weights]
-    if network.name != "compact_cnn" or not isinstance(whitening := weighted[0], PatchWhitening):
+    """Tell whether tied weights would make a network answer alike for mirror images.
+
+    It must start with a `PatchWhitening` and end in a Dense layer, and every step between them
+    must treat both edges alike. `compact_cnn` on flat images does, without an encoder, positions
+    or odd sizes.
+    """
+    _, *steps = getattr(network, "operations", [None])
+    if len(steps) < 3:
         return False
-    margins, stem = map(whitening.padding, network.input_shape[1:3]), weighted[1:-1]
+    whitening, first, *middle, classifier = steps
+    if not isinstance(whitening, PatchWhitening) or not whitening.centred:
+        return False
+    margins = map(whitening.padding, network.input_shape[1:3])
     return (
-        whitening.centred
-        and all(before == after for before, after in margins)
-        and bool(stem)
-        and all(isinstance(x, _SWAP_CHANNELS) and x.weights[0].shape[-1] % 4 == 0 for x in stem)
+        all(before == after for before, after in margins)
+        and type(first) is layers.Conv2D
+        and type(classifier) is layers.Dense
+        and all(map(_keeps_mirrors, (first, *middle)))
     )
+
+
+def _keeps_mirrors(step: Any) -> bool:
+    """Tell whether a step only mirrors and swaps its output when its input is mirrored."""
+    kind = type(step)
+    if kind is layers.Conv2D:
+        is_plain = step.groups == 1 and step.dilation_rate == (1, 1)
+        return is_plain and step.filters % 4 == 0 and _is_centred(step, step.kernel_size)
+    if kind is layers.MaxPooling2D:
+        return _is_centred(step, step.pool_size)
+    if kind is layers.Reshape:  # From a grid to tokens, which only a pooling can then read.
+        return len(step.output.shape) == 3 and step.output.shape[-1] == step.input.shape[-1]
+    if kind is layers.MaxPooling1D:
+        return step.pool_size[0] == step.input.shape[1]
+    if kind is layers.Flatten:
+        return step.output.shape[-1] == step.input.shape[-1]
+    if kind is layers.Rescaling:
+        return np.ndim(step.scale) == np.ndim(step.offset) == 0
+    if kind in (layers.BatchNormalization, layers.Concatenate):
+        return step.axis == -1
+    return kind in (layers.ReLU, layers.GlobalAveragePooling1D, layers.GlobalAveragePooling2D)
+
+
+def _is_centred(layer: keras.Layer, window: Sequence[int]) -> bool:
+    """Tell whether a layer's windows lie alike from both ends of each side."""
+    sides = zip(layer.input.shape[1:3], layer.output.shape[1:3], window, layer.strides, strict=True)
+    overhangs = [(count - 1) * stride + size - side for side, count, size, stride in sides]
+    return all(overhang >= 0 and overhang % 2 == 0 for overhang in overhangs)

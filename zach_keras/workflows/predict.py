@@ -17,8 +17,9 @@ from ..models.head import classifier_of, features_before
 from ..models.joint import with_covariates
 from ..models.parts import walk
 from ..models.signature import image_model_of, signature_of
-from ..models.trained import load_model, network_of
+from ..models.trained import network_of
 from ..progress import progress
+from .checkpoints import load_for_prediction
 from .loading import inputs_for, novelty
 
 
@@ -58,7 +59,8 @@ def predict(
     """Predict for images.
 
     Args:
-        model: A trained model, or its `.keras` file.
+        model: A trained model, or its `.keras` file. A network that `prepare` set up, or a
+            checkpoint of one, works too.
         images: Files, folders to search, and tables; or an array of images, or a single one.
         embeddings: Also return the features that the classifier reads.
         verbose: Show progress.
@@ -69,7 +71,7 @@ def predict(
         >>> predictions.paths, predictions.probabilities.shape
         (['row 0', 'row 1'], (2, 3))
     """
-    model = load_model(model)
+    model, model_notes = load_for_prediction(model)
     signature = signature_of(model)
     inputs = inputs_for(signature, images, verbose=verbose, **load_options)
     inputs.notes.extend(covariate_notes(signature.covariates, inputs.columns))
@@ -77,7 +79,7 @@ def predict(
     unlike = novelty(signature, inputs.images, inputs.names, inputs.patients)
     is_incomplete = signature.task.calibrator().is_required and not signature.calibration
     notes = [*inputs.notes, *unlike.notes, *(signature.rule_in_words() if is_incomplete else ())]
-    notes += site_notes(model)
+    notes += [*model_notes, *site_notes(model)]
     return Predictions(
         inputs.names,
         signature.task,

@@ -6,8 +6,7 @@ import keras
 
 from ...common import Tensor
 from ...layers.mixing import Affine
-from ..parts import image_input
-from ..rivals.blocks import add, as_tokens
+from ..parts import add, as_tokens, image_input
 from .blocks import SPREADS, linear_probe, mlp, norm, pooled_tokens, standard_input
 
 _STAGES = ((3, 96), (3, 192), (9, 384), (3, 768))

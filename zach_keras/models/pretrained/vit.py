@@ -10,8 +10,7 @@ from ...common import Tensor
 from ...layers import ClassToken, PositionalEmbedding, SelfAttention
 from ...layers.bicubic import cubic_matrix
 from ...layers.mixing import Affine
-from ..parts import classify, first_token, image_input
-from ..rivals.blocks import add, as_tokens
+from ..parts import add, as_tokens, classify, first_token, image_input
 from .blocks import SIDE, SPREADS, linear_probe, mlp, norm, pooled_tokens, standard_input
 from .checkpoints import Tensors
 

@@ -4,7 +4,7 @@ from helpers import TINY, striped
 from sklearn.metrics import f1_score
 
 import zach_keras as zk
-from zach_keras.learners.network import Network
+from benchmarks.runs.best_epoch import study_learner
 from zach_keras.models.signature import Signature
 from zach_keras.training.result import Tracking
 
@@ -12,7 +12,7 @@ from zach_keras.training.result import Tracking
 def test_the_best_epochs_weights_are_kept_through_a_resumption(tmp_path):
     data, (images, labels) = zk.load_dataset(striped(5)), striped(8, seed=1)
     recipe = zk.RECIPES["best-epoch"].replace(epochs=12, learning_rate=0.05)
-    learner = Network(model=TINY, recipe=recipe, validation=zk.Split(images, labels))
+    learner = study_learner(TINY, recipe, zk.Split(images, labels))
     signature = Signature.for_data(data.train, data.target)
 
     def interrupt(done, total):

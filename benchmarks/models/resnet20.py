@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import keras
 
 from mdmlp_keras import MDAttnTool
+from zach_keras.common import Tensor
+from zach_keras.layers.mixing import PaddedShortcut
+from zach_keras.models.mdmlp import Channels
+from zach_keras.models.parts import add, image_input, scaled_pixels
 
-from ...common import Tensor
-from ...layers.mixing import PaddedShortcut
-from ..parts import image_input, scaled_pixels
-from .blocks import Channels, add, pooled_model
+from .blocks import pooled_model
 
 
 def _convolve(x: Tensor, width: int, strides: int = 1) -> Tensor:

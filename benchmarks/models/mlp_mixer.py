@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import keras
 
 from mdmlp_keras import MixerBlock
+from zach_keras.models.mdmlp import Channels, patch_for
+from zach_keras.models.parts import as_tokens, image_input
 
-from ..parts import image_input
-from .blocks import Channels, as_tokens, norm, patch_for, patch_grid, pooled_model
+from .blocks import norm, patch_grid, pooled_model
 
 
 def mlp_mixer(

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import keras
 
 from mdmlp_keras import gelu
+from zach_keras.common import Tensor
+from zach_keras.layers.mixing import AxialShift
+from zach_keras.models.mdmlp import Channels, patch_for
+from zach_keras.models.parts import add, image_input
 
-from ...common import Tensor
-from ...layers.mixing import AxialShift
-from ..parts import image_input
-from .blocks import Channels, add, dense, feed_forward, patch_for, patch_grid, pooled_model
+from .blocks import dense, feed_forward, patch_grid, pooled_model
 
 
 def _norm(x: Tensor) -> Tensor:

@@ -7,10 +7,18 @@ from collections.abc import Sequence
 
 import keras
 
-from ..common import Tensor
-from ..layers import AttentionPooling, ClassToken, PatchEmbedding, SelfAttention
-from .parts import classify, first_token, frozen_under_head, image_input, scaled_pixels, seeded
-from .rivals.blocks import add, as_tokens
+from zach_keras.common import Tensor
+from zach_keras.layers import AttentionPooling, ClassToken, PatchEmbedding, SelfAttention
+from zach_keras.models.parts import (
+    add,
+    as_tokens,
+    classify,
+    first_token,
+    frozen_under_head,
+    image_input,
+    scaled_pixels,
+    seeded,
+)
 
 SIDE = 224
 PATCH = 16

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import keras
 
 from mdmlp_keras import gelu
+from zach_keras.layers.mixing import SpatialGate
+from zach_keras.models.mdmlp import Channels, patch_for
+from zach_keras.models.parts import add, as_tokens, image_input
 
-from ...layers.mixing import SpatialGate
-from ..parts import image_input
-from .blocks import Channels, add, as_tokens, dense, norm, patch_for, patch_grid, pooled_model
+from .blocks import dense, norm, patch_grid, pooled_model
 
 
 def gmlp(

@@ -4,18 +4,11 @@ from collections.abc import Sequence
 
 import keras
 
-from ...layers.mixing import Affine
-from ..parts import image_input
-from .blocks import (
-    Channels,
-    add,
-    as_tokens,
-    dense,
-    feed_forward,
-    patch_for,
-    patch_grid,
-    pooled_model,
-)
+from zach_keras.layers.mixing import Affine
+from zach_keras.models.mdmlp import Channels, patch_for
+from zach_keras.models.parts import add, as_tokens, image_input
+
+from .blocks import dense, feed_forward, patch_grid, pooled_model
 
 LAYER_SCALE = 0.1
 """The start that ResMLP's paper gives for networks of this depth."""

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import keras
 
-from ..layers import PatchEmbedding
-from .parts import classify, image_input, scaled_pixels
-from .rivals.vit_tiny import transformer
+from zach_keras.layers import PatchEmbedding
+from zach_keras.models.parts import classify, image_input, scaled_pixels
+
+from .vit_tiny import transformer
 
 
 def minimal_vit(input_shape: Sequence[int] = (224, 224, 3), num_classes: int = 9) -> keras.Model:

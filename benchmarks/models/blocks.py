@@ -1,22 +1,17 @@
-"""What the patch-based rivals share."""
+"""What the seven rivals of MDMLP share. They are configured as in section 4.1.2 of its paper.
 
-from collections.abc import Sequence
+Each factory takes `input_shape`, `num_classes`, `mean` and `std`. Images up to 64 px get the
+paper's CIFAR patch size, and larger ones its 224 px patch size.
+"""
+
 from typing import Any
 
 import keras
 
 from mdmlp_keras import gelu
-
-from ...common import Tensor, ceil_div
-from ..parts import classify, resized, scaled_pixels
-
-Channels = Sequence[float] | None
-
-SMALL_SIDE = 64
-
-
-def patch_for(input_shape: Sequence[int], small: int, large: int) -> int:
-    return small if max(input_shape[:2]) <= SMALL_SIDE else large
+from zach_keras.common import Tensor, ceil_div
+from zach_keras.models.mdmlp import Channels
+from zach_keras.models.parts import as_tokens, classify, resized, scaled_pixels
 
 
 def patch_grid(
@@ -31,10 +26,6 @@ def patch_grid(
     return keras.layers.Conv2D(dim, patch, patch, name="embedding")(x)
 
 
-def as_tokens(grid: Tensor) -> Tensor:
-    return keras.layers.Reshape((grid.shape[1] * grid.shape[2], grid.shape[3]))(grid)
-
-
 def dense(x: Tensor, units: int, activation: Any = None, use_bias: bool = True) -> Tensor:
     start = keras.initializers.TruncatedNormal(stddev=0.02)
     return keras.layers.Dense(units, activation, use_bias, start)(x)
@@ -46,10 +37,6 @@ def feed_forward(x: Tensor, ratio: int) -> Tensor:
 
 def norm(x: Tensor) -> Tensor:
     return keras.layers.LayerNormalization(epsilon=1e-6)(x)
-
-
-def add(skip: Tensor, branch: Tensor) -> Tensor:
-    return keras.layers.Add()([skip, branch])
 
 
 def pooled_model(images: Tensor, x: Tensor, num_classes: int, name: str) -> keras.Model:

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import keras
 
-from ...layers.mixing import WeightedPermute
-from ..parts import image_input
-from .blocks import Channels, add, feed_forward, norm, patch_for, patch_grid, pooled_model
+from zach_keras.layers.mixing import WeightedPermute
+from zach_keras.models.mdmlp import Channels, patch_for
+from zach_keras.models.parts import add, image_input
+
+from .blocks import feed_forward, norm, patch_grid, pooled_model
 
 
 def vip(

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import keras
 
-from ...common import Tensor
-from ...layers.windows import WindowAttention
-from ..parts import image_input
-from ..rivals.blocks import add, pooled_model
-from .blocks import mlp, norm, standard_input
+from zach_keras.common import Tensor
+from zach_keras.layers.windows import WindowAttention
+from zach_keras.models.parts import add, image_input
+from zach_keras.models.pretrained.blocks import mlp, norm, standard_input
+
+from .blocks import pooled_model
 
 _EPSILON = 1e-5
 

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import keras
 
-from ...common import Tensor
-from ...layers import ClassToken, PositionalEmbedding, SelfAttention
-from ..parts import classify, first_token, image_input
-from .blocks import Channels, add, as_tokens, feed_forward, norm, patch_for, patch_grid
+from zach_keras.common import Tensor
+from zach_keras.layers import ClassToken, PositionalEmbedding, SelfAttention
+from zach_keras.models.mdmlp import Channels, patch_for
+from zach_keras.models.parts import add, as_tokens, classify, first_token, image_input
+
+from .blocks import feed_forward, norm, patch_grid
 
 
 def transformer(tokens: Tensor, depth: int, heads: int, ratio: int) -> Tensor:

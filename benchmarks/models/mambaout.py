@@ -5,11 +5,9 @@ from collections.abc import Sequence
 import keras
 
 from mdmlp_keras import gelu
-
-from ...common import Tensor
-from ..parts import classify, image_input
-from ..rivals.blocks import add
-from .blocks import norm, standard_input
+from zach_keras.common import Tensor
+from zach_keras.models.parts import add, classify, image_input
+from zach_keras.models.pretrained.blocks import norm, standard_input
 
 
 def _halve(x: Tensor, width: int, name: str, suffix: str = "") -> Tensor:
