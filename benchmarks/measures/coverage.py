@@ -198,6 +198,8 @@ def outcomes_of(case: Case, trials: int) -> Iterator[Outcome]:
     for name, true in truth(case).items():
         value, low, high = np.array([one[name] for one in found]).T
         shown = ~np.isnan(low)
+        if not shown.any():  # A calibration slope is not given for so few images.
+            continue
         covered = np.mean((low[shown] <= true) & (true <= high[shown]))
         needed = 2 * 1.96 * np.sqrt(np.nanmean((value - true) ** 2))
         width = np.mean((high - low)[shown]) / needed

@@ -43,7 +43,8 @@ def _jpeg(image: np.ndarray, quality: float, random: Random) -> np.ndarray:
 
 
 def _saved(pixels: np.ndarray, quality: int) -> np.ndarray:
-    Image.fromarray(pixels).save(buffer := io.BytesIO(), "JPEG", quality=quality)
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "JPEG", quality=quality)
     return np.asarray(Image.open(buffer))
 
 

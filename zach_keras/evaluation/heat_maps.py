@@ -22,7 +22,7 @@ from .evidence import evidence_of
 
 WINDOW_SHARE = 0.25
 POSITIONS = {2: 10, 3: 6}
-"""Along each axis, by the number of axes."""
+"""The number of steps along each axis, by the number of axes."""
 LEAST_MAP_SIDE = 10
 _BLUR_PARTS = 14
 """A map is smoothed by this part of its side."""
@@ -95,7 +95,7 @@ def _with_feature_maps(
 
 
 def has_feature_maps(model: keras.Model) -> bool:
-    """Whether it has convolutions beyond one that cuts patches."""
+    """Return whether the model has convolutions beyond one that cuts patches."""
     kinds = (keras.layers.Conv2D, keras.layers.Conv3D)
     return sum(isinstance(layer, kinds) for layer in walk(model)) > 1
 
@@ -129,7 +129,7 @@ def activation_map(
     shape: Sequence[int],
     method: str,
 ) -> np.ndarray:
-    """One of the `CAMS`, at a shape, scaled to 0-1.
+    """Compute one of the `CAMS` at a shape, scaled to 0-1.
 
     `batch` holds one image or volume. Among a model's views, the first is the unmirrored one.
     """

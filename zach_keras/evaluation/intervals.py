@@ -96,9 +96,9 @@ def estimate(score: Score | CalibrationError, groups: np.ndarray | None = None) 
 
 
 def _wald(score: Score, groups: np.ndarray | None) -> Estimate:
-    """With Bonferroni's allowance if the score was picked from several.
+    """Make Wald's interval, with Bonferroni's allowance if the score was picked from several.
 
-    For a score with one bound, it is made for the logarithm of the distance from that.
+    For a score with one bound, the interval is made for the logarithm of the distance from that.
     """
     sample, value = EffectiveSample(score, groups), score.value
     if np.isnan(value) or sample.units < 1.5:
@@ -112,7 +112,7 @@ def _wald(score: Score, groups: np.ndarray | None) -> Estimate:
 
 
 class Difference(NamedTuple):
-    """Of two scores, with its interval and the two-sided p-value that agrees with that."""
+    """The difference of two scores, its interval, and a two-sided p-value that agrees with it."""
 
     value: float
     low: float
@@ -124,7 +124,7 @@ class Difference(NamedTuple):
 
 
 def paired_test(first: Score, second: Score, groups: np.ndarray | None = None) -> Difference:
-    """Of two scores on the same images.
+    """Test the difference of two scores on the same images.
 
     For areas under the ROC curve it is DeLong's test. For shares, as in Agresti and Min's interval,
     a disagreement is added.

@@ -23,23 +23,18 @@ TITLES = METRICS | {
     "coverage": "Within the 90% interval",
     "mae_of_mean": "MAE of always answering the mean",
 }
-"""Of the scores of every task."""
+"""The title of each score of every task."""
 
 RISK_TITLES = {
     "calibration_slope": "Calibration slope",
     "calibration_intercept": "Calibration intercept",
     "brier": "Brier score",
 }
-"""Of those that a report adds."""
-
-
-def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    """A quotient that is NaN where it is undefined."""
-    return np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0)
+"""The titles of the scores that only a report adds."""
 
 
 def score(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float]:
-    """The keys of `METRICS` for the most probable classes; NaN where one is undefined."""
+    """Compute `METRICS` for the most probable classes. An undefined score is NaN."""
     labels, probabilities = np.asarray(labels, "int64"), np.asarray(probabilities)
     task = task_type(labels)(tuple(map(str, range(probabilities.shape[1]))))
     scores = task.scores(labels, probabilities, task.most_probable(probabilities))

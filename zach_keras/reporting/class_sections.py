@@ -32,6 +32,7 @@ class ClassSections(Sections):
     more_is_better = True
     number_format = ".3f"
     _verb = "distinguish"
+    _wrong = "was misclassified", "were misclassified"
 
     @property
     def task(self) -> Classification:
@@ -205,16 +206,16 @@ class ClassSections(Sections):
     def mistakes_shown(self, shown: int, wrong: int) -> str:
         count = counted(len(self.assessment.split), self.assessment.noun)
         if not wrong:
-            return f"None of the {count} was misclassified."
-        sentence = f"{wrong:,} of {count} {'was' if wrong == 1 else 'were'} misclassified."
+            return f"None of the {count} {self._wrong[0]}."
+        sentence = f"{wrong:,} of {count} {self._wrong[wrong > 1]}."
         if 0 < shown < wrong:
             return f"{sentence} These are the {shown} on which the model was most wrong."
         return sentence
 
     def caption(self, labels: np.ndarray, row: int) -> str:
-        values = self.assessment.outputs[row, marks(labels[[row]], self.task.width)[0] == 1]
-        text = super().caption(labels, row) or "no finding"
-        return text + "".join(f" ({value:.2f})" for value in values)
+        outputs, marked = self.assessment.outputs[row], marks(labels[[row]], self.task.width)[0]
+        named = (f"{self.task.names[n]} ({outputs[n]:.2f})" for n in np.flatnonzero(marked == 1))
+        return ", ".join(named) or "no finding"
 
 
 class GradeSections(ClassSections):
@@ -231,6 +232,7 @@ class GradeSections(ClassSections):
 class FindingSections(ClassSections):
     label_title = "Finding"
     _verb = "detect"
+    _wrong = "had a finding wrong", "had a finding wrong"
 
     @property
     def is_binary(self) -> bool:

@@ -104,7 +104,8 @@ def cohort_plot(table: Table) -> Plot:
     edges = np.cumsum(
         [0, *(0.07 * max(map(len, column)) + 0.2 for column in zip(*lines, strict=True))]
     )
-    figure = Figure((edges[-1], height := 0.22 * (len(lines) + 1)))
+    height = 0.22 * (len(lines) + 1)
+    figure = Figure((edges[-1], height))
     for column, left in enumerate(edges[:-1] / edges[-1]):
         for row, line in enumerate(lines):
             figure.text(

@@ -26,7 +26,7 @@ def _family_with(character: str) -> str | None:
 
 
 def families(*texts: str) -> list[str]:
-    """The installed fonts that these texts need."""
+    """List the installed fonts that these texts need."""
     needed = (_family_with(character) for character in sorted(set("".join(texts))))
     return list(dict.fromkeys([_HOUSE_FONT, *filter(None, needed)]))
 
@@ -36,12 +36,12 @@ def drawable(text: str) -> bool:
 
 
 def escaped(text: str) -> str:
-    """With an escape for each character that no installed font has."""
+    """Write an escape for each character that no installed font has."""
     return "".join(c if c.isascii() or _family_with(c) else ascii(c)[1:-1] for c in text)
 
 
 def class_labels(names: Sequence[str], length: int = 28) -> list[str]:
-    """Short names to draw. One that cannot be drawn, or be told from another, gets its number."""
+    """Shorten names. One that cannot be drawn, or be told from another, gets its number."""
     shown = [name if len(name) <= length else f"{name[: length - 1]}…" for name in names]
     return [
         text if drawable(text) and shown.count(text) == 1 else f"class {number}"
@@ -50,7 +50,7 @@ def class_labels(names: Sequence[str], length: int = 28) -> list[str]:
 
 
 def key(names: Sequence[str]) -> str:
-    """A sentence for a caption, which says what the numbers of `class_labels` stand for."""
+    """Write a sentence for a caption that says what the numbers of `class_labels` stand for."""
     pairs = zip(class_labels(names), names, strict=True)
     numbered = [f"{label} is {name}" for label, name in pairs if not name.startswith(label[:-1])]
     return f" Here {'; '.join(numbered)}." if numbered else ""

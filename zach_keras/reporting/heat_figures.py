@@ -47,7 +47,7 @@ def _pair(
 
 @style.house_style()
 def image_figure(row: Heated) -> Figure:
-    """Over the file at its own shape, if there is one."""
+    """Draw the heat map over the file at its own shape, if there is one."""
     whole = original(row.file, row.decoding, _SHOWN_SIDE) if row.file else None
     image = row.parts[0] if whole is None else whole
     shape = np.clip(image.shape[1] / image.shape[0], 1 / 3, 3) ** 0.5
@@ -59,7 +59,7 @@ def image_figure(row: Heated) -> Figure:
 
 
 def _columns(images: Any, heats: Any, captions: Sequence[str], title: str, scale: str) -> Figure:
-    """Each image above its heat map."""
+    """Draw each image above its heat map."""
     figure = Figure((max(4.5, 2 * len(images) + 1), 4.6), layout="constrained")
     grid = figure.subplots(2, len(images), squeeze=False)
     for (plain, heated), image, heat, caption in zip(grid.T, images, heats, captions, strict=False):
@@ -82,7 +82,7 @@ def case_figure(row: Heated) -> Figure:
 
 @style.house_style()
 def volume_figure(row: Heated) -> Figure:
-    """The three slices through the hottest place."""
+    """Draw the three slices through the hottest place."""
     volume, heat, spacing = row.parts[0][..., :1], row.heats[0], row.decoding.spacing
     hottest = np.argwhere(heat >= heat.max())
     point = hottest[np.abs(hottest - hottest.mean(axis=0)).sum(axis=1).argmin()].tolist()
@@ -101,4 +101,4 @@ def volume_figure(row: Heated) -> Figure:
 
 
 HEAT_FIGURES = {"image": image_figure, "case": case_figure, "volume": volume_figure}
-"""By the kind of input."""
+"""The function that draws each kind of input."""

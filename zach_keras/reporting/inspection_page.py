@@ -39,7 +39,8 @@ def classes_table(inspection: Inspection) -> Table:
 
 def add_samples(page: "Page", split: Split, names: tuple[str, ...], each: int) -> None:
     page.heading("Sample images, as the model sees them")
-    names = (split := split.as_classes(names)).class_names
+    split = split.as_classes(names)
+    names = split.class_names
     kind, entries = split.kind, list[tuple[np.ndarray, str]]()
     each = ceil_div(each, kind.thumbnail_width)
     members = map(np.flatnonzero, memberships(split.labels, len(names)).T)
@@ -52,7 +53,7 @@ def add_samples(page: "Page", split: Split, names: tuple[str, ...], each: int) -
 
 
 def thumbnails(split: Split, rows: np.ndarray) -> dict[int, np.ndarray]:
-    """By row. An archive is read only once."""
+    """Make a thumbnail for each row, reading an archive only once."""
     rows = np.unique(rows)
     return dict(zip(rows.tolist(), map(split.kind.thumbnail, split.take(rows).images), strict=True))
 

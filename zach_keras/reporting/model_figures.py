@@ -24,10 +24,8 @@ def training_plot(fits: Sequence[History], watched: str, metric: str, reported: 
     numbers = pd.DataFrame(epochs).reindex(
         columns=["fit", "epoch", "loss", metric, "val_loss", f"val_{metric}"]
     )
-    numbers.loc[
-        is_last := numbers.epoch == numbers.epoch.groupby(numbers.fit).transform("max"),
-        f"val_{metric}",
-    ] = np.nan
+    is_last = numbers.epoch == numbers.epoch.groupby(numbers.fit).transform("max")
+    numbers.loc[is_last, f"val_{metric}"] = np.nan
     numbers.loc[is_last, f"reported_{metric}"] = reported
     figure, panels = style.panels(2, extra=1.8)
     for axes, name in zip(panels, ("loss", metric), strict=True):

@@ -61,7 +61,7 @@ class Table:
         return "".join(lines) + (f"\n{markdown_text(self.note)}\n" if self.note else "")
 
     def latex(self) -> str:
-        """A `tabular` for the booktabs package."""
+        """Write a `tabular` for the booktabs package."""
 
         def line(cells: Sequence[str]) -> str:
             return " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in cells) + r" \\"
@@ -84,7 +84,7 @@ def markdown_text(text: str) -> str:
 
 
 def mean_std(values: Sequence[float]) -> str:
-    """The mean and the sample standard deviation (n - 1), or nothing if a value is undefined."""
+    """Write the mean and the sample standard deviation, or nothing if a value is undefined."""
     if not values or any(math.isnan(value) for value in values):
         return ""
     spread = f" ± {np.std(values, ddof=1):.3f}" if len(values) > 1 else ""

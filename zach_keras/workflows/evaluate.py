@@ -19,6 +19,7 @@ from ..inference.site_tests import record_site_test, site_notes
 from ..models.joint import with_covariates
 from ..models.signature import image_model_of, signature_of
 from ..models.trained import load_model, network_of
+from ..notes import protocols as say
 from ..progress import progress
 from ..reporting.model_report import Report
 from ..runs.fingerprints import overlap_notes
@@ -90,7 +91,7 @@ def evaluate(
     if (seen := overlap_notes(source, model, part)) is not None:
         notes = seen + notes
     elif name == "train":
-        notes.append("If the model was trained on any of these images, the scores flatter it.")
+        notes.append(say.training_unrecorded())
     where = f" of the {name} split" if len(dict(dataset.splits())) > 1 else ""
     outputs = outputs_of_model(model, part.images, verbose, columns=part.columns)
     known = report_on(model, part, outputs, f"{len(part)} {part.kind.name}s{where}", notes)

@@ -83,7 +83,7 @@ class Pool:
 
     split: Split
     ids: Sequence[set[str]]
-    left_out: tuple[Any, ...]
+    left_out: tuple[Note, ...]
 
     @classmethod
     def read(cls, source: Any, signature: Signature, **options: Any) -> "Pool":

@@ -36,18 +36,18 @@ class TrainConfig:
             spread over them. Default: the run that `out` holds, if it was of the same data.
         positive_class: The class that a threshold, a sensitivity or a prevalence is for.
         threshold: The least probability at which the positive class is chosen.
-        sensitivity: See `calibrate`. The validation split is used, or else folds inside the
-            training images.
-        specificity: Likewise.
-        prevalence: Likewise.
+        sensitivity: Choose a threshold that reaches this, on the validation split or else in
+            folds inside each fit's training images.
+        specificity: Choose a threshold that reaches this instead.
+        prevalence: Move the probabilities to this rate of the positive class.
         calibrate: Calibrate on those images, even without any of the three above.
         subgroup: One or several columns of a table to give scores by.
         covariates: Columns of a table, such as age, for the model to take beside the images.
-        site: A column. Each site is left out in turn, and then all are trained on.
+        site: The column of sites. Each is left out in turn, and then all are trained on.
         learning_curve: Also train on shares of the patients, and project to twice as many.
         init: An earlier model to fine-tune. It sets the model, the image size and the threshold.
         weights: "pretrained", "random" or a file. Models that have pretrained weights use them.
-        teacher: See `fit`.
+        teacher: "auto", or a trained model, whose answers the model also learns.
         unlabelled: See `fit`. Copies and patients of images that are held out are left out.
             True stands for the data's own rows with a blank label.
         options: Arguments of the model's factory.

@@ -89,7 +89,7 @@ def _write_manifest(path: Path, plan: Plan) -> None:
 
 
 def describe(plan: Plan, fitted: FitResult) -> dict[str, str]:
-    """The run's settings, for a reader."""
+    """Put the run's settings in words, by topic."""
 
     def listing(values: Mapping[str, Any]) -> str:
         return ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in values.items())
