@@ -45,6 +45,7 @@ def inspect(args: Namespace) -> None:
         dataclasses.replace(classes_table(inspection), title="Classes by split").show()
     if args.out:
         print(f"\nPage: {Path(args.out) / 'inspection.html'}")
+        print(f"To correct and give back: {Path(args.out) / 'manifest.csv'}")
 
 
 def train(args: Namespace) -> None:
