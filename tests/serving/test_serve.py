@@ -328,6 +328,21 @@ def test_masks_and_covariates_that_cannot_be_paired_get_400(lesions, parts, caus
     assert answer.status_code == 400 and cause in answer.json()["error"]
 
 
+def test_a_typed_number_is_read_as_predict_reads_it(lesions):
+    model, client, table = lesions
+    expected = zk.predict(model, table[1:2].assign(Size="15 mm")).probabilities[0]
+
+    def ask(field, text):
+        parts = [(column, 1) for column in ("path", "mask", "change", field)]
+        return post_parts(client, table.assign(**{field: text}), *parts).json()
+
+    for field, text in (("Size", "15"), ("size", "1,5 cm"), ("Size (cm)", "1.5")):
+        (row,) = ask(field, text)["predictions"]
+        np.testing.assert_allclose(row["probabilities"], expected, atol=1e-5)
+    assert "cannot be converted" in ask("Size", "15 kg")["error"]
+    assert "could not be read as a number" in ask("Size", "large")["cautions"][0]
+
+
 def test_tf_servings_api_reads_categories_as_predict_does(lesions):
     model, client, table = lesions
     rows = table.loc[[1] * 5].assign(change=["-1", "1", "1.0", "Not_Tested", "new"])

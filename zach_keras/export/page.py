@@ -41,9 +41,10 @@ class Check(NamedTuple):
 def check_runs_in_browser(model: keras.Model) -> None:
     """Raise an InputError unless a browser can decode the files that this model is for."""
     signature = signature_of(model)
-    if not reads_single_images(model):
-        needs = "regions that masks mark" if signature.decoding.mask_column else None
-        needs = needs or f"{signature.kind.name}s (such as clips, series or several channels)"
+    if signature.decoding.mask_column:
+        needs = "images with masks"
+    elif not reads_single_images(model) or signature.decoding.stains:
+        needs = "cases, clips, volumes or stains"
     elif "DICOM" in signature.formats:
         needs = "DICOM files"
     elif signature.decoding.high_bit_depth:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from ..data.covariates import Cells, Covariate
 from ..data.reader import Inputs
 from ..data.unlabelled import load_inputs
 from ..errors import InputError, counted
@@ -101,6 +102,14 @@ def _companions(parts: Sequence[Part], images: Sequence[int], field: str) -> lis
     return [parts[place] for place in places]
 
 
+def _field_of(covariate: Covariate, fields: Cells) -> str:
+    """Find a covariate's field as `predict` finds its column: `Size (cm)` will do for `Size`."""
+    try:
+        return covariate.header_among(fields)
+    except InputError:
+        return covariate.name  # `_companions` says that it is missing, in a client's terms.
+
+
 def _check_order(images: Sequence[Part], masks: Sequence[Part]) -> None:
     """Refuse a mask that is named after another image than the one in its place."""
 
@@ -168,9 +177,11 @@ def read_uploads(signature: Signature, parts: Sequence[Part]) -> Iterator[Upload
     if any(mask.name is None for mask in masks):
         raise InputError(f"Send the mask's file as {mask_field!r}, and not its name.")
     _check_order(images, masks)
+    texts: Cells = {part.field: [] for part in parts if part.name is None}
+    fields = [_field_of(covariate, texts) for covariate in signature.covariates]
     typed = {
-        one.name: [part.content.decode() for part in _companions(parts, places, one.name)]
-        for one in signature.covariates
+        field: [part.content.decode(errors="replace") for part in _companions(parts, places, field)]
+        for field in fields
     }
     with _on_disk(images, "images") as paths, _on_disk(masks, "masks") as mask_paths:
         pairs = zip([*paths, *mask_paths], [*images, *masks], strict=True)

@@ -42,16 +42,16 @@ class _Wording(NamedTuple):
 
 _WORDINGS = {
     "multiclass": _Wording(
-        "Classes", "It always picks one of these.", ("balanced_accuracy", "roc_auc")
+        "Classes", "The model always picks one of these.", ("balanced_accuracy", "roc_auc")
     ),
     "ordinal": _Wording(
-        "Grades", "It always picks one of these grades.", ("quadratic_kappa", "within_one")
+        "Grades", "The model always picks one of these grades.", ("quadratic_kappa", "within_one")
     ),
     "multilabel": _Wording(
-        "Findings", "It may report several of these, or none.", ("roc_auc", "macro_f1"), True
+        "Findings", "The model may report several of these, or none.", ("roc_auc", "macro_f1"), True
     ),
     "regression": _Wording(
-        "Answer", "It estimates a number.", ("mae", "coverage"), has_classes=False
+        "Answer", "The model estimates a number.", ("mae", "coverage"), has_classes=False
     ),
 }
 _GROUPING = {
@@ -61,9 +61,10 @@ _GROUPING = {
 }
 """By the kind of input, how the page joins files. A blank means that each file stands alone."""
 _BROWSER_FILES = (
-    "It reads PNG, JPEG, WebP and BMP images of 8 bits. As in training, a photo is turned "
+    "This page reads PNG, JPEG, WebP and BMP images of 8 bits. As in training, a photo is turned "
     "upright by its EXIF tag, and its colour profile is ignored."
 )
+_ADAPTED = "The model was adapted to another site, and has not been calibrated there."
 _USUAL_CODES = [
     f"{sign}{digit * length}{end}"
     for sign in ("", "-")
@@ -93,10 +94,12 @@ def page_facts(
     # A model of clips has no rule that joins files, since each clip is a case.
     grouping = _GROUPING[signature.kind.name] if decoding.case_by or decoding.shape[0] else ""
     files = [
-        _BROWSER_FILES if in_browser else f"It reads {formats.NAMES} files.",
-        f"It was trained on {' and '.join(signature.formats)} files." if signature.formats else "",
+        _BROWSER_FILES if in_browser else f"This page reads {formats.NAMES} files.",
+        f"The model was trained on {' and '.join(signature.formats)} files."
+        if signature.formats
+        else "",
         grouping,
-        "Each needs a mask of the region to judge." if decoding.mask_column else "",
+        "Each image needs a mask of the region to judge." if decoding.mask_column else "",
     ]
     return {
         "title": title or "Image model",
@@ -114,7 +117,7 @@ def page_facts(
         "covariates": list(map(_field, covariates, input_names(covariates))),
         "mask": decoding.mask_column,
         "joins_folders": bool(grouping),
-        "whole_suffixes": [] if decoding.sequences else formats.NIFTI,
+        "whole_suffixes": [] if decoding.sequences else formats.VOLUMES,
         "columns": _columns(signature),
         "formula": FORMULA.replace(r"\Z", "$"),  # JavaScript's name for the end of a text.
     }
@@ -199,14 +202,15 @@ def _summary(signature: Signature, scores: Scores) -> str:
     sensitivity, specificity = (
         _estimate(found.get(name, {}).get(rate), True) for rate in ("sensitivity", "specificity")
     )
-    subject = f"For “{name}”" if positive else f"It is weakest on “{name}”"
+    subject = f"For “{name}”" if positive else f"The model is weakest on “{name}”"
     return f"{text} {subject}: sensitivity {sensitivity}, specificity {specificity}."
 
 
 def _performance(signature: Signature, scores: Scores | None) -> dict[str, Any]:
+    cautions = [_ADAPTED] if signature.adapted else []
     if scores is None:
         unknown = "This page holds no test of the model. Ask its author for the model's report."
-        return {"sentences": [unknown], "cautions": [], "tables": []}
+        return {"sentences": [unknown], "cautions": cautions, "tables": []}
     # One figure for several sites can hide that the model fails at one of them.
     parts = {f"At {site}. ": part for site, part in scores.get("sites", {}).items()} or {"": scores}
     rates, tables = ("sensitivity", "specificity"), []
@@ -223,6 +227,6 @@ def _performance(signature: Signature, scores: Scores | None) -> dict[str, Any]:
     )
     return {
         "sentences": [*(where + _summary(signature, part) for where, part in parts.items()), basis],
-        "cautions": scores.get("warnings", []),
+        "cautions": [*cautions, *scores.get("warnings", [])],
         "tables": tables,
     }

@@ -21,15 +21,12 @@ function unpacked(bytes) {
   if (/^.{4}ftyp(hei|hev|mif|msf)/s.test(start)) {
     throw new Problem(`This page cannot read a phone's HEIC files. ${ASK_FOR_SERVER}`);
   }
-  // Each frame of an animated GIF starts with this block.
-  const isGif = start.startsWith("GIF8");
-  if (/^.{4}ftypavis/s.test(start) || (isGif && latin1(bytes).split("\0!\xf9\x04").length > 2)) {
-    throw new Problem(SEVERAL_FRAMES);
-  }
+  if (/^.{4}ftypavis/s.test(start)) throw new Problem(SEVERAL_FRAMES);
   try {
     if (start.startsWith("\xff\xd8")) return unpackedJpeg(bytes);
     if (start.startsWith("PNG", 1)) return unpackedPng(bytes);
     if (/^RIFF.{4}WEBP/s.test(start)) return unpackedWebp(bytes);
+    if (start.startsWith("GIF8") && gifFrames(bytes) > 1) throw new Problem(SEVERAL_FRAMES);
   } catch (error) {
     throw error instanceof RangeError ? new Problem(DAMAGED) : error;
   }
@@ -102,6 +99,22 @@ function unpackedWebp(file) {
     place += 8 + size + (size % 2);
   }
   return found;
+}
+
+function gifFrames(bytes) {
+  const [EXTENSION, FRAME] = [0x21, 0x2c];
+  const view = viewOf(bytes);
+  const paletteSize = (flags) => (flags & 0x80 ? 6 << (flags & 7) : 0);
+  let frames = 0;
+  let place = 13 + paletteSize(bytes[10]);
+  while ([EXTENSION, FRAME].includes(bytes[place])) {
+    if (bytes[place] === FRAME) frames++;
+    place += bytes[place] === FRAME ? 11 + paletteSize(bytes[place + 9]) : 2;
+    // Both kinds go on in blocks that start with their length, up to an empty one.
+    while (view.getUint8(place)) place += 1 + bytes[place];
+    place++;
+  }
+  return frames;
 }
 
 /** Read the orientation, 1 to 8, from EXIF's first directory or else from XMP, as Pillow does. */

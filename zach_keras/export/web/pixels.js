@@ -65,6 +65,7 @@ function bilinearWeights(source, target) {
 /**
  * Stretch each row of RGBA bytes, and hand the results to `put(row, column, channel, byte)`.
  * This is Pillow's bilinear filter with anti-aliasing. A canvas's own differs between browsers.
+ * Pillow 13 stretches the columns of a tall image first, which can round to the next level.
  */
 function stretchRows(pixels, width, target, put) {
   const columns = bilinearWeights(width, target);
