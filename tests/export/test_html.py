@@ -60,7 +60,7 @@ def check_agreement(tab, model, files, folder, tolerance=1e-4):
 
 
 def test_photos_are_turned_upright_and_colour_profiles_are_ignored(tab, touchy, tmp_path):
-    model, image, files = touchy[0], Image.fromarray(COLOUR).resize((34, 30)), {}
+    model, image, files = touchy[0], Image.fromarray(COLOUR), {}
     # With its red and blue swapped, this profile would change every colour.
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     profile = profile.replace(b"rXYZ", b"....").replace(b"bXYZ", b"rXYZ").replace(b"....", b"bXYZ")
@@ -85,7 +85,7 @@ def test_photos_are_turned_upright_and_colour_profiles_are_ignored(tab, touchy, 
 
 def test_any_size_and_mode_is_read_as_predict_reads_it(tab, touchy, tmp_path):
     image = Image.fromarray(COLOUR)
-    sizes = [(1, 1), (5, 7), (16, 12), (333, 41), (1800, 1200)]
+    sizes = [(1, 1), (5, 7), (16, 12), (333, 41), (41, 333), (1800, 1200)]
     files = {f"{size}.png": saved(image.resize(size), "png", compress_level=1) for size in sizes}
     files |= {f"{mode}.png": saved(image.convert(mode), "png") for mode in ("1", "L", "P")}
     files |= {"a.bmp": saved(image, "bmp"), "L.jpg": saved(image.convert("L"), "jpeg")}
@@ -94,7 +94,6 @@ def test_any_size_and_mode_is_read_as_predict_reads_it(tab, touchy, tmp_path):
     clear = image.convert("RGBA")
     clear.putalpha(image.convert("L"))
     files = {"alpha.png": saved(clear, "png"), "cmyk.jpg": saved(image.convert("CMYK"), "jpeg")}
-    files["tall.png"] = saved(image.resize((41, 333)), "png")
     files |= {"a.avif": saved(image, "avif"), "a.gif": saved(image, "gif")}
     check_agreement(tab, touchy[0], files, tmp_path, 0.01)
     assert "transparent" in cards(tab)["alpha.png"]

@@ -65,7 +65,6 @@ function bilinearWeights(source, target) {
 /**
  * Stretch each row of RGBA bytes, and hand the results to `put(row, column, channel, byte)`.
  * This is Pillow's bilinear filter with anti-aliasing. A canvas's own differs between browsers.
- * Pillow 13 stretches the columns of a tall image first, which can round to the next level.
  */
 function stretchRows(pixels, width, target, put) {
   const columns = bilinearWeights(width, target);
@@ -93,10 +92,8 @@ function overBlack(pixels) {
   return { shows: most > 0, isTransparent: least < 255 };
 }
 
-/** Make the model's input of an image: float32 (height, width, channels), from 0 to 255. */
-function modelInput(image, decoding) {
-  const [height, width, channels] = decoding.shape;
-  const part = seenPart(image, decoding);
+/** Stretch a part of an image, rows first, and hand each byte to `put(row, column, channel, byte)`. */
+function stretch(draw, part, [height, width], put) {
   // The first pass writes its rows as columns, so that the second can stretch rows too.
   const narrow = new Uint8ClampedArray(4 * width * part.height);
   const step = Math.ceil(BAND_PIXELS / part.width);
@@ -106,7 +103,7 @@ function modelInput(image, decoding) {
     const context = canvasContext(part.width, rows);
     context.imageSmoothingEnabled = false;
     context.translate(-part.left, -part.top - top);
-    image.draw(context);
+    draw(context);
     const { data } = context.getImageData(0, 0, part.width, rows);
     bands.push(overBlack(data));
     stretchRows(data, part.width, width, (y, x, channel, byte) => {
@@ -116,13 +113,31 @@ function modelInput(image, decoding) {
   if (!bands.some((band) => band.shows)) {
     throw new Problem("This image is wholly transparent. Save it without transparency.");
   }
+  stretchRows(narrow, part.height, height, (x, y, channel, byte) => put(y, x, channel, byte));
+  return { isTransparent: bands.some((band) => band.isTransparent) };
+}
+
+/** Make the model's input of an image: float32 (height, width, channels), from 0 to 255. */
+function modelInput(image, decoding) {
+  const [height, width, channels] = decoding.shape;
   const rgb = new Uint8ClampedArray(3 * height * width);
-  stretchRows(narrow, part.height, height, (x, y, channel, byte) => {
-    rgb[3 * (y * width + x) + channel] = byte;
-  });
+  const put = (y, x, channel, byte) => (rgb[3 * (y * width + x) + channel] = byte);
+  // Each pass rounds to bytes, so their order matters. Pillow 13 takes a tall image's columns first.
+  const isTall = image.height - height > Math.max(0, 2 * (image.width - width));
+  let found;
+  if (isTall && !decoding.square) {
+    const drawTransposed = (context) => {
+      context.transform(0, 1, 1, 0, 0, 0);
+      image.draw(context);
+    };
+    const part = { left: 0, top: 0, width: image.height, height: image.width };
+    found = stretch(drawTransposed, part, [width, height], (x, y, c, byte) => put(y, x, c, byte));
+  } else {
+    found = stretch(image.draw, seenPart(image, decoding), [height, width], put);
+  }
   const grey = (_, n) => LUMA.reduce((sum, share, c) => sum + share * rgb[3 * n + c], 0);
   const bytes = channels === 3 ? rgb : Uint8ClampedArray.from({ length: height * width }, grey);
-  return { values: Float32Array.from(bytes), isTransparent: bands.some((b) => b.isTransparent) };
+  return { ...found, values: Float32Array.from(bytes) };
 }
 
 /** Draw an image at a size for a person to look at, and return the canvas. */
