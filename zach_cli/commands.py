@@ -1,20 +1,18 @@
 """Each command: call the library, and print. Each imports its own part, since all take seconds."""
 
 import dataclasses
+import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from zach_keras.errors import InputError, abridged
 from zach_keras.files import ensure_writable, write_json
 from zach_keras.outputs import check_replaceable, is_replaceable, replacing
 
 from . import arguments
-
-if TYPE_CHECKING:
-    from zach_keras.reporting.model_report import Report
 
 _GOAL = ("positive_class", "sensitivity", "specificity", "prevalence")
 
@@ -26,12 +24,6 @@ def _pick(args: Namespace, *names: str) -> dict[str, Any]:
 def _tell(notes: Sequence[str]) -> None:
     for note in notes:
         print(abridged(note, 20), file=sys.stderr)
-
-
-def _show(report: "Report") -> None:
-    for table in report.tables(intervals=False):
-        table.show()
-    print("", *report.rule, *report.cautions(), sep="\n")
 
 
 def inspect(args: Namespace) -> None:
@@ -49,6 +41,8 @@ def inspect(args: Namespace) -> None:
 
 
 def train(args: Namespace) -> None:
+    from zach_keras.reporting.score_tables import subgroup_tables
+    from zach_keras.reporting.terminal import result_lines
     from zach_keras.training.recipes import RECIPES
     from zach_keras.workflows.train import train
 
@@ -69,11 +63,16 @@ def train(args: Namespace) -> None:
         **_pick(args, "covariates", "site", "learning_curve", "after"),
         **arguments.reading_from(args),
     )
-    if trained:
-        _show(trained.assessment)
-        print(f"\nModel:  {trained.out / 'model.keras'}\nReport: {trained.out / 'report.html'}")
-        if trained.assessment.split.files is not None:
-            print(f"To correct and add labels: zach-keras review {trained.out} --out review")
+    if trained is None:  # Only the chief of a cluster reports.
+        return
+    report = trained.assessment
+    asked_for_rule = any(_pick(args, "threshold", "calibrate", *_GOAL).values())
+    print("", *result_lines(report, with_rule=asked_for_rule), sep="\n")
+    for table in subgroup_tables(report):
+        table.show()
+    print(f"Model:  {trained.out / 'model.keras'}\nReport: {trained.out / 'report.html'}")
+    if report.split.files is not None:
+        print(f"Labels: zach-keras review {shlex.quote(str(trained.out))} --out review")
 
 
 def review(args: Namespace) -> None:
@@ -154,7 +153,9 @@ def evaluate(args: Namespace) -> None:
         **arguments.reading_from(args),
     )
     _tell(assessment.notes)
-    _show(assessment)
+    for scores_table in assessment.tables(intervals=False):
+        scores_table.show()
+    print("", *assessment.rule, *assessment.cautions(), sep="\n")
     if files:
         page, record, table, columns = files
         assessment.write_report(page, args.shareable, args.overwrite)

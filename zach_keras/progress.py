@@ -11,7 +11,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 OnProgress = Callable[[float, float], None]
 """Called with the work done and the total."""
 
-LOG_INTERVAL_SECONDS = 20
+LOG_INTERVAL_SECONDS = (20, 600)
+"""A log gets a line for each third of the work, but no sooner and no later than this."""
 
 console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
@@ -39,17 +40,22 @@ def progress(description: str, enabled: bool = True) -> Iterator[OnProgress]:
 def _log_lines(description: str) -> OnProgress:
     start = shown = time.monotonic()
     first: float | None = None
+    thirds_shown = 0
 
     def report(done: float, total: float) -> None:
-        nonlocal first, start, shown
+        nonlocal first, start, shown, thirds_shown
         now = time.monotonic()
         if first is None:  # Start-up says nothing about the pace.
             first, start, shown = done, now, now
-        if now - shown >= LOG_INTERVAL_SECONDS and first < done <= total:
+        if not first < done < total:
+            return
+        soonest, latest = LOG_INTERVAL_SECONDS
+        thirds = int(3 * done / total)
+        if now - shown >= (soonest if thirds > thirds_shown else latest):
             left = datetime.timedelta(
                 seconds=round((now - start) * (total - done) / (done - first))
             )
             console.print(f"{description}: {done / total:.0%}, {left} left")
-            shown = now
+            shown, thirds_shown = now, thirds
 
     return report

@@ -61,6 +61,11 @@ class Note(str):
         """The note's text without its items, which is safe to share."""
         return _heading(self.summary, self.detail, self.severity)
 
+    @property
+    def headline(self) -> str:
+        """The summary alone, marked if it is a warning."""
+        return _heading(self.summary, "", self.severity)
+
     def abridged(self, most: int = 5) -> str:
         """The note's text with its first few items, for a terminal. Pages and files hold all."""
         return listed(self.heading, self.items, most if len(self.items) > most + 1 else None)

@@ -14,6 +14,7 @@ from ..files import PathLike, digest
 from ..notes import Severity
 from ..notes.protocols import as_note
 from ..progress import console, progress
+from ..reporting import terminal
 from ..reporting.cohort import cohort_table
 from ..reporting.model_report import Report, Training
 from ..reporting.study import Study
@@ -79,14 +80,14 @@ def train(data: Any, out: PathLike, **keywords: Any) -> TrainRun | None:
     return TrainRun(fitted.model, report, cast(Assessment, report.baseline), Path(out))
 
 
-def _tell(plan: Plan, notes: Sequence[str]) -> None:
-    for note in notes if plan.config.verbose else ():
-        console.print(as_note(note).abridged())
+def _tell(plan: Plan, notes: Sequence[str], most_lines: int) -> None:
+    if plan.config.verbose and notes:
+        console.print(*terminal.note_lines(map(as_note, notes), most_lines), sep="\n")
 
 
 def _fit(plan: Plan, stage: Path | None) -> Fits:
     """Fit every fold. A worker of a cluster has no `stage` for checkpoints, and only trains."""
-    _tell(plan, plan.protocol.notes)
+    _tell(plan, [*plan.inspection.notes, *plan.protocol.notes], most_lines=3)
     learner, signature, verbose = plan.learner, plan.signature, plan.config.verbose
     with progress(f"Training {learner.name}", verbose) as on_progress:
         tracking = Tracking(stage and stage / "checkpoint.npz", on_progress)
@@ -109,7 +110,6 @@ def _assess(plan: Plan, fits: Fits) -> tuple[FitResult, Report]:
         *fitted.notes,
         *(note for note in map(as_note, unlike) if note.severity is Severity.WARNING),
     ]
-    _tell(plan, notes)
     training = Training(
         protocol.folds[-1].train,
         linear_baseline(protocol, plan.signature.task),
@@ -131,6 +131,7 @@ def _assess(plan: Plan, fits: Fits) -> tuple[FitResult, Report]:
         subgroups=plan.subgroups,
         training=training,
     )
+    _tell(plan, [*notes, *report.cautions()], most_lines=2)
     results = [*(folds.assessed(protocol) for folds in fits.smaller), report]
     study = Study(
         {name: part.assessed(protocol) for name, part in fits.outer.parts.items()},

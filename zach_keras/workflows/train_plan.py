@@ -31,6 +31,7 @@ from ..models.trained import load_model
 from ..notes import protocols as say
 from ..notes.protocols import as_note
 from ..progress import console
+from ..reporting import terminal
 from ..runs import fingerprints
 from ..sources.manifest import Manifest
 from ..tasks import Task
@@ -95,7 +96,9 @@ def plan_run(config: TrainConfig, runtime: Runtime) -> Plan:
     dataset = inspection.dataset
     protocol.notes.extend(notes)
     if config.verbose:
-        console.print(str(inspection), *runtime.summary(learner.spec.xla_on_cpu), sep="\n")
+        console.print(
+            *terminal.data_lines(inspection), *runtime.summary(learner.spec.xla_on_cpu), sep="\n"
+        )
     subgroups = subgroups_of(protocol.tested, config.subgroup)
     task, inherits_thresholds = _task(config, dataset.target, earlier)
     if earlier:
