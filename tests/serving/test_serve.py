@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import gzip
+import io
 import json
 import signal
 import socket
@@ -190,6 +191,12 @@ def test_an_upload_keeps_its_whole_name(client, photos):
     ] == names
     error = client.post("/predict", files=[*files[1:], ("f", (names[0], b"no"))]).json()["error"]
     assert error.startswith(f"{names[0]} cannot be used: broken") and "skip" not in error
+    clip = io.BytesIO()
+    Image.new("L", (9, 9)).save(
+        clip, "GIF", save_all=True, append_images=[Image.new("L", (9, 9), 9)]
+    )
+    error = client.post("/predict", files={"f": ("a.gif", clip.getvalue())}).json()["error"]
+    assert error.endswith("save each as a file of its own.")
 
 
 def test_uploads_are_answered_as_predict_does_and_not_kept(client, trained, tmp_path, monkeypatch):

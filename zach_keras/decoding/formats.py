@@ -133,7 +133,8 @@ def read_frames(
             if count > 1 and not several:
                 raise BadImage(
                     f"a clip, or a multi-page file with {count} pages; save each as a file of its "
-                    f"own, or train on each file as a case with {arg('input', 'case')}"
+                    "own",
+                    f"train on each file as a case with {arg('input', 'case')}",
                 )
             file.seek(0)
         if not several and quirks.stains_are_pages:  # Only a model of cases read them as pages.

@@ -27,7 +27,15 @@ SEVERAL_PICTURES = "hold several pictures, of which the main one was used"
 
 
 class BadImage(InputError):
-    """A file that cannot be used. The message completes the sentence "<path>: ..."."""
+    """A file that cannot be used. The message completes the sentence "<path>: ...".
+
+    Attributes:
+        reason: The message without its `option`, the advice that only a command's user can follow.
+    """
+
+    def __init__(self, reason: str, option: str = "") -> None:
+        super().__init__(f"{reason}, or {option}" if option else reason)
+        self.reason = reason
 
 
 @dataclasses.dataclass(slots=True)

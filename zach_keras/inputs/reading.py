@@ -60,20 +60,20 @@ class Decoded:
     notes: list[Note]
 
 
-def _small(path: PathLike, decoding: Decoding) -> Small | str:
+def _small(path: PathLike, decoding: Decoding) -> Small | BadImage:
     """Return a file's frames, or the reason why it cannot be used."""
     try:
         return kind_of(decoding.shape).read(path, decoding)
     except BadImage as error:
-        return str(error)
+        return error.with_traceback(None)  # Its frames would keep the pixels in memory.
 
 
 def _chunks(
     paths: Sequence[PathLike], decoding: Decoding, threads: int
-) -> Iterator[list[Small | str]]:
+) -> Iterator[list[Small | BadImage]]:
     """Yield results in order. Very large images are left to this thread, one at a time."""
 
-    def unless_large(path: PathLike) -> Small | str | None:
+    def unless_large(path: PathLike) -> Small | BadImage | None:
         is_small_file = os.path.isfile(path) and os.path.getsize(path) < _SMALL_FILE
         large = not is_small_file and math.prod(header_size(path) or ()) * threads > _PIXELS_AT_ONCE
         return None if large else _small(path, decoding)
@@ -124,13 +124,14 @@ def decode_files(
     threaded = np.prod(sizes, axis=1).mean() >= _THREADED_PIXELS
     threads = min(cpu_cores(), _MOST_THREADS) if threaded else 1
     files: dict[int, FileFacts] = {}
-    faults, colour, row = [], False, 0
+    faults, bad, colour, row = [], [], False, 0
     with tempfile.TemporaryFile() as scratch, progress("Reading images", verbose) as report:
         for chunk in _chunks(paths, decoding, threads):
             waiting = []
             for item in chunk:
-                if isinstance(item, str):
-                    faults.append((str(paths[row]), item))
+                if isinstance(item, BadImage):
+                    faults.append((str(paths[row]), item.reason))
+                    bad.append(f"{paths[row]}: {item}")
                 else:
                     values, files[row] = item
                     colour = colour or (decides[row] and _is_colour(values))
@@ -138,7 +139,6 @@ def decode_files(
                 row += 1
             pickle.dump(waiting, scratch)
             report(row, len(paths))
-        bad = [f"{path}: {reason}" for path, reason in faults]
         if bad and not (skip_bad and files):
             fix = f" Repair them, or leave them out with {arg('skip_bad', True)}." if files else ""
             heading = f"{len(bad)} of {len(paths)} images cannot be used.{fix}"
