@@ -126,7 +126,8 @@ ON_DEMAND = """
 import sys
 from zach_cli.main import main
 
-assert main(["inspect", sys.argv[1]]) == 0 and "tensorflow" not in sys.modules
+assert main(["inspect", sys.argv[1]]) == 0
+assert not {"tensorflow", "matplotlib", "scipy.optimize", "requests"} & set(sys.modules)
 assert main(["predict", sys.argv[2], sys.argv[1], "--out", sys.argv[3]]) == 0
 assert "jax" not in sys.modules
 import keras, zach_keras

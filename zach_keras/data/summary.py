@@ -30,7 +30,12 @@ _SHORTCUT_LEAD = 0.3
 
 def _shortcut_score(values: np.ndarray, labels: np.ndarray) -> float | None:
     """Return a small tree's balanced accuracy out of fold, if that is worth a warning."""
-    # These take over a second to import, and files that are all alike never get here.
+    # A tree gains over chance only by the files that differ from the usual one.
+    groups = np.unique(values, axis=0, return_inverse=True)[1].ravel()
+    is_unusual = groups != np.bincount(groups).argmax()
+    if (np.bincount(labels, is_unusual) / np.bincount(labels)).max() < _SHORTCUT_LEAD:
+        return None
+    # These take over a second to import, and files that are nearly all alike never get here.
     from scipy.stats import chi2_contingency
     from sklearn.model_selection import StratifiedKFold, cross_val_predict
     from sklearn.tree import DecisionTreeClassifier
@@ -173,7 +178,7 @@ class Inspection:
         for name, fact in _SHORTCUTS.items() if self._files and len(classes) > 1 else ():
             values = np.array([fact(self._files[row]) for row in rows]).reshape(len(rows), -1)
             values = np.unique(values, return_inverse=True)[1].reshape(values.shape)
-            if np.ptp(values, axis=0).any() and (score := _shortcut_score(values, labels)):
+            if score := _shortcut_score(values, labels):
                 yield say.file_shortcut(name, score, 1 / len(classes))
 
     def facts(self, whole: bool = False) -> dict[str, str]:

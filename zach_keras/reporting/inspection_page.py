@@ -10,7 +10,6 @@ from ..data.copies.search import Member
 from ..data.dataset import Split
 from ..data.sampling import memberships
 from ..data.summary import Inspection
-from .score_tables import SECTIONS
 from .tables import Table
 
 if TYPE_CHECKING:
@@ -31,7 +30,7 @@ def classes_table(inspection: Inspection) -> Table:
     if patients:
         rows.append(["Patients", *(f"{len(patients.get(name, ())):,}" for name in counts)])
     header = [
-        SECTIONS[inspection.dataset.task].label_title,
+        inspection.dataset.target.noun.capitalize(),
         *([noun.capitalize()] if list(counts) == ["train"] else counts),
     ]
     return Table("", header, rows)
