@@ -83,7 +83,7 @@ class MDAttnTool(keras.layers.Layer):
 def normalisation(
     mean: Sequence[float] | float | None, std: Sequence[float] | float | None, channels: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The scale and offset of `(pixels / 255 - mean) / std`."""
+    """Give the scale and offset of `(pixels / 255 - mean) / std`."""
     centre, spread = np.ravel(0 if mean is None else mean), np.ravel(1 if std is None else std)
     if not {len(centre), len(spread)} <= {1, channels} or (spread <= 0).any():
         raise ValueError(f"mean and std need 1 or {channels} values each, and std must be above 0.")
@@ -131,7 +131,7 @@ def _tools(layer: keras.Layer) -> Iterator[MDAttnTool]:
 
 
 def attention_maps(model: keras.Model, images: Any, batch_size: int = 16) -> np.ndarray:
-    """The maps V (count, height, width) that a model's tool gives these inputs.
+    """Compute the maps V (count, height, width) that a model's tool gives these inputs.
 
     Example:
         >>> network = mk.mdmlp((8, 8, 3), 2, depth=1, attention_tool=True)

@@ -140,7 +140,7 @@ class MDLayer(AxisMLP):
 
 
 class _Block(keras.layers.Layer):
-    """`MDLayer`s in a row."""
+    """A block that applies several `MDLayer`s in turn."""
 
     mixers: list[MDLayer]
 

@@ -42,6 +42,17 @@ else:
     lazy_keras, tf = _Lazy("keras"), _Lazy("tensorflow")
 
 
+def from_benchmarks(module: str, needed_for: str) -> Any:
+    """Import a module of `benchmarks`, which holds what only the papers' studies need."""
+    try:
+        return importlib.import_module(f"benchmarks.{module}")
+    except ImportError as error:
+        raise InputError(
+            f"{needed_for} is in zach-keras's package benchmarks, which cannot be imported: "
+            f"{error}. A folder or file of your own with that name may hide it."
+        ) from error
+
+
 def traced(function: Callable[..., Any], **options: Any) -> Any:
     """A `tf.function` of its own.
 

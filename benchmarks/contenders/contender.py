@@ -120,7 +120,7 @@ def _onnx(work: Work, images: np.ndarray, labels: np.ndarray) -> Jobs:
 
 
 def _matmul(work: Work, images: np.ndarray, labels: np.ndarray) -> Jobs:
-    """A 1024-wide float32 product, on the device that the models use."""
+    """Make a job of one 1024-wide float32 product, on the device that the models use."""
     import tensorflow as tf
 
     matrix = tf.random.normal((1024, 1024))

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 
 class CompactCNN(nn.Module):
-    """For 28 px and for 112 px. Its whitening is frozen."""
+    """The default network in PyTorch, for 28 px and for 112 px. Its whitening is frozen."""
 
     def __init__(self, side: int, classes: int) -> None:
         super().__init__()

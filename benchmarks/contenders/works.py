@@ -14,7 +14,7 @@ class Work:
 
     @property
     def images(self) -> dict[str, int]:
-        """In one unit of each job. A model without a recipe is frozen."""
+        """The number of images in one unit of each job. A model without a recipe is frozen."""
         if self.recipe is None:
             return {"predict": self.batch}
         return {"train": self.batch, "predict": 16 * self.batch}

@@ -50,7 +50,7 @@ def add_grid_flags(parser: argparse.ArgumentParser, out: str, seeds: Sequence[in
 
 
 def add_folder_flags(parser: argparse.ArgumentParser) -> None:
-    """For the commands that go on from finished runs."""
+    """Add the flags of the commands that go on from finished runs."""
     add = parser.add_argument
     add("folder", metavar="RUN_FOLDER", help="the --out folder of a benchmark")
     add("--out", metavar="DIR", help="where to write (default: RUN_FOLDER)")

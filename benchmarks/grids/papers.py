@@ -119,6 +119,6 @@ def shown(score: Score | None) -> str:
 
 
 def table_2(dataset: str, model: str) -> Score | None:
-    """The paper's score for a model. Our own two are set against ZACH-ViT's."""
+    """Give the paper's score for a model. Our own two are set against ZACH-ViT's."""
     row = dict(zip(SCRATCH_MODELS, TABLE_2.get(dataset, ()), strict=False))
     return row.get("zach-vit" if model in ("compact-cnn", "zach-vit-plus") else model)

@@ -13,7 +13,7 @@ from ..summaries.score_tables import by_data
 
 
 def _opened(group: Group, args: argparse.Namespace) -> Dataset:
-    """The checksum decides. Runs of format version 1 do not say where their data is."""
+    """Open the data that has a run's checksum. Some stored runs do not say where it is."""
     settings, stored = group["settings"], group.first.record.get("source", {})
     own = {"size": None, "data_dir": None, **stored, "task": group["task"]}
     own |= {"data_dir": args.data_dir} if args.data_dir else {}
@@ -33,7 +33,7 @@ def _opened(group: Group, args: argparse.Namespace) -> Dataset:
 
 
 def with_data(args: argparse.Namespace) -> Iterator[tuple[str, Dataset, Sequence[Group]]]:
-    """For each data set of `args.folder`: its title, its images, and its groups of runs."""
+    """Give the title, the images and the groups of runs of each data set in `args.folder`."""
     if not (groups := group_results(RunFolder(args.folder).results())):
         raise InputError(f"{args.folder} holds no finished runs. Give a benchmark's --out folder.")
     for title, members in by_data(groups).items():

@@ -19,7 +19,7 @@ BATCH, BATCHES, FEW, SKEWED = 30, 100, 20, 54
 
 
 def _sites(home: Path, outside: Path | None) -> tuple[zk.Dataset, dict[str, zk.Dataset]]:
-    """The home set, with the classes that the outside set has too; and each site's images."""
+    """Load the home set with the classes that the outside set has too, and each site's images."""
     data = zk.inspect(home).dataset
     if outside is None:
         return data, {"Home": data}
@@ -33,7 +33,7 @@ def _scored(data: zk.Dataset) -> zk.Split:
 
 
 def alarms(home: Path, outside: Path | None) -> Table:
-    """No network is trained: the statistics do not depend on one."""
+    """Count how often a batch is reported as shifted. This needs no trained network."""
     data, sites = _sites(home, outside)
     train, random, rows = data.split("train"), np.random.RandomState(0), []
     if (familiar := Familiar.fit(train.images, train.groups)) is None:
@@ -62,7 +62,7 @@ def _samples(labels: np.ndarray, seed: int) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def gains(home: Path, outside: Path, seeds: Sequence[int]) -> Table:
-    """Each adapted model is scored on all of the outside set, whose labels it never saw."""
+    """Score each adapted model on all of the outside set, whose labels it never saw."""
     data, sites = _sites(home, outside)
     away, scores = _scored(sites["Outside"]), collections.defaultdict(list)
     truth = np.array(sites["Outside"].class_names)[away.labels]

@@ -24,7 +24,7 @@ SIDE = 64
 
 
 def _seconds(command: list[object], environment: dict[str, str], checkout: Path) -> list[float]:
-    """On the clock, and of the CPU."""
+    """Time a command, by the clock and in CPU seconds."""
     start, used = time.perf_counter(), sum(os.times()[2:4])
     done = subprocess.run(
         [sys.executable, "-m", *map(str, command)],
@@ -58,7 +58,7 @@ def _write_small_files(data: Path, folder: Path, count: int) -> None:
 
 
 def write_mosaics(data: Path, folder: Path, times: int) -> None:
-    """So many times the images, each made of four of one split and class: repeats are copies."""
+    """Write a larger data set of mosaics, each of four images. Plain repeats would be copies."""
     dataset, random = load_dataset(data), np.random.RandomState(0)
     for part, split in dataset.splits():
         images = split.in_memory().images[:]
@@ -72,7 +72,7 @@ def write_mosaics(data: Path, folder: Path, times: int) -> None:
 def against(
     data: Path, other: Path, rounds: int, count: int, times: int, plain: dict[str, str]
 ) -> Table:
-    """`train` and `inspect` on data, and `predict` on small files, here and in another checkout."""
+    """Time `train`, `inspect` and `predict`, here and in another checkout."""
     if not (other / "zach_cli").is_dir() or not data.exists():
         raise InputError(
             "--against takes a checkout of zach-keras, and --end-to-end a folder or a table."

@@ -30,7 +30,7 @@ def multiply_accumulates(model: keras.Model) -> int:
 
 
 def seconds_a_batch(model: keras.Model, batch_size: int, xla: bool, repeats: int = 5) -> float:
-    """The median time of a prediction, after one that warms up."""
+    """Measure the median time of a prediction, after one that warms up."""
     predict = Predictor(model, xla, batch_size)
     shape = [side or 1 for side in model.input_shape[1:]]
     images = np.random.RandomState(0).randint(0, 256, (batch_size, *shape))

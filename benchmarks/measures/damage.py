@@ -60,12 +60,12 @@ DAMAGE: dict[str, Damage] = {
 
 
 def damaged(image: np.ndarray, name: str, seed: int) -> np.ndarray:
-    """From bytes (height, width, channels) to bytes."""
+    """Damage one 8-bit image (height, width, channels) in the named way."""
     return to_bytes(DAMAGE[name](image.astype("float32"), Random(seed)))
 
 
 def each_damage(split: zk.Split, rule: Decoding) -> Iterator[tuple[str, np.ndarray]]:
-    """A split's 8-bit files under each kind of damage, at a model's size."""
+    """Yield a split's 8-bit files under each kind of damage, at a model's size."""
     mode = "RGB" if rule.shape[-1] == 3 else "L"
     paths = (facts.path for facts in np.asarray(split.files))
     images = [np.atleast_3d(np.asarray(Image.open(path).convert(mode))) for path in paths]

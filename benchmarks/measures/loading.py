@@ -119,7 +119,7 @@ def speed(rounds: int) -> Table:
 
 
 def memory(only: str = "") -> Table:
-    """`inspect` in a process of its own: it loads the files, and then looks for copies."""
+    """Measure the memory of `inspect` in its own process, as it loads files and seeks copies."""
     cases: dict[str, tuple[int, str, Callable[[int], np.ndarray]]] = {
         **{
             f"{count:,} JPEG files of 64 px": (count, "jpg", lambda n: _picture(n, 64))

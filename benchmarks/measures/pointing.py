@@ -33,7 +33,7 @@ NETWORKS = {
 def scattered(
     split: zk.Split, rows: np.ndarray, random: np.random.RandomState
 ) -> tuple[zk.Split, np.ndarray]:
-    """The disc at each image's centre, on a ground made of other images' corners; and its mask."""
+    """Put each image's central disc on a ground of other images' corners, and give its mask."""
     cells, tile = np.asarray(split.images), SOURCE_SIDE // 4
     images, masks, tiles = [], [], SIDE // tile
     for cell in cells[rows]:
@@ -62,7 +62,7 @@ def _occluded(model: keras.Model, images: np.ndarray) -> np.ndarray:
 def _taught_the_masks(
     train: zk.Split, masks: np.ndarray, images: np.ndarray, epochs: int
 ) -> np.ndarray:
-    """The tool alone, with the answer as its target: the best that it could learn from labels."""
+    """Train the tool alone on the true masks, which bounds what it could learn from labels."""
     pixels = keras.Input(train.images.shape[1:])
     x = keras.layers.Rescaling(1 / 64, 1.0)(pixels)  # Above 0, so that the map can be divided out.
     weights = keras.ops.mean(mk.MDAttnTool(start_at_one=True)(x) / x, axis=-1)

@@ -4,5 +4,5 @@ import sys
 
 
 def python_module(*arguments: str) -> list[str]:
-    """`python -m`, with a shell in between, or the child would inherit this process's peak."""
+    """Wrap `python -m` in a shell, so that the child does not inherit this process's peak."""
     return ["sh", "-c", '"$0" -m "$@"; :', sys.executable, *arguments]

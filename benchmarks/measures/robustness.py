@@ -30,7 +30,7 @@ def _probabilities(model: keras.Model, split: zk.Split) -> Iterator[tuple[str, i
 def rows_of(
     title: str, dataset: zk.Dataset, groups: Sequence[Group], most: int | None
 ) -> Iterator[tuple]:
-    """The main score of each run, on the split that it was judged on."""
+    """Compute the main score of each run, on the split that it was judged on."""
     split = dataset.split(groups[0].split)
     split, models = split.at_most(most or len(split)).in_memory(), [g["model"] for g in groups]
     for group, label in zip(groups, labels_of(groups, ignore=()), strict=True):

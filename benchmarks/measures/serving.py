@@ -26,7 +26,7 @@ _FORM = b'--=_=\r\nContent-Disposition: form-data; name="f"; filename="a"\r\n\r\
 
 
 def _sent(address: str, files: Sequence[bytes], clients: int) -> tuple[float, float]:
-    """Requests a second, and the 99th percentile in ms. A cut file must be refused."""
+    """Measure requests a second, and the 99th percentile in ms. A cut file must be refused."""
 
     def client(number: int) -> list[float]:
         times = [time.perf_counter()]

@@ -67,7 +67,7 @@ def spread(values: Sequence[float]) -> str:
 
 
 def compare(work: Work, rounds: int, turn_seconds: float, plain: dict[str, str]) -> Table:
-    """`plain` is the rivals' environment."""
+    """Time our code against its rivals, which run in the environment `plain`."""
     has_torch = importlib.util.find_spec("torch") is not None
     frameworks = ["ours", *(name for name in work.rivals if name not in TORCH or has_torch)]
     # Forward and backward passes cost three times the forward pass.

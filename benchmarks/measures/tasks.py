@@ -154,7 +154,7 @@ def table(study: Study, seeds: Sequence[int]) -> Table:
 
 
 def clips(source: str, seed: int, folds: int = 3, side: int = 56) -> Table:
-    """Cross-validated by patient: a model of whole clips, and the mean of a model of frames."""
+    """Cross-validate by patient a model of whole clips, and the mean of a model of frames."""
     dataset = zk.load_dataset(source, side)
     whole, task, rows = dataset.split("train"), dataset.target, []
     protocol = drawn(whole, task.names, seed, folds).with_images(lambda split: split)

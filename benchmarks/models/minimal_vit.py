@@ -11,7 +11,7 @@ from .vit_tiny import transformer
 
 
 def minimal_vit(input_shape: Sequence[int] = (224, 224, 3), num_classes: int = 9) -> keras.Model:
-    """16 px patches at 224 px, positions, a [CLS] token, and three blocks 128 wide."""
+    """Build a ViT with 16 px patches at 224 px, a [CLS] token, and three blocks 128 wide."""
     images = image_input(input_shape)
     tokens = PatchEmbedding(128, 16, 224, name="embedding")(scaled_pixels(images))
     features = transformer(tokens, depth=3, heads=4, ratio=3)

@@ -49,7 +49,7 @@ class Result:
         return self.task.main_metric
 
     def score(self, metric: str | None = None, split: str = "test") -> float:
-        """One score, by default the main one; NaN if it is undefined or was not measured."""
+        """Give one score, by default the main one. It is NaN if undefined or not measured."""
         value = self["scores"].get(split, {}).get(metric or self.metric)
         return math.nan if value is None else value
 
@@ -74,12 +74,12 @@ class Result:
         return path if (path := self.path / "model.keras").exists() else None
 
     def predictions(self, split: str = "test") -> tuple[np.ndarray, np.ndarray]:
-        """The labels and the probabilities of a split."""
+        """Read the labels and the probabilities of a split."""
         with np.load(self.path / "predictions.npz") as stored:
             return stored[f"{split}_labels"], stored[f"{split}_probabilities"]
 
     def patients(self, split: str = "test") -> np.ndarray | None:
-        """A number for each image's patient, if they are known."""
+        """Give a number for each image's patient, if the patients are known."""
         with np.load(self.path / "predictions.npz") as stored:
             return stored.get(f"{split}_patients")
 
@@ -126,7 +126,7 @@ class RunFolder:
         write_json(self.path_of(run) / "failure.json", failure)
 
     def lock(self, run: Run) -> FileLock:
-        """The operating system frees this lock when its holder dies."""
+        """Lock a run. The operating system frees the lock when its holder dies."""
         return FileLock(ensure_writable(self.path_of(run)) / ".lock")
 
     def write_results(self) -> None:

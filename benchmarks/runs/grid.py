@@ -55,7 +55,7 @@ class Grid:
         return DataSpec(source, self.size, self.data_dir, *found, self.reading, dataset.task)
 
     def unchecked_data(self, source: str) -> DataSpec:
-        """A stand-in for listing runs without opening or fetching anything."""
+        """Describe data without opening or fetching it, so that runs can be listed."""
         return DataSpec(source, self.size, self.data_dir, Path(source).stem, "", ())
 
     def runs(
@@ -66,7 +66,7 @@ class Grid:
         options: Mapping[str, Any] | None = None,
         weights: str | None = None,
     ) -> list[Run]:
-        """One run for each number of shots and each seed. Pretrained models start pretrained."""
+        """List a run for each number of shots and each seed. Pretrained models start pretrained."""
         spec = model_spec(model)
         spec.check_kind(kind_of(data.image_shape))
         for seed in self.seeds:
@@ -94,5 +94,5 @@ class Grid:
 
 
 def distinct(runs: Sequence[Run]) -> list[Run]:
-    """The runs without repeats, in order."""
+    """List the runs in order, without repeats."""
     return list({run.to_json(): run for run in runs}.values())

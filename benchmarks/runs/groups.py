@@ -54,11 +54,11 @@ class Group:
         return [cast(Score, task.scores(y, p, task.decide(p))[metric]) for task, y, p in stored]
 
     def interval(self) -> Estimate:
-        """The mean of the main score, with an interval over both images and seeds."""
+        """Estimate the mean of the main score, with an interval over both images and seeds."""
         return over_seeds(self._main_scores, groups=self.first.patients(self.split))
 
     def difference(self, other: "Group", one_seed: bool = False) -> Estimate | None:
-        """This group minus another on the same data, paired by image and by their shared seeds.
+        """Subtract another group on the same data, paired by image and by their shared seeds.
 
         With `one_seed`, a single shared seed gets an interval over the images alone.
         """
@@ -76,7 +76,7 @@ class Group:
 
 
 def group_results(results: Iterable[Result]) -> list[Group]:
-    """Groups in order of first appearance, each sorted by seed."""
+    """Group the results in order of first appearance, and sort each group by seed."""
     found: dict[tuple[str, str], dict[int, Result]] = {}
     for result in results:
         found.setdefault((result["dataset"], result["settings_id"]), {})[result["seed"]] = result

@@ -46,13 +46,13 @@ def _is_large(run: Run) -> bool:
 
 
 def threads_for(run: Run) -> int:
-    """The thread count changes the order of sums, so it does not depend on the number of jobs."""
+    """Choose a run's threads. They change the order of sums, so they ignore the number of jobs."""
     alone = _is_large(run) or run.shots is None
     return cpu_cores() if alone else min(cpu_cores(), MOST_THREADS)
 
 
 def automatic_jobs(runs: Sequence[Run]) -> int:
-    """One job a GPU. On CPU, two threads a core, within memory; large runs go alone."""
+    """Choose one job a GPU, or on a CPU two threads a core within memory. Large runs go alone."""
     if any(run.runtime.strategy_name() != "single" for run in runs):
         return 1
     if gpus():
@@ -133,7 +133,7 @@ def run_all(
 
     Args:
         runs: What should be in the folder.
-        folder: From `RunFolder.create`.
+        folder: The folder that `RunFolder.create` made.
         jobs: Runs at a time. Default: see `automatic_jobs`.
         verbose: Show progress, and a line for each run.
     """

@@ -19,7 +19,7 @@ from zach_keras.tasks.scores import Score, graded_gain, mean
 def over_seeds(
     scores: Sequence[Score], minus: Sequence[Score] = (), groups: np.ndarray | None = None
 ) -> Estimate:
-    """The mean of models that share their test images, or its paired difference from others'.
+    """Estimate the mean of models with the same test images, or its difference from others'.
 
     The error from the images and Student's interval over the seeds are added in quadrature.
     """

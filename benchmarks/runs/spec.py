@@ -27,7 +27,7 @@ class DataSpec:
     task: str = "multiclass"
 
     def located(self) -> dict[str, Any]:
-        """The arguments of `open_data`, from any working folder."""
+        """Give the arguments of `open_data` in a form that works from any working folder."""
         found = {
             "source": self.source,
             "size": self.size,
@@ -113,13 +113,13 @@ class Run:
 
 
 def changed_defaults(spec: ModelSpec) -> dict[str, Any]:
-    """Those that differ from format version 1's. An unchanged model thus keeps its runs."""
+    """Find a model's defaults that have changed. An unchanged model thus keeps its runs."""
     first = first_defaults(spec.name)
     return {k: v for k, v in spec.defaults().items() if k not in first or first[k] != v}
 
 
 def recipe_changes(recipe: Recipe, base: Recipe | None = None) -> dict[str, Any]:
-    """The fields that differ from `base`. A field added in a later release thus renames no run."""
+    """Find the fields that differ from `base`. A field that is added later renames no run."""
     defaults = dataclasses.asdict(base or Recipe())
     return {k: v for k, v in dataclasses.asdict(recipe).items() if v != defaults[k]}
 

@@ -36,7 +36,7 @@ class Ablation:
         return self.groups[next(iter(self.study.variants))]
 
     def pairs(self, group: Group) -> tuple[list[float], list[float]]:
-        """The scores of a variant and of the baseline, on the seeds that both have."""
+        """Pair the scores of a variant and of the baseline, on the seeds that both have."""
         seeds = set(group.seeds) & set(self.baseline.seeds)
         return group.only(seeds).scores(), self.baseline.only(seeds).scores()
 
@@ -90,7 +90,7 @@ class Ablation:
 
 
 def ablations(groups: Sequence[Group], keys: Iterable[str] = STUDIES) -> list[Ablation]:
-    """Every study for which the groups hold the baseline and at least one other variant."""
+    """Find every study for which the groups hold the baseline and at least one other variant."""
     found = []
     for key in keys:
         for data, members in by_data(groups).items():

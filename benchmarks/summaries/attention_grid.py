@@ -8,7 +8,7 @@ from zach_keras.reporting import style
 
 @style.house_style()
 def attention_grid(images: np.ndarray, maps: dict[str, np.ndarray]) -> Figure:
-    """The MDMLP paper's Figure 2: images above the absolute values of each model's maps."""
+    """Draw the MDMLP paper's Figure 2: images above the absolute values of each model's maps."""
     figure = Figure((0.9 * len(images) + 1, 0.95 * (1 + len(maps))), layout="constrained")
     grid = figure.subplots(1 + len(maps), len(images), squeeze=False)
     for row, (name, pictures) in zip(grid, {"Image": images, **maps}.items(), strict=True):

@@ -153,7 +153,7 @@ class Comparison:
         return figure
 
     def lead(self) -> tuple[pd.Series, int] | None:
-        """By data set, ZACH-ViT's over so many other scratch models that were run on every set."""
+        """Give ZACH-ViT's lead on each data set, over the scratch models that ran on every set."""
         scores, models = self.complete(), self.models
         label = {
             models[k]["model"]: k
@@ -166,7 +166,7 @@ class Comparison:
 
     @style.house_style()
     def regime_spectrum(self, measured: Mapping[str, Estimate] | None = None) -> Figure | None:
-        """That lead against what the probe `measured`, or else against the paper's rating."""
+        """Plot ZACH-ViT's lead against what the probe `measured`, or else the paper's rating."""
         strengths = measured or {
             title: Estimate(strength, strength, strength)
             for title, row in self.cells.items()
@@ -206,7 +206,7 @@ def rank_table(title: str, ranking: Ranking, sets: int) -> Table:
 
 @style.house_style()
 def critical_difference_diagram(ranking: Ranking) -> Figure:
-    """A row for each model, and a bar for each largest set that Nemenyi's test cannot separate."""
+    """Draw a row a model, and a bar for each largest set that Nemenyi's test cannot separate."""
     ranks, reach = ranking.mean_ranks.to_numpy(), ranking.critical_difference
     ends = [int(np.flatnonzero(ranks - rank < reach)[-1]) for rank in ranks]
     spans = [(i, end) for i, end in enumerate(ends) if end > i and end not in ends[:i]]

@@ -58,7 +58,7 @@ def shots_figure(groups: Sequence[Group]) -> Figure | None:
 
 
 def _show_to_fit(table: Table) -> None:
-    """A table too wide for the terminal is turned on its side, a few runs at a time."""
+    """Print a table. One too wide for the terminal is turned on its side, a few runs at a time."""
     room = shutil.get_terminal_size((10_000, 0)).columns
     if (
         sum(max(map(len, cells)) + 2 for cells in zip(table.header, *table.rows, strict=True))

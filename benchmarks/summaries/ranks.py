@@ -12,7 +12,7 @@ ALPHA = 0.05
 
 
 def paired_t_test(first: Sequence[float], second: Sequence[float], comparisons: int = 1) -> float:
-    """The two-tailed p-value with Bonferroni's correction; NaN if the differences do not vary."""
+    """Give the two-tailed p-value with Bonferroni's correction, or NaN if nothing varies."""
     if len(first) < 2 or np.ptp(np.subtract(first, second)) == 0:
         return math.nan
     return min(1.0, comparisons * float(scipy.stats.ttest_rel(first, second).pvalue))
@@ -23,7 +23,7 @@ class Ranking:
     """Models compared over data sets, after Demsar (JMLR 7, 2006).
 
     Attributes:
-        mean_ranks: By model; 1 is best.
+        mean_ranks: Each model's mean rank, where 1 is best.
         statistic: Friedman's chi-squared, corrected for ties.
         p_value: Friedman's.
         critical_difference: Nemenyi's, at `ALPHA`.

@@ -15,7 +15,7 @@ from ..measures.robustness import COLUMNS
 
 
 def as_frame(rows: Sequence[tuple]) -> pd.DataFrame:
-    """Means over seeds: a row for each data set, corruption and severity, and a column a model."""
+    """Average over seeds, with a row a data set, corruption and severity, and a column a model."""
     if not rows:
         raise InputError("No run has kept its model. Run them again without --discard-models.")
     frame = pd.DataFrame(rows, columns=COLUMNS)
@@ -42,7 +42,7 @@ def tables(scores: pd.DataFrame) -> dict[str, Table]:
 
 @style.house_style()
 def figure(scores: pd.DataFrame) -> Figure:
-    """Each line starts from the clean score."""
+    """Plot scores against severity. Each line starts from the clean score."""
     sets = scores.index.unique("dataset")
     names = [name for name in scores.index.unique("corruption") if name != CLEAN]
     drawn = Figure((1.5 * len(names) + 2, 1.7 * len(sets) + 0.6), layout="constrained")

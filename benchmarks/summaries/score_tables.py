@@ -16,7 +16,7 @@ def _is_as_published(group: Group) -> bool:
 
 
 def paper_score(group: Group) -> papers.Score | None:
-    """The quoted score, but only beside a run on the official set at the paper's 50 shots."""
+    """Give the quoted score, but only for a run on the official set at the paper's 50 shots."""
     is_comparable = _is_as_published(group) and group["recipe"] != papers.FULLER_RECIPE
     return papers.table_2(group["dataset"], group["model"]) if is_comparable else None
 
@@ -38,7 +38,7 @@ def data_key(group: Group) -> tuple:
 
 
 def by_data(groups: Sequence[Group]) -> dict[str, list[Group]]:
-    """Groups by the data that they were scored on, under titles that differ."""
+    """Sort groups by the data that they were scored on, under titles that differ."""
     found: dict[tuple, list[Group]] = {}
     for group in groups:
         found.setdefault(data_key(group), []).append(group)
@@ -51,7 +51,7 @@ def by_data(groups: Sequence[Group]) -> dict[str, list[Group]]:
 
 
 def labels_of(groups: Sequence[Group], ignore: Sequence[str] = ("shots",)) -> list[str]:
-    """A name for each group, as short as will tell those with different settings apart."""
+    """Name each group, as briefly as will tell those with different settings apart."""
     recipes = {group["recipe"] for group in groups if group["model"] != "logreg"}
     # The default recipe goes unnamed: "abmil paper" would read as a quoted figure.
     named = recipes - {"paper"} if len(recipes) > 1 else set()
@@ -71,7 +71,7 @@ def labels_of(groups: Sequence[Group], ignore: Sequence[str] = ("shots",)) -> li
 
 
 def score_table(title: str, groups: Sequence[Group]) -> Table:
-    """One data set's groups."""
+    """Tabulate the scores of one data set's groups."""
     first = groups[0]
     main = TITLES[first.first.metric]
     header = ["Model", "Recipe", "Shots", "Seeds", *TITLES.values(), "Train-test gap"]

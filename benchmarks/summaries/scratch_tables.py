@@ -9,7 +9,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from zach_keras.data.natural import SOURCES
 from zach_keras.models.parts import trainable_parameters
 from zach_keras.models.registry import create_model, is_import_path
 from zach_keras.reporting import style
@@ -18,6 +17,7 @@ from zach_keras.reporting.tables import Table, mean_std
 from ..grids import papers
 from ..grids.studies import MDMLP_VARIANTS
 from ..measures.cost import multiply_accumulates
+from ..natural import SOURCES
 from ..runs.groups import Group
 from .score_tables import by_data, labels_of
 from .timing import Timing
@@ -49,7 +49,7 @@ def _size_cells(parameters: int, operations: int | None, row: str | None, side: 
 def size_table(
     source: str, names: Sequence[str], size: int | None, options: Mapping[str, Any]
 ) -> Table:
-    """Sizes without data. Data that is not one of the paper's sets is taken to be like CIFAR-10."""
+    """Tabulate the models' sizes. Data that is not the paper's is taken to be like CIFAR-10."""
     like = SOURCES.get(source, SOURCES["cifar10"])
     side, rows = size or like.size, []
     for name in names:
@@ -104,7 +104,7 @@ def result_tables(
 
 @style.house_style()
 def curves_figure(groups: Sequence[Group]) -> Figure:
-    """Each run's training loss and validation accuracy, for one data set."""
+    """Plot each run's training loss and validation accuracy, for one data set."""
     words = [label.split() for label in labels_of(groups)]
     shared = [word for word in words[0] if "=" in word and all(word in own for own in words)]
     labels = [" ".join(word for word in own if word not in shared) for own in words]

@@ -56,7 +56,7 @@ def _time(group: Group) -> Timing | None:
 
 
 def time_models(groups: Sequence[Group]) -> dict[str, Timing]:
-    """By settings ID. Groups whose models have one shape share a measurement."""
+    """Time each group's model, by settings ID. Models of one shape share a measurement."""
     measured: dict[str, Timing | None] = {}
     timings = {}
     with progress("Timing models") as report:

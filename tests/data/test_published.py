@@ -12,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import zach_keras as zk
+from benchmarks import natural
 from benchmarks.runs.grid import open_data
-from zach_keras.data import medmnist, natural
+from zach_keras.data import medmnist
 from zach_keras.data.sampling import few_shot_rows
 from zach_keras.decoding.pixels import png_bytes
 from zach_keras.files import checksum

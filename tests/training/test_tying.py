@@ -8,7 +8,7 @@ import zach_keras as zk
 from zach_keras.layers import PatchWhitening
 from zach_keras.models.copying import copy_of
 from zach_keras.models.trained import views_of
-from zach_keras.training.adaptation import adapt_batch_norm
+from zach_keras.training.statistics import adapt_batch_norm
 from zach_keras.training.tying import Ties, can_tie
 
 RECIPE = zk.RECIPES["tuned"].replace(

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..common import from_benchmarks
 from ..decoding import formats
 from ..decoding.rule import Area, Decoding, Shape, Size, as_size
 from ..decoding.unsupported import refusal
@@ -24,7 +25,7 @@ from ..sources import cells
 from ..sources.gathering import asked_kind
 from ..sources.listing import list_labelled
 from ..sources.reading import Reading
-from . import medmnist, natural
+from . import medmnist
 from .arrays import load_arrays
 from .dataset import Dataset, Split, content_checksum
 from .labelled import from_arrays, from_files
@@ -143,8 +144,12 @@ def _in_kind(dataset: Dataset, reading: Reading, size: Size) -> Dataset:
     return dataset
 
 
+_NATURAL_IMAGES = ("cifar10", "cifar100", "flowers102", "food101")
+"""The sets of the MDMLP paper, which `benchmarks.natural` opens."""
+
+
 def _names() -> list[str]:
-    return ["digits", *medmnist.catalogue(), *natural.SOURCES]
+    return ["digits", *medmnist.catalogue(), *_NATURAL_IMAGES]
 
 
 def _named(name: str, size: Size, data_dir: PathLike | None) -> Dataset:
@@ -152,8 +157,8 @@ def _named(name: str, size: Size, data_dir: PathLike | None) -> Dataset:
     if name == "digits":
         return _digits()
     side = size.sides[0] if isinstance(size, Shape | Decoding) else size
-    if name in natural.SOURCES:
-        return natural.load_official(name, side, data_dir)
+    if name in _NATURAL_IMAGES:
+        return from_benchmarks("natural", name).load_official(name, side, data_dir)
     if isinstance(size, Shape | Decoding):
         side = medmnist.catalogue()[name].nearest_size(size.sides[0])
     return medmnist.load_official(name, side or 28, data_dir)

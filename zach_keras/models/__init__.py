@@ -5,7 +5,7 @@ import functools
 from ..decoding.rule import USUAL_SIDE
 from ..inputs import KINDS
 from . import mdmlp
-from .compact_cnn import compact_cnn
+from .compact_cnn import compact_cnn, zach_vit_plus
 from .linear import logreg
 from .pretrained import vit
 from .pretrained.applications import APPLICATIONS
@@ -14,7 +14,6 @@ from .pretrained.convnext import convnext_layers
 from .pretrained.resnet import load_resnet50, resnet18, resnet50
 from .registry import ModelSpec, StudyModel, create_model, list_models, model_spec, register_model
 from .zach_vit import set_reference_weights, zach_vit
-from .zach_vit_plus import zach_vit_plus
 
 __all__ = [
     "ModelSpec",

@@ -19,7 +19,7 @@ def _described(cases: Tensor, describe: keras.Model) -> tuple[Tensor, Tensor]:
 def case_model(
     describe: keras.Model, num_classes: int, activation: str | None = "softmax", name: str = "cases"
 ) -> keras.Model:
-    """Each image's features are one token of ZACH-ViT's encoder, which knows no order."""
+    """Build a model of cases. Each image is one token of ZACH-ViT's order-free encoder."""
     cases = image_input((None, *describe.input_shape[1:]))
     tokens, present = _described(cases, describe)
     encoder = ZeroTokenEncoder(ENCODER_UNITS, 4, dropout=0.0, name="case_encoder")
@@ -28,7 +28,7 @@ def case_model(
 
 
 def over_cases(network: keras.Model, num_classes: int) -> keras.Model:
-    """A classifier of images as one of cases. A frozen one's features are pooled as they are."""
+    """Turn a classifier of images into one of cases. Frozen features are pooled as they are."""
     if parts := frozen_parts(network):
         cases = image_input((None, *network.input_shape[1:]))
         pooled = CasePooling()(list(_described(cases, parts[0])))

@@ -200,3 +200,46 @@ def compact_cnn(
     else:
         x = keras.layers.GlobalAveragePooling1D(name="pooling")(x)
     return network.top(images, x, num_classes, classifier_activation)
+
+
+def zach_vit_plus(
+    input_shape: Sequence[int] = (28, 28, 3),
+    num_classes: int = 9,
+    stem_units: Sequence[int] = (32, 64, 64, 96),
+    transformer_units: Sequence[int] = (96,),
+    num_heads: int = 4,
+    classifier_activation: str | None = "softmax",
+    *,
+    halvings: int | None = None,
+    whitening: bool = True,
+    positional_embedding: bool = False,
+    pooling: str | None = None,
+    largest_patch: int = 4,
+    standardising: bool = True,
+    centred: bool = True,
+    include_top: bool = True,
+) -> keras.Model:
+    """Build `compact_cnn` with one block of ZACH-ViT's encoder. It takes the same arguments.
+
+    Example:
+        >>> zk.zach_vit_plus((56, 56, 3), 8).count_params() < 300_000
+        True
+    """
+    network = compact_cnn(
+        input_shape,
+        num_classes,
+        stem_units,
+        transformer_units,
+        num_heads,
+        classifier_activation,
+        halvings=halvings,
+        whitening=whitening,
+        positional_embedding=positional_embedding,
+        pooling=pooling,
+        largest_patch=largest_patch,
+        standardising=standardising,
+        centred=centred,
+        include_top=include_top,
+    )
+    network.name = "zach_vit_plus"
+    return network

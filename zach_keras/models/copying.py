@@ -32,7 +32,7 @@ def precision_policy(name: str) -> Iterator[None]:
 
 
 def stops_training(model: keras.Model) -> bool:
-    """Whether it calls `Resizing` with `training=False`, as files before format version 3 do.
+    """Tell whether a model calls `Resizing` with `training=False`, as some stored ones do.
 
     In Keras 3.16 that freezes batch norm and dropout in all later layers. A copy is free of it.
     """
@@ -61,12 +61,12 @@ def _resizing_as_an_operation(layer: Any, *arguments: Any, **options: Any) -> An
 def copy_of(
     model: keras.Model, policy: str, shape: tuple[int, ...] = (), classes: int | None = None
 ) -> keras.Model:
-    """An uncompiled Functional or Sequential model with the same weights.
+    """Copy a model and its weights into an uncompiled Functional or Sequential model.
 
     Args:
         model: The original, which is left as it is.
-        policy: Of the copy. The preprocessing and the classifier stay in float32.
-        shape: Of an image, for a model that does not know it.
+        policy: The copy's precision. The preprocessing and the classifier stay in float32.
+        shape: The shape of an image, for a model that does not know it.
         classes: Give the copy this many outputs, from a classifier with new weights.
     """
     head, order = classifier_of(model), list(walk(model))
@@ -116,13 +116,13 @@ def copy_of(
 
 
 def in_float32(model: keras.Model) -> keras.Model:
-    """The model itself, or a float32 copy of one in mixed precision."""
+    """Return the model itself, or a float32 copy if it is in mixed precision."""
     mixed = any(layer.compute_dtype != "float32" for layer in walk(model))
     return copy_of(model, "float32") if mixed else model
 
 
 def fingerprint(model: keras.Model) -> str:
-    """A digest of a model's layers, their settings and their weights, but not of their names."""
+    """Hash a model's layers, their settings and their weights, but not their names."""
     digest = hashlib.sha256()
     for layer in walk(model):
         digest.update(type(layer).__name__.encode())

@@ -22,7 +22,7 @@ def output_width(network: keras.Model) -> int | None:
 
 
 def classifier_of(network: keras.Model, width: int | None = None) -> keras.Layer | None:
-    """The last layer that has a kernel with a column for each output. Keras sorts by depth."""
+    """Find the last layer whose kernel has a column for each output. Keras sorts by depth."""
     width = width or output_width(network)
     kinds = layers.Dense | layers.Conv1D | layers.Conv2D
     with_kernels = [layer for layer in walk(network) if isinstance(layer, kinds) and layer.built]
@@ -39,7 +39,7 @@ def use_link(network: keras.Model, link: Link) -> None:
 
 
 def outputs_of(network: keras.Model, shape: tuple[int, ...]) -> tuple[int, str]:
-    """The number of outputs, and what they are: one of `tasks.links.ACTIVATIONS`."""
+    """Count a network's outputs, and tell which of `tasks.links.ACTIVATIONS` they come from."""
     images = (
         np.random.RandomState(0)
         .uniform(0, 255, (2, *(side or 2 for side in shape)))
@@ -73,7 +73,7 @@ def outputs_of(network: keras.Model, shape: tuple[int, ...]) -> tuple[int, str]:
 
 
 def _saturates(network: keras.Model, images: np.ndarray, width: int) -> bool:
-    """Whether a far larger bias leaves the outputs at most 1, as a sigmoid in a Lambda does."""
+    """Tell whether a far larger bias leaves the outputs at most 1, as a hidden sigmoid does."""
     if (bias := getattr(classifier_of(network, width), "bias", None)) is None:
         return False
     with keras.StatelessScope([(bias, ops.convert_to_tensor(bias) + 100)]):
@@ -81,7 +81,7 @@ def _saturates(network: keras.Model, images: np.ndarray, width: int) -> bool:
 
 
 def features_before(model: keras.Model, layer: keras.Layer) -> keras.Model:
-    """From a model's input to that of a layer inside it, at any depth. Weights are shared."""
+    """Build a model that ends at the input of a layer, at any depth. It shares the weights."""
     holder = next(outer for outer in model.layers if any(inner is layer for inner in walk(outer)))
     reached = []
 

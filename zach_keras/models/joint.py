@@ -14,7 +14,7 @@ from .signature import Signature, image_model_of, signature_of, with_signature
 def joint_model(
     image_model: keras.Model, top: Sequence[keras.Layer], signature: Signature
 ) -> keras.Model:
-    """`top` is a `CovariateRegression` and its `Calibration`. The inputs are a dictionary."""
+    """Put a `CovariateRegression` and its `Calibration`, the `top`, on an image model."""
     images = image_input(image_model.input_shape[1:])
     codes = {name: keras.Input((), name=name) for name in input_names(signature.covariates)}
     regression, calibration = top
@@ -26,7 +26,7 @@ def joint_model(
 def with_image_model(
     model: keras.Model, image_model: keras.Model, signature: Signature
 ) -> keras.Model:
-    """A model, of either kind, with another image model and another signature."""
+    """Replace a model's image model and signature, and keep any regression on covariates."""
     inner = with_signature(
         image_model, signature.replace(covariates=(), task=signature_of(image_model).task)
     )
@@ -34,7 +34,7 @@ def with_image_model(
 
 
 def with_covariates(model: keras.Model, outputs: np.ndarray, columns: Cells) -> np.ndarray:
-    """A model's outputs from those of its `image_model_of`, which may be the same."""
+    """Turn the image model's outputs into the whole model's. Without covariates they are equal."""
     if image_model_of(model) is model:
         return outputs
     regression, calibration, _ = model.layers[-3:]

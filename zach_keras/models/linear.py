@@ -29,7 +29,7 @@ _SHRINKERS = {"image": _shrunk_image, "volume": _shrunk_volume}
 
 
 def logreg(input_shape: Sequence[int] = (28, 28, 3), num_classes: int = 9) -> keras.Model:
-    """A softmax on pixels divided by 255. Images over 64 px are first averaged down in blocks."""
+    """Build a softmax on pixels divided by 255. Images over 64 px are averaged down in blocks."""
     images = image_input(input_shape)
     x = scaled_pixels(images)
     x = _SHRINKERS[kind_of(input_shape).name](x)

@@ -20,7 +20,7 @@ TOKEN_POOLINGS = {
 
 
 def image_input(input_shape: Sequence[int | None]) -> Tensor:
-    """The input of a model: raw pixels, 0-255, channels last. `inputs` has the shapes."""
+    """Make a model's input: raw pixels, 0-255, channels last. `inputs` explains the shapes."""
     sides = [*(side for side in input_shape[:-3] if side is not None), *input_shape[-3:]]
     if len(input_shape) not in (3, 4) or any(side is None or side < 1 for side in sides):
         raise ValueError(f"input_shape must be (height, width, channels), not {input_shape}.")
@@ -67,7 +67,7 @@ def scaled_pixels(
 
 
 def classify(features: Tensor, num_classes: int, activation: str | None = "softmax") -> Tensor:
-    """The classifier, in float32 under any precision policy. One output gets no softmax."""
+    """Add the classifier, in float32 under any precision policy. One output gets no softmax."""
     if num_classes < 1:
         raise ValueError(f"num_classes must be at least 1, not {num_classes}.")
     activation = None if num_classes == 1 and activation == "softmax" else activation
@@ -76,7 +76,7 @@ def classify(features: Tensor, num_classes: int, activation: str | None = "softm
 
 
 def headless(images: Tensor, tokens: Tensor, pooling: str | None, name: str) -> keras.Model:
-    """What `include_top=False` gives: the tokens, or their "avg" or "max"."""
+    """Build the model for `include_top=False`, which ends in the tokens or in their pooling."""
     if pooling not in TOKEN_POOLINGS:
         raise ValueError(f'Without the top, pooling must be None, "avg" or "max", not {pooling!r}.')
     pool = TOKEN_POOLINGS[pooling]
@@ -119,7 +119,7 @@ def frozen_under_head(
 
 
 def frozen_parts(network: keras.Model) -> tuple[keras.Model, keras.Model] | None:
-    """The backbone and the head of a model whose features need computing only once."""
+    """Split a model into its frozen backbone and its head, or give None if it has no such parts."""
     parts = [
         part
         for part in getattr(network, "operations", ())
@@ -134,7 +134,7 @@ def trainable_parameters(model: keras.Model) -> int:
 
 
 def walk(layer: keras.Layer) -> Iterator[keras.Layer]:
-    """A layer and all the layers inside it, each once, in the order in which they were added."""
+    """Yield a layer and all the layers inside it, each once, in the order that they were added."""
     seen: set[int] = set()
 
     def visit(item: Any) -> Iterator[keras.Layer]:

@@ -16,6 +16,7 @@ import numpy as np
 
 import mdmlp_keras
 
+from ..common import from_benchmarks
 from ..errors import InputError, arg
 from ..files import PathLike, checksum
 from ..inputs import KINDS, kind_of
@@ -33,7 +34,7 @@ class ModelSpec:
     """How to build and train one model.
 
     Attributes:
-        name: Its name in commands and results.
+        name: The model's name in commands and results.
         factory: Takes `input_shape` and `num_classes`; returns a model from raw pixels to
             probabilities or logits.
         groups: Names that select it together with others.
@@ -46,7 +47,7 @@ class ModelSpec:
         side: `train` reads files at about this many pixels a side, and keeps their shape.
         kinds: The inputs that the factory takes. One for images is wrapped to take cases.
         file_options: The options that a publisher's weights file calls for.
-        learns_site_changes: Its linear head is also fitted to a changed copy of each image.
+        learns_site_changes: Whether its linear head is also fitted to a changed copy of each image.
         small: It is a few narrow convolutions. On a CPU, one fit cannot fill many cores, and the
             work between the convolutions is worth compiling.
         takes_stem: The network has no pretrained weights of its own, so "pretrained" puts a frozen
@@ -75,7 +76,7 @@ class ModelSpec:
         kind.require(supported, self.name, f"Leave out {arg('model')} for the default.")
 
     def defaults(self) -> dict[str, Any]:
-        """The factory's default options, as far as JSON can hold them."""
+        """Give the factory's default options, as far as JSON can hold them."""
         options = {}
         for name, parameter in inspect.signature(self.factory).parameters.items():
             with contextlib.suppress(TypeError):
@@ -91,7 +92,7 @@ class ModelSpec:
         return option in inspect.signature(self.factory).parameters
 
     def changed_options(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        """The options that differ from the defaults, as JSON values."""
+        """Give the options that differ from the defaults, as JSON values."""
         parameters = inspect.signature(self.factory).parameters
         open_ended = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
         known = [name for name in parameters if name not in ("input_shape", "num_classes")]
@@ -114,13 +115,7 @@ class StudyModel(NamedTuple):
     groups: tuple[str, ...]
 
     def spec(self) -> ModelSpec:
-        try:
-            specs = importlib.import_module("benchmarks.models").SPECS
-        except (ImportError, AttributeError) as error:
-            raise InputError(
-                f"{self.name} is in zach-keras's package benchmarks, which cannot be imported: "
-                f"{error}. A folder or file of your own with that name may hide it."
-            ) from error
+        specs = from_benchmarks("models", self.name).SPECS
         (found,) = (spec for spec in specs if spec.name == self.name)
         return dataclasses.replace(found, groups=self.groups)
 
@@ -139,7 +134,7 @@ def register_model(spec: ModelSpec | StudyModel) -> None:
 
 
 def list_models(group: str | None = None) -> list[str]:
-    """The names of all models, or of those in one group.
+    """List the names of all models, or of those in one group.
 
     Example:
         >>> zk.list_models("scratch")
@@ -154,7 +149,7 @@ def expand_groups(names: Sequence[str]) -> list[str]:
 
 
 def is_import_path(name: str) -> bool:
-    """Whether a model's name is a user's own `package.module:function`."""
+    """Tell whether a model's name is a user's own `package.module:function`."""
     return ":" in name
 
 
@@ -263,7 +258,7 @@ def create_model(
 
 
 def is_pretrained(model: keras.Model) -> bool:
-    """Whether `create_model` loaded a publisher's network, or a large one has been trained.
+    """Tell whether `create_model` loaded a publisher's network, or a large one was trained.
 
     Training shows in a normalisation layer, whose scales all start equal.
     """

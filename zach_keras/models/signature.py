@@ -55,7 +55,7 @@ class Signature:
     A `ClassNames` layer stores it. Every command reads files by it, as training did.
 
     Attributes:
-        task: With the outputs' names and the decision rule.
+        task: What is predicted, with the outputs' names and the decision rule.
         decoding: How files become pixels.
         reading: How files are found and joined.
         formats: The formats of the training files, such as "JPEG". Empty if it is not known.
@@ -91,13 +91,13 @@ class Signature:
 
     @classmethod
     def for_data(cls, split: Split, task: Task) -> "Signature":
-        """That of a model which is yet to be trained."""
+        """Make the signature of a model that is yet to be trained on this split."""
         formats = {file.format for file in (() if split.files is None else split.files)}
         return cls(task, split.read_by, split.reading, tuple(sorted(formats)))
 
     @classmethod
     def read(cls, layer: ClassNames, shape: Sequence[int], has_views: bool = False) -> "Signature":
-        """From its layer, for a model with this input."""
+        """Read a signature from its layer, for a model with this input shape."""
         stored = migration.signature_fields(layer.stored(), has_views)
         task = stored_task(stored)
         for key in (*ARGUMENTS, *task.as_dict(), "format_version"):
@@ -130,11 +130,11 @@ class Signature:
 
     @property
     def known_classes(self) -> tuple[str, ...]:
-        """Those that settle how other data's labels and folders are read."""
+        """The class names that settle how other data's labels and folders are read."""
         return self.task.names if self.task.has_classes else ()
 
     def rule_in_words(self) -> list[str]:
-        """How the model decides, and what its outputs mean."""
+        """Say how the model decides, and what its outputs mean."""
         balanced = self.recipe.balanced if self.recipe else None
         sentences = self.task.calibrator().in_words(self.calibration, balanced)
         moved = "The model was then adapted to another site, and not calibrated there."
@@ -165,7 +165,7 @@ def is_packaged(model: keras.Model) -> bool:
 
 
 def class_names_of(model: keras.Model) -> ClassNames:
-    """The layer that holds a trained model's class names and decision rule.
+    """Return the layer that holds a trained model's class names and decision rule.
 
     Example:
         >>> zk.class_names_of(model).names
@@ -180,7 +180,7 @@ def class_names_of(model: keras.Model) -> ClassNames:
 
 
 def image_model_of(model: keras.Model) -> keras.Model:
-    """The trained model inside one that takes covariates too. Any other is returned as it is."""
+    """Return the image model inside a model with covariates, and any other model as it is."""
     if not any(isinstance(layer, CovariateRegression) for layer in model.layers):
         return model
     return next(layer for layer in model.layers if isinstance(layer, keras.Model))
@@ -192,5 +192,5 @@ def signature_of(model: keras.Model) -> Signature:
 
 
 def with_signature(model: keras.Model, signature: Signature) -> keras.Model:
-    """A model that shares all else with this one."""
+    """Give a model another signature. The result shares all of its other layers."""
     return keras.Model(model.input, signature.layer()(class_names_of(model).input), name=model.name)

@@ -33,7 +33,7 @@ def package(
     """Wrap a network for saving and serving. The weights are shared, not copied.
 
     Args:
-        network: From raw pixels to probabilities or logits.
+        network: A model from raw pixels to probabilities or logits.
         class_names: The names, or a `ClassNames` layer.
         views: Average the probabilities over these mirror images; see `layers.Views`.
         centre_crop: Enlarge the image so that the network sees this share of each side.
@@ -71,7 +71,7 @@ def package(
 
 
 def network_of(model: keras.Model) -> keras.Model:
-    """The network inside a packaged model; any other model is returned as it is.
+    """Return the network inside a packaged model, and any other model as it is.
 
     Example:
         >>> zk.network_of(model).name
@@ -90,7 +90,7 @@ def over_views(stem: keras.Model, views: Sequence[int]) -> keras.Model:
 
 
 def stem_of(model: keras.Model) -> keras.Model | None:
-    """The frozen model that `over_views` wrapped, if a trained model has one."""
+    """Return the frozen model that `over_views` wrapped, if a trained model has one."""
     wrappers = (layer for layer in image_model_of(model).layers if layer.name == STEM)
     inner = (layer for wrapper in wrappers for layer in wrapper.layers)
     return next((layer for layer in inner if isinstance(layer, keras.Model)), None)
@@ -106,7 +106,7 @@ def save_model(model: keras.Model, path: PathLike) -> None:
 
 
 def read_model_file(path: PathLike, **options: Any) -> keras.Model:
-    """Keras's loader, with its errors as ours. `options` are that loader's."""
+    """Call Keras's loader with `options`, and turn its errors into an InputError."""
     try:
         with zipfile.ZipFile(path) as archive:
             if (member := archive.testzip()) is not None:

@@ -33,7 +33,7 @@ class Augmentation:
         jitter: Brightness, contrast and saturation are each scaled by up to this much.
         exposure: The largest changes, as shares, of an image's mean, of its contrast, and of each
             channel's strength.
-        site: What else happens to part of each batch.
+        site: The changes that make part of each batch look like another site's.
         xla: Whether the steps may be compiled.
     """
 
@@ -102,7 +102,7 @@ class Augmentation:
 
 
 class CaseAugmentation(Augmentation):
-    """Each image of a case is changed on its own."""
+    """The augmentation of cases, which changes each image of a case on its own."""
 
     def __call__(self, images: Tensor, seed: Tensor) -> Tensor:
         flat = tf.reshape(images, (-1, *images.shape[2:]))
@@ -110,7 +110,7 @@ class CaseAugmentation(Augmentation):
 
 
 class VolumeAugmentation(Augmentation):
-    """Mirrors are those of the slices. A volume is also tilted, and shifted along its depth."""
+    """The augmentation of volumes. It mirrors their slices, tilts them, and shifts their depth."""
 
     def _moved(self, images: Tensor, uniform: Uniform, magnified: Tensor) -> Tensor:
         shifts, angles, scales, views = self._motion(images, 3, uniform)

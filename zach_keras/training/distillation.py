@@ -28,7 +28,7 @@ class DistillationTargets(NamedTuple):
 
 
 def principal_features(features: np.ndarray) -> np.ndarray:
-    """The strongest principal components, half whitened, with a mean variance of 1."""
+    """Project on the strongest principal components, half whitened, at a mean variance of 1."""
     sample = features[:: ceil_div(len(features), _FITTED_ROWS)].astype("float64")
     scaler = StandardScaler().fit(sample)
     width = min(WIDTH, len(sample) - 1, sample.shape[1])
@@ -40,7 +40,7 @@ def principal_features(features: np.ndarray) -> np.ndarray:
 
 
 def can_match_features(network: keras.Model) -> bool:
-    """Whether the classifier reads a vector that the network learns, in its own graph."""
+    """Tell whether the classifier reads a vector that the network learns, in its own graph."""
     classifier = classifier_of(network)
     return (
         isinstance(network, keras.Function)
@@ -54,7 +54,7 @@ def can_match_features(network: keras.Model) -> bool:
 def with_feature_outputs(
     network: keras.Model, width: int
 ) -> tuple[keras.Model, list[keras.Variable]]:
-    """The same layers with so many more outputs, if any, and the weights that those add."""
+    """Add `width` outputs that predict a teacher's features. Also return their new weights."""
     if not width:
         return network, []
     features = cast(keras.Layer, classifier_of(network)).input

@@ -20,7 +20,7 @@ from ..tasks import DEFAULT_TASK
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Labelled:
-    """Training images.
+    """The training images, with the signature of the model that will learn from them.
 
     Attributes:
         labels: The user's own number for each class; for text labels, its index.
@@ -34,7 +34,7 @@ class Labelled:
 
 
 def shape_for(model: object) -> Shape | None:
-    """The input of a Keras model that has a size."""
+    """Give the input shape of a Keras model, or None if it has no fixed size."""
     shape = getattr(model, "input_shape", None) if isinstance(model, keras.Model) else None
     if shape is not None and (not isinstance(shape, tuple) or len(shape) not in (4, 5)):
         raise InputError(f"The model must take one batch of images, not {shape}.")
@@ -82,7 +82,7 @@ def labelled(
 
 
 def _signature(layer: ClassNames, split: Split) -> Signature:
-    """How the images at hand were read counts for more than what the layer came with."""
+    """Read a layer's signature, but take the way of reading files from the split at hand."""
     stored = layer.stored() | {"task": split.task or DEFAULT_TASK}
     stored |= {key: value for key in ("decoding", "reading") if (value := getattr(split, key))}
     return Signature.read(ClassNames.storing(stored), split.images.shape[1:])
@@ -111,7 +111,7 @@ def _from_split(split: Split, layer: ClassNames, size: Shape | Area | None, task
 
 
 def _renumbered(labels: np.ndarray, index: np.ndarray) -> np.ndarray:
-    """`index` has the new number of each class."""
+    """Renumber the classes. `index` has the new number of each."""
     return index[labels] if labels.ndim == 1 else labels[:, np.argsort(index)]
 
 

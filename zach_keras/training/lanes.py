@@ -32,7 +32,7 @@ class Lane:
 
     @contextlib.contextmanager
     def stepping(self) -> Iterator[None]:
-        """On the lane's device, while another lane has the turn."""
+        """Run a block on the lane's device, and let another lane have the turn meanwhile."""
         with contextlib.ExitStack() as stack:
             if self.turn:
                 self.turn.release()
@@ -53,7 +53,7 @@ def side_by_side(
     devices: Sequence[str | None],
     on_progress: OnProgress | None = None,
 ) -> list[Result]:
-    """The jobs' results, from a lane for each device. A failure or Ctrl-C stops all of them.
+    """Run jobs in a lane for each device, and return their results. A failure stops them all.
 
     Each job is given a function to tell of its progress.
     """

@@ -140,7 +140,7 @@ def make_optimizer(
     head: Sequence[Any],
     epsilon: float = 1e-7,
 ) -> keras.Optimizer:
-    """An optimiser for these variables, of which `head` are the classifier's."""
+    """Make an optimiser for these variables, of which `head` are the classifier's."""
     if name == "adam":
         return keras.optimizers.Adam(rate, epsilon=epsilon)
     if name == "sgd":

@@ -37,7 +37,7 @@ from .distillation import DistillationTargets, can_match_features, with_feature_
 from .heads import STEP_SHARE, Head, blend, fit_heads, stem_for, takes_heads
 from .kinds import training_of
 from .labelled import Labelled, labelled, shape_for
-from .objective import TRAINING_METRICS, Objective, TaskLoss
+from .objective import TRAINING_METRICS, Objective, OnPlainLabels, TaskLoss
 from .optimizers import ConvMuon, SharedLossScale, make_optimizer
 from .pipeline import Batches
 from .plan import TrainingPlan, make_plan, schedule
@@ -45,7 +45,6 @@ from .recipes import Recipe, get_recipe
 from .statistics import NORM_BATCHES, refresh_batch_norm
 from .symmetry import SYMMETRIES
 from .tying import Ties, can_tie, tie_statistics
-from .user_metrics import OnPlainLabels
 
 WHITENING_IMAGES = 500
 

@@ -34,7 +34,7 @@ class FitResult:
     """A trained model and the record of its training.
 
     Attributes:
-        model: In float32 whatever precision it was trained in, with its views and signature.
+        model: The trained model with its views and signature. It is always in float32.
         history: One entry an epoch.
         plan: What the recipe's rules chose.
         runtime: The strategy, precision and XLA setting that were in effect.
@@ -43,7 +43,7 @@ class FitResult:
         notes: What was inferred about the data, or left out of it.
         shortcut: Gives the model's outputs with less work than the model takes.
         features: Gives a linear probe's frozen features, which a student can learn to match.
-        parts: By name, fits of parts of its input, which a report sets beside it.
+        parts: Fits to a part of the input, such as the images alone, by name, for the report.
         fixed_features: For each training image, features that owe nothing to any label, if the
             model has such.
         out_of_fold: For each training image, the outputs of a fit that did not see it, if such
@@ -68,14 +68,14 @@ class FitResult:
         return signature_of(self.model)
 
     def predictor(self) -> Callable[[Images], np.ndarray]:
-        """From images to outputs. With covariates, those of the image model."""
+        """Return a function from images to outputs. With covariates, it is the image model's."""
         return self.shortcut or self._traced
 
     def outputs_for(self, split: Split) -> np.ndarray:
         return with_covariates(self.model, self.predictor()(split.images), split.columns)
 
     def adjusted(self, adjustment: Adjustment, chosen_on: Images | None = None) -> "FitResult":
-        """With another calibration and decision rule; see `inference.calibration.adjusted`."""
+        """Apply another calibration and decision rule; see `inference.calibration.adjusted`."""
         predict, is_joint = self.predictor(), bool(self.signature.covariates)
         return dataclasses.replace(
             self,
@@ -105,7 +105,7 @@ class Tracking:
     watch: Split | None = None
 
     def part(self, start: float, end: float, name: str = "", **changes: Any) -> "Tracking":
-        """For one of several fits, which does this span of the work. `name` ends its file's."""
+        """Track the fit that does this span of the work. `name` marks its checkpoint."""
         path, tell = self.checkpoint, self.on_progress
         fields: dict[str, Any] = {
             "checkpoint": path and path.with_name(f"{path.stem}-{name}.npz") if name else path,

@@ -96,7 +96,7 @@ class Runtime:
         return self.xla == "on" or (self.xla == "auto" and (helps_on_cpu or bool(gpus())))
 
     def fuses(self, steps: int) -> bool:
-        """Whether XLA should compile what lies between a CPU's convolutions; see `Stepper`."""
+        """Tell whether XLA should compile what lies between a CPU's convolutions; see `Stepper`."""
         is_plain = self.strategy_name() == "single" and self.policy() != "mixed_float16"
         return self.xla == "auto" and not gpus() and is_plain and steps >= FUSED_STEPS
 

@@ -24,8 +24,8 @@ class SiteChange:
     """How images differ between sites. Each change has its own chance, among the changed images.
 
     Attributes:
-        share: Of each batch. The rest stays as it is, so that home is not forgotten.
-        magnification: The least and the most.
+        share: The share of each batch that is changed. The rest keeps the model good at home.
+        magnification: The least and the most by which an image is enlarged.
         stain: Scales the mixing of optical densities, which covers stain, gamma and tint.
         blur: The largest deviation of a Gaussian, in pixels. As many images are sharpened.
         grain: The largest deviation of noise, in levels.
@@ -42,7 +42,7 @@ class SiteChange:
     frame: float = 0.12
 
     def kinds(self) -> list[str]:
-        """The names of the changes that are made."""
+        """List the names of the changes that are made."""
         idle = (0, (1, 1))
         return [k for k, v in dataclasses.asdict(self).items() if k != "share" and v not in idle]
 
@@ -50,7 +50,7 @@ class SiteChange:
         return tf.cast(tf.cast(tf.shape(images)[0], "float32") * self.share, "int32")
 
     def scales(self, images: Tensor, seed: Tensor) -> Tensor:
-        """How much to magnify each image. The caller does that while it moves them."""
+        """Draw how much to magnify each image. The caller magnifies them while it moves them."""
         total, (least, most) = tf.shape(images)[0], map(math.log, self.magnification)
         chance, amount = tf.unstack(tf.random.stateless_uniform((2, total), seed), 2)
         is_magnified = (tf.range(total) < self._count(images)) & (chance < 0.7)
@@ -79,7 +79,7 @@ class _Patch(NamedTuple):
 
 
 class _Look(NamedTuple):
-    """All that is drawn for each image. XLA would work it out anew for every pixel."""
+    """The random choices for each image. XLA would otherwise work them out for every pixel."""
 
     taps: Tensor
     matrix: Tensor
@@ -123,7 +123,7 @@ def _look(change: SiteChange, draws: Tensor, scales: Tensor, shape: tuple[int, i
 
 
 def _lens(draws: Tensor, scales: Tensor, blur: float) -> Tensor:
-    """Five taps that blur or sharpen, and that smooth the blocks of a magnified image."""
+    """Make five taps that blur or sharpen, and that smooth the blocks of a magnified image."""
 
     def gaussian(variance: Tensor) -> Tensor:
         return tf.nn.softmax(-(_TAPS**2) / (2 * variance + 1e-3))
@@ -135,7 +135,7 @@ def _lens(draws: Tensor, scales: Tensor, blur: float) -> Tensor:
 
 
 def _stain(changes: Tensor, channels: int) -> tuple[Tensor, Tensor]:
-    """A matrix and an offset for optical densities, from numbers between -1 and 1."""
+    """Make a matrix and an offset for optical densities, from numbers between -1 and 1."""
     entries, same = tf.reshape(changes[:, channels:], (-1, channels, channels)), tf.eye(channels)
     matrix = same * tf.exp(0.4 * entries) + (1 - same) * 0.25 * entries
     return matrix, 0.2 * changes[:, :channels]
@@ -163,7 +163,7 @@ def densities(rows: Tensor) -> Tensor:
 
 
 def restained(density: Tensor, matrix: Tensor, offset: Tensor) -> Tensor:
-    """Pixels, after each one's optical densities are mapped by its image's matrix and offset."""
+    """Map each pixel's optical densities by its image's matrix and offset, and return pixels."""
     channels, length = offset.shape[-1], density.shape[-1]
 
     def along(values: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Measuring the training images, and what a trained network makes of them."""
+"""Statistics of pixels and of batch norm, on the training images or on another site's."""
 
 import itertools
 from collections.abc import Iterable
@@ -10,13 +10,20 @@ from keras import ops
 from ..common import Tensor
 from ..inputs import kind_in, parts_of
 from ..inputs.stores import Images, batches
+from ..models.head import features_before
 from ..models.parts import walk
+from .pipeline import Batches, Order
+from .tying import tie_statistics
 
 NORM_BATCHES = 16
+ADAPTATION_IMAGES = 256
+MOST_SHARE, HALF_SHARE_AT = 0.7, 8
+"""The weight of a site's statistics grows to `MOST_SHARE`, and is half that at so many images."""
+_ADAPTATION_BATCH = 32
 
 
 def channel_statistics(images: Images) -> dict[str, list[float]]:
-    """The mean and standard deviation of each channel, on a scale of 0-1."""
+    """Measure the mean and standard deviation of each channel, on a scale of 0-1."""
     images = parts_of(images).images
     sums = np.zeros((2, images.shape[-1]))
     for batch in batches(images, kind_in(images).rows_at_once(64)):
@@ -28,7 +35,7 @@ def channel_statistics(images: Images) -> dict[str, list[float]]:
 
 
 def running_statistics(network: keras.Model) -> list[tuple[keras.Variable, float]]:
-    """The moving mean and variance of each batch norm that trains, with its momentum."""
+    """List the moving mean and variance of each batch norm that trains, with its momentum."""
     return [
         (variable, layer.momentum)
         for layer in walk(network)
@@ -54,3 +61,33 @@ def refresh_batch_norm(network: keras.Model, training: Iterable[tuple[Tensor, Te
     for (variable, momentum), values in zip(statistics, zip(*by_batch, strict=True), strict=True):
         if momentum < 1:
             variable.assign(np.mean(values, axis=0) / (1 - momentum))
+
+
+def adapt_batch_norm(model: keras.Model, images: Images, strata: np.ndarray) -> bool:
+    """Move batch norm towards another site in place, and say whether the model has any.
+
+    Args:
+        model: A model that takes raw pixels.
+        images: The new site's images.
+        strata: Their predicted classes. Each is shown equally often, as in training, so that a
+            site's mix of classes is not taken for its scanner.
+    """
+    norms = (layer for layer in walk(model) if isinstance(layer, keras.layers.BatchNormalization))
+    trained = [layer for layer in norms if layer.trainable]
+    if not trained:
+        return False
+    upstream = features_before(model, trained[-1])  # Without a frozen backbone beside it.
+    stem = keras.Model(upstream.input, trained[-1](upstream.output))
+    variables = [variable for variable, _ in running_statistics(stem)]
+    old = [variable.numpy() for variable in variables]
+    order = Order(
+        kind_in(images).batch_size(images, _ADAPTATION_BATCH), ADAPTATION_IMAGES, balanced=True
+    )
+    batches = Batches(images, np.zeros((len(strata), 1), "float32"), strata, order, seed=0)
+    refresh_batch_norm(stem, batches.between(0, order.steps))
+    share = MOST_SHARE * len(strata) / (len(strata) + HALF_SHARE_AT)
+    for variable, before in zip(variables, old, strict=True):
+        variable.assign(share * variable.numpy() + (1 - share) * before)
+    for network in (layer for layer in walk(model) if isinstance(layer, keras.Model)):
+        tie_statistics(network)
+    return True

@@ -91,7 +91,7 @@ class Stepper:
         return loss, metric
 
     def start(self, images: Tensor, targets: Tensor, seed: int, step: int) -> Tensor:
-        """The same two numbers as a tensor, without waiting for a GPU to finish."""
+        """Start an update, and return its summed loss and metric without waiting for a GPU."""
         self._largest = max(self._largest, len(images))
         return self._step(images, targets, tf.constant([seed, step], "int64"))
 

@@ -21,7 +21,7 @@ from ..models.trained import load_model
 from ..notes import shift as notes
 from ..progress import console
 from ..tasks import marks
-from ..training.adaptation import MOST_IMAGES, adapt_batch_norm
+from ..training.statistics import ADAPTATION_IMAGES, adapt_batch_norm
 from .loading import inputs_for
 from .predict import outputs_of_model
 
@@ -55,7 +55,9 @@ def adapt(
             f"{counted(len(every), signature.kind.name)} cannot show what a site is like. "
             f"Give at least {LEAST_IMAGES}."
         )
-    sample = taken(every, np.sort(np.random.RandomState(0).permutation(len(every))[:MOST_IMAGES]))
+    sample = taken(
+        every, np.sort(np.random.RandomState(0).permutation(len(every))[:ADAPTATION_IMAGES])
+    )
     copy = copy_of(image_model_of(model), "float32")
     reason_unchanged = _move_batch_norm(copy, signature, sample, verbose)
     if reason_unchanged is None:

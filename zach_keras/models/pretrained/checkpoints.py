@@ -97,7 +97,7 @@ def assign(model: keras.Model, tensors: Tensors) -> None:
 def loader(
     repository: str, convert: Callable[[Tensors], Tensors] = dict, licence: str = ""
 ) -> Loader:
-    """A `ModelSpec.load_pretrained` for one repository of the Hugging Face hub."""
+    """Make a `ModelSpec.load_pretrained` for one repository of the Hugging Face hub."""
 
     def load(model: keras.Model, path: Path | None) -> str:
         safetensors = require("safetensors", "pretrained")

@@ -23,7 +23,7 @@ def _encode(
     layer_scale: bool = False,
     blocks: Sequence[int] = (12,),
 ) -> list[Tensor]:
-    """The normalised tokens after each of `blocks`, counted from 1. No later block is built."""
+    """Give the normalised tokens after each of `blocks`, counted from 1. No later one is built."""
 
     def scaled(branch: Tensor, name: str) -> Tensor:
         return Affine(use_bias=False, name=name)(branch) if layer_scale else branch

@@ -15,13 +15,13 @@ from pathlib import Path
 import numpy as np
 import scipy
 
-from ..decoding import plain
-from ..decoding.resize import to_bytes, with_channels
-from ..decoding.rule import Decoding
-from ..errors import InputError
-from ..files import PathLike
-from ..inputs.stores import DiskImages
-from .dataset import SPLITS, Dataset, Split
+from zach_keras.data.dataset import SPLITS, Dataset, Split
+from zach_keras.decoding import plain
+from zach_keras.decoding.resize import to_bytes, with_channels
+from zach_keras.decoding.rule import Decoding
+from zach_keras.errors import InputError
+from zach_keras.files import PathLike
+from zach_keras.inputs.stores import DiskImages
 
 _MEMBER_BYTES = 2**28
 
@@ -156,7 +156,7 @@ SOURCES = {
 
 def load_official(name: str, size: int | None = None, data_dir: PathLike | None = None) -> Dataset:
     """Open a set by name, downloading it if need be. The default folder is `~/.keras/datasets`."""
-    from ..sources.download import official_file  # Its libraries are slow to import.
+    from zach_keras.sources.download import official_file  # Its libraries are slow to import.
 
     source, folder = SOURCES[name], Path(data_dir or "~/.keras/datasets").expanduser()
     for filename, md5 in source.files.items():
