@@ -1,4 +1,4 @@
-"""The three ways to train, beside what a user would pick instead, on images at their own size."""
+"""The ways to train, beside what a user would pick instead, on images at their own size."""
 
 import argparse
 import sys
@@ -8,7 +8,7 @@ from pathlib import Path
 from zach_cli import arguments
 from zach_cli.process import run_command
 
-WAYS = ("default", "auto", "blend", "teacher", "probe", "resnet18")
+WAYS = ("default", "pretrained", "auto", "teacher", "probe", "resnet18")
 OTHERS = ("teacher-alone", "self-taught", "one-site")
 """`--teacher auto` without `--unlabelled`, the reverse, and `--site-changes off`."""
 

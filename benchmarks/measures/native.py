@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import zach_keras as zk
+from zach_keras.data.copies.search import Copies
 from zach_keras.data.sampling import few_shot_rows
 from zach_keras.data.splitting import hold_out
 from zach_keras.decoding.rule import Area
@@ -19,7 +20,7 @@ from zach_keras.learners import auto, make_learner
 from zach_keras.models import model_spec
 from zach_keras.models.signature import Signature
 from zach_keras.progress import console
-from zach_keras.training.result import FitResult
+from zach_keras.training.result import FitResult, Tracking
 from zach_keras.workflows.pool import Pool
 
 from .cost import seconds_a_batch
@@ -37,9 +38,12 @@ _MODELS = {"default": TUNED.default_model, "probe": "dinov2-small", "resnet18": 
 
 @dataclasses.dataclass(frozen=True)
 class Outcome:
-    """`seconds` includes a teacher's. Later seeds reuse DINOv2's features, and so take less.
+    """One fit, and its answers for the scored images.
 
-    `damaged` has the predictions under each kind of damage, if that was asked for.
+    Attributes:
+        seconds: The time to fit, with any teacher. Later seeds reuse a probe's features.
+        copies: The scored rows that copy a training image. The tables leave them out.
+        damaged: The predictions under each kind of damage, if that was asked for.
     """
 
     data: str
@@ -49,11 +53,26 @@ class Outcome:
     params: int
     seconds: float
     latency_ms: float
-    chosen: str
     labels: list[int]
     patients: list[int]
     predictions: list[int]
+    probabilities: list[list[float]]
+    copies: list[int]
     damaged: dict[str, list[int]] = dataclasses.field(default_factory=dict)
+
+    def without(self, rows: Any) -> "Outcome":
+        def kept(values: list) -> list:
+            return np.delete(values, rows, axis=0).tolist()
+
+        return dataclasses.replace(
+            self,
+            labels=kept(self.labels),
+            patients=kept(self.patients),
+            predictions=kept(self.predictions),
+            probabilities=kept(self.probabilities),
+            copies=[],
+            damaged={kind: kept(values) for kind, values in self.damaged.items()},
+        )
 
 
 def _table_or_folder(source: Path) -> Path:
@@ -73,11 +92,18 @@ class Study:
     def _scored(self, dataset: zk.Dataset) -> zk.Split:
         return self._scored_and_unlabelled(dataset)[0]
 
+    @functools.cached_property
+    def _copies(self) -> list[int]:
+        """The scored rows that copy a training image, found at one size for every way."""
+        dataset = self._dataset("default")
+        found = Copies.find({"train": dataset.split("train"), "scored": self._scored(dataset)})
+        return np.flatnonzero(np.isin(found.originals["scored"], found.originals["train"])).tolist()
+
     def _settings(self, dataset: zk.Dataset) -> dict[str, Any]:
         return {"data": dataset.checksum, **({"damage": [*DAMAGE]} if self.damage else {})}
 
     def _dataset(self, way: str) -> zk.Dataset:
-        large = way in ("auto", "blend", "probe")
+        large = way in ("auto", "probe")
         return self.at(
             auto.SIDE if large else model_spec(_MODELS.get(way, _MODELS["default"])).side
         )
@@ -95,7 +121,7 @@ class Study:
         unlabelled = Pool.read(spare, Signature.for_data(spare, dataset.target))
         return unlabelled.without_tested(scored).split
 
-    def _fit(self, way: str, shots: int, seed: int) -> FitResult:
+    def _fit(self, way: str, shots: int, seed: int, key: str) -> FitResult:
         dataset = self._dataset(way)
         train = dataset.split("train").take(few_shot_rows(dataset, shots, seed))
         signature, features = (
@@ -103,14 +129,19 @@ class Study:
             self.features[way == "probe"],
         )
         shared: dict[str, Any] = {"seed": seed, "features": features}
+        if way in ("default", "pretrained"):
+            # Both train the same network, so the second resumes from the first's last epoch.
+            weights = None if way == "default" else "pretrained"
+            learner = make_learner(_MODELS["default"], recipe=TUNED, weights=weights, **shared)
+            network = self.out / "networks" / f"{self.name}-{shots}-{key}-{seed}.npz"
+            return learner.fit(train, signature, Tracking(network))
         if way in _MODELS:
             recipe = FINE_TUNING if way == "resnet18" else TUNED
-            weights = None if way == "default" else "pretrained"
-            learner = make_learner(_MODELS[way], recipe=recipe, weights=weights, **shared)
+            learner = make_learner(_MODELS[way], recipe=recipe, weights="pretrained", **shared)
         elif way == "one-site":
             learner = make_learner(recipe=ONE_SITE, **shared)
-        elif way in ("auto", "blend"):
-            learner = auto.Auto(**shared) if way == "auto" else auto.Auto(**shared).ensemble()
+        elif way == "auto":
+            learner = auto.Auto(**shared)
         else:
             pool = None if way == "teacher-alone" else self._unlabelled(dataset)
             learner = make_learner(None, None if way == "self-taught" else "auto", True, **shared)
@@ -121,15 +152,16 @@ class Study:
         dataset, spec = self._dataset(way), model_spec(_MODELS.get(way, _MODELS["default"]))
         recipes = map(dataclasses.asdict, (TUNED, FINE_TUNING))
         settings = self._settings(dataset) | {"recipes": [*recipes], "options": spec.defaults()}
-        if way in ("auto", "blend", "teacher", "teacher-alone"):
+        if way in ("auto", "teacher", "teacher-alone"):
             settings["probe"] = model_spec(auto.PROBE).defaults()
         name = f"{self.name}-{way}-{shots}-{self.split}-{digest(settings)}-{seed}.json"
         if (path := self.out / "runs" / name).exists():
             return Outcome(**json.loads(path.read_bytes()))
-        fitted, scored = self._fit(way, shots, seed), self._scored(dataset)
+        fitted, scored = self._fit(way, shots, seed, digest(settings)), self._scored(dataset)
         task, predict = fitted.signature.task, fitted.predictor()
         spoilt = each_damage(scored, dataset.read_by) if self.damage else ()
         units = np.arange(len(scored)) if scored.groups is None else scored.groups
+        outputs = predict(scored.images)
         outcome = Outcome(
             self.name,
             way,
@@ -138,10 +170,11 @@ class Study:
             fitted.model.count_params(),
             round(fitted.seconds, 1),
             round(1000 * seconds_a_batch(fitted.model, 1, xla=False), 1),
-            fitted.signature.selected or "",
             scored.labels.tolist(),
             np.unique(units, return_inverse=True)[1].tolist(),
-            task.decide(predict(scored.images)).tolist(),
+            task.decide(outputs).tolist(),
+            outputs.astype(float).round(7).tolist(),
+            self._copies,
             {kind: task.decide(predict(images)).tolist() for kind, images in spoilt},
         )
         write_json(path, dataclasses.asdict(outcome))
@@ -150,7 +183,7 @@ class Study:
 
 
 def development_rows(count: int) -> np.ndarray:
-    """The half of an outside set on which recipes are chosen."""
+    """Pick the half of an outside set on which recipes are chosen."""
     return np.sort(np.random.RandomState(0).permutation(count)[: count // 2])
 
 

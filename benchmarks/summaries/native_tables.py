@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from zach_keras.evaluation.intervals import Estimate, difference, estimate
 from zach_keras.reporting import style
 from zach_keras.reporting.tables import Table
+from zach_keras.tasks.risks import slope_and_intercept
 from zach_keras.tasks.scores import Score, mean, share
 
 from ..measures.native import Outcome, development_rows
@@ -17,9 +18,9 @@ from ..runs.seeds import over_seeds
 
 TITLES = {
     "default": "The default",
+    "pretrained": "--weights pretrained",
     "one-site": "--site-changes off",
     "auto": "--model auto",
-    "blend": "Always blending",
     "teacher": "--teacher auto --unlabelled",
     "teacher-alone": "--teacher auto alone",
     "self-taught": "--unlabelled alone",
@@ -61,9 +62,22 @@ def _by_way(outcomes: Sequence[Outcome], shots: int) -> dict[str, list[Outcome]]
     return found
 
 
+def _slope(outcome: Outcome) -> float:
+    """The calibration slope, as the mean over the classes that have one."""
+    labels, columns = np.array(outcome.labels), np.array(outcome.probabilities).T
+    slopes = (slope_and_intercept(1 * (labels == c), risks)[0] for c, risks in enumerate(columns))
+    return mean(slopes).value
+
+
 def tables(outcomes: Sequence[Outcome], split: str) -> dict[str, Table]:
+    copies = {outcome.data: len(outcome.copies) for outcome in outcomes if outcome.copies}
+    left_out = "".join(
+        f" Left out as copies of training images: {count} of {name}'s."
+        for name, count in copies.items()
+    )
+    outcomes = [outcome.without(outcome.copies) for outcome in outcomes]
     shots, sets = max(o.shots for o in outcomes), list(dict.fromkeys(o.data for o in outcomes))
-    ways, scores, costs = _by_way(outcomes, shots), [], []
+    ways, scores, slopes, costs = _by_way(outcomes, shots), [], [], []
     for way, some in ways.items():
         each = (mean(_by_seed([o for o in some if o.data == name])).value for name in sets)
         lead = (
@@ -75,14 +89,14 @@ def tables(outcomes: Sequence[Outcome], split: str) -> dict[str, Table]:
             [TITLES[way], *(f"{value:.3f}" for value in each), str(_interval(some)), lead]
         )
         first = [outcome for outcome in some if outcome.seed == some[0].seed]
-        choices = collections.Counter(filter(None, (o.chosen for o in some if way == "auto")))
+        by_set = ([_slope(o) for o in some if o.data == name] for name in sets)
+        slopes.append([TITLES[way], *(f"{np.mean(values):.2f}" for values in by_set)])
         costs.append(
             [
                 TITLES[way],
                 f"{max(outcome.params for outcome in some) / 1e6:.2f}M",
                 *(f"{outcome.seconds:.0f}" for outcome in first),
                 f"{np.median([outcome.latency_ms for outcome in some]):.0f}",
-                ", ".join(f"{name} ({count})" for name, count in choices.items()),
             ]
         )
     seeds = len({outcome.seed for outcome in outcomes})
@@ -92,14 +106,15 @@ def tables(outcomes: Sequence[Outcome], split: str) -> dict[str, Table]:
         else "images and patients: one seed was run"
     )
     title = f"Balanced accuracy at {shots} images a class, {split} split"
-    header = ["Way", "Parameters", *(f"{name}, s" for name in sets), "Latency, ms", "Chosen"]
+    header = ["Way", "Parameters", *(f"{name}, s" for name in sets), "Latency, ms"]
     return {
         "scores": Table(
             title,
             ["Way", *sets, "Mean", "Against the default"],
             scores,
-            f"95% intervals over {over}.",
+            f"95% intervals over {over}.{left_out}",
         ).without_empty_columns(),
+        "slopes": Table("Calibration slope, without a validation split", ["Way", *sets], slopes),
         "costs": Table(
             "Costs", header, costs, "Training times are the first seed's."
         ).without_empty_columns(),
@@ -107,12 +122,7 @@ def tables(outcomes: Sequence[Outcome], split: str) -> dict[str, Table]:
 
 
 def _untouched(outcome: Outcome) -> Outcome:
-    rows = development_rows(len(outcome.labels))
-    labels, patients, predictions = (
-        np.delete(values, rows).tolist()
-        for values in (outcome.labels, outcome.patients, outcome.predictions)
-    )
-    return dataclasses.replace(outcome, labels=labels, patients=patients, predictions=predictions)
+    return outcome.without([*development_rows(len(outcome.labels)), *outcome.copies])
 
 
 def away_tables(outcomes: Sequence[Outcome], split: str) -> dict[str, Table]:
@@ -137,6 +147,7 @@ def _loss(outcomes: Sequence[Outcome], kind: str) -> float:
 
 
 def damage_tables(outcomes: Sequence[Outcome]) -> dict[str, Table]:
+    outcomes = [outcome.without(outcome.copies) for outcome in outcomes]
     kinds, rows = list(outcomes[0].damaged), []
     for way, some in _by_way(outcomes, max(o.shots for o in outcomes)).items():
         sets = dict.fromkeys(o.data for o in some)
@@ -154,6 +165,7 @@ def damage_tables(outcomes: Sequence[Outcome]) -> dict[str, Table]:
 
 @style.house_style()
 def shots_figure(outcomes: Sequence[Outcome]) -> Figure:
+    outcomes = [outcome.without(outcome.copies) for outcome in outcomes]
     sets, every = list(dict.fromkeys(o.data for o in outcomes)), sorted({o.shots for o in outcomes})
     figure, panels = style.panels(len(sets), width=2.5, height=2.3, extra=1.8)
     for axes, name in zip(panels, sets, strict=True):
