@@ -93,7 +93,7 @@ def write_table(folder, task, kind):
 
 @pytest.fixture
 def small_probe(monkeypatch):
-    """DINOv2's first block, on random weights, at 28 px. Nothing is compared in folds."""
+    """DINOv2's first block, on random weights, at 28 px."""
     monkeypatch.setattr("zach_keras.models.pretrained.blocks.SIDE", 28)
     monkeypatch.setattr(vit, "SIDE", 28)
     spec = dataclasses.replace(
@@ -102,7 +102,6 @@ def small_probe(monkeypatch):
         load_pretrained=lambda *_: "random",
     )
     monkeypatch.setitem(registry._MODELS, selection.PROBE, spec)
-    monkeypatch.setattr(selection.Auto, "_compare", lambda *_: (selection.BOTH, "No folds."))
 
 
 @pytest.mark.parametrize(("learner", "task", "kind"), TABLE)

@@ -16,7 +16,6 @@ from benchmarks.measures import native as measures
 from zach_keras.learners import auto as selection
 from zach_keras.learners.linear import changed_copies
 from zach_keras.models import linear, registry
-from zach_keras.tasks.scores import share
 
 QUICK = dataclasses.replace(zk.RECIPES["tuned"], default_model=TINY, learning_rate=0.05, epochs=3)
 
@@ -59,7 +58,7 @@ def light_probe(monkeypatch):
 def test_auto_saves_one_model_that_does_all_that_others_do(light_probe, tmp_path):
     images, labels = striped(8, side=170)
     trained = zk.train((images, labels), tmp_path / "run", model="auto", recipe=QUICK)
-    assert "Chosen: ensemble" in said(trained.assessment)
+    assert zk.network_of(trained.model).name == "ensemble"
     model, tested = zk.load_model(trained.out), trained.assessment.split.images
     found = zk.predict(model, tested, embeddings=True)
     np.testing.assert_allclose(found.probabilities, trained.assessment.probabilities, atol=1e-4)
@@ -69,15 +68,6 @@ def test_auto_saves_one_model_that_does_all_that_others_do(light_probe, tmp_path
         < 1e-4
     )
     assert "pixels" in json.loads((trained.out / "run.json").read_text())["weights"]
-
-
-@pytest.mark.parametrize(("right", "chosen"), [(83, "ensemble"), (95, "other")])
-def test_only_clear_evidence_unseats_the_ensemble(right, chosen):
-    scores = {
-        name: share(np.arange(100) < n, np.ones(100))
-        for name, n in (("ensemble", 80), ("other", right))
-    }
-    assert selection.choose(scores, None) == chosen
 
 
 def test_auto_takes_the_probe_that_a_weights_file_is_for(monkeypatch, tmp_path):
@@ -141,7 +131,6 @@ def test_the_native_benchmark_scores_and_keeps_its_runs(light_probe, tmp_path, m
     monkeypatch.setitem(zk.RECIPES, "tuned", QUICK.replace(epochs=1))
     for seed, split in enumerate(("train", "val", "test")):
         write_folder(tmp_path / "set" / split, *striped(4, seed=seed))
-    monkeypatch.setattr(selection.Auto, "_compare", lambda *_: (selection.BOTH, "No folds."))
     common = [str(tmp_path / "set"), "--out", str(tmp_path / "out")]
     for flags, way in (("--shots 4 2 --seeds 3 5", "probe"), ("--shots 4 --seeds 3", "teacher")):
         command = [*common, "--ways", way, *flags.split()]

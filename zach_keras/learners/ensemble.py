@@ -25,7 +25,7 @@ _HALVED_ABOVE = 160
 
 
 def _halved(images: Images) -> Images:
-    """As `ensemble_network` halves them."""
+    """Halve large images, as `ensemble_network` does."""
     height, width, channels = images.shape[-3] // 2, images.shape[-2] // 2, images.shape[-1]
     if math.prod(images.shape[-3:-1]) <= _HALVED_ABOVE**2:
         return images
@@ -45,7 +45,7 @@ class HalvedNetwork(Network):
 
     def fit(self, split: Split, signature: Signature, tracking: Tracking = UNTRACKED) -> FitResult:
         def halved(part: Split) -> Split:
-            return Split(_halved(part.images), part.labels, task=part.task)
+            return Split(_halved(part.images), part.labels, groups=part.groups, task=part.task)
 
         tracking = dataclasses.replace(tracking, watch=tracking.watch and halved(tracking.watch))
         fitted = super().fit(halved(split), signature, tracking)
@@ -55,7 +55,7 @@ class HalvedNetwork(Network):
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class Ensemble(Learner):
-    """Its history and options are those of the last of its `members`."""
+    """Fits each of its `members`, and reports the training history of the last."""
 
     members: Mapping[str, Learner]
 
