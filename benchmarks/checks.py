@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from zach_cli import arguments
 from zach_cli.process import run_command
@@ -19,12 +20,16 @@ def parser() -> argparse.ArgumentParser:
 
 
 def measure(args: argparse.Namespace) -> None:
-    from .measures import checks
+    from .measures import checks, labelling, projection
 
     if args.what == "unfamiliar":
         checks.unfamiliar(args.data).show()
-    for source in args.data if args.what != "unfamiliar" else ():
-        getattr(checks, args.what)(source, args.seeds, *filter(None, [args.reading])).show()
+    elif args.what == "projection":
+        sets = [labelling.Described.load(Path(source)) for source in args.data]
+        projection.projection_table(sets, args.seeds).show()
+    else:
+        for source in args.data:
+            getattr(checks, args.what)(source, args.seeds, *filter(None, [args.reading])).show()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -165,27 +165,6 @@ def risks(source: str, seeds: Sequence[int]) -> Table:
     return Table(f"Risks on {source}", header, rows)
 
 
-def projection(source: str, seeds: Sequence[int]) -> Table:
-    """The learning curve of `SHOTS` // 2 images a class, beside what `SHOTS` really give."""
-    dataset, rows = zk.inspect(source).dataset, []
-    test = dataset.split("test").in_memory()
-    for seed in seeds:
-        half, whole = (
-            dataset.split("train").take(few_shot_rows(dataset, n, seed))
-            for n in (SHOTS // 2, SHOTS)
-        )
-        with tempfile.TemporaryDirectory() as out:
-            data = dataclasses.replace(dataset, train=half, val=None, test=test)
-            run = zk.train(data, out, seed=seed, learning_curve=True)
-        curve = run.assessment.study.curve if run else None
-        assert curve
-        real = zk.evaluate(zk.fit(whole, seed=seed).model, test).scores[curve.metric]
-        rows.append(
-            [str(seed), f"{curve.scores[-1].value:.3f}", str(curve.doubled), f"{real.value:.3f}"]
-        )
-    return Table(f"Doubling the data of {source}", ["Seed", "With half", "Projected", "Real"], rows)
-
-
 def peaks(source: str, seeds: Sequence[int]) -> Table:
     """For a table with a column `mask`: how often a held-out image's hottest pixel lies in it."""
     rows, folder = [], Path(source).parent

@@ -259,6 +259,7 @@ document.onkeydown = (event) => {
   // A control that was reached with the Tab key keeps its own keys, and so does half-typed text.
   const isControl = event.target.matches("button, a, summary") && ["enter", " "].includes(key);
   const isTyping = event.target.matches("input") && event.target.value !== labelOf(items[selected]);
+  if (!isCommand && /^[\d.,+-]$/.test(key)) byId("number")?.focus();
   if (!action || isControl || (isTyping && key !== "enter") || !items.length) return;
   event.preventDefault();
   // A key that is held down may move the frame, and must not label a row of images.
@@ -269,7 +270,9 @@ document.onmousedown = (event) => {
   if (event.target.closest("button, nav a")) event.preventDefault();
 };
 for (const link of document.querySelectorAll("nav a")) {
-  link.addEventListener("click", () => {
+  link.addEventListener("click", (event) => {
+    event.preventDefault();
+    byId(link.dataset.list).scrollIntoView();
     const first = items.findIndex((item) => item.list === link.dataset.list);
     if (first >= 0) select(first);
   });
