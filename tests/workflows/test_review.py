@@ -40,7 +40,7 @@ def table(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def project(table, tmp_path_factory):
-    """A run with four wrong labels, 20 blank ones, and a folder of 20 more images and three duds."""
+    """A run with four wrong labels, 20 blank ones, and a folder of 20 images and three duds."""
     folder = tmp_path_factory.mktemp("project")
     labels = NAMES[(np.arange(80) + np.isin(np.arange(80), WRONG)) % 2]
     rows = pd.DataFrame(
@@ -125,13 +125,14 @@ def test_a_person_labels_by_mouse_and_key_and_train_takes_the_file(project, tabl
         assert set(queue[:2]) <= files_of(protocol.folds[0].train)
 
 
+TYPED = [*"1,5", "Enter", "Control+a", *"-2.5", "Enter"]  # The comma is refused.
 CASES = {
     "grades": (["low", "mid", "high"], {"class_order": "low,mid,high"}, ["3"], "high"),
     "findings": (["a", "a|b", "No Finding"], {}, ["2", "1", "2", "Enter"], "a"),
-    "numbers": ([1.5, 2.5, 4], {"task": "regression"}, [*"1,5", "Enter", "Control+a", *"-2.5", "Enter"], "-2.5"),
+    "numbers": ([1.5, 2.5, 4], {"task": "regression"}, TYPED, "-2.5"),
     "cases": (["a", "b", "b"], {"case_by": "study", "folds": 2}, ["2"], "b"),
     "volumes": (["a", "b", "b"], {}, ["1"], "a"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("case", CASES)
