@@ -21,6 +21,7 @@ from helpers import striped, write_folder
 from matplotlib.figure import Figure
 
 import zach_keras as zk
+from zach_cli.main import main
 from zach_keras.training.runtime import keep_freed_memory
 
 # Two logical devices, for the mirrored strategy. This must come before any operation.
@@ -92,6 +93,14 @@ def photos(tmp_path_factory):
 @pytest.fixture(scope="session")
 def trained(photos, tmp_path_factory):
     return zk.train(photos, tmp_path_factory.mktemp("run"), epochs=6)
+
+
+@pytest.fixture(scope="session")
+def trained_export(trained, tmp_path_factory):
+    """The folder of that model's SavedModel, as the command writes it."""
+    out = tmp_path_factory.mktemp("served") / "1"
+    assert main(["export", str(trained.out / "model.keras"), "--out", str(out)]) == 0
+    return out
 
 
 @pytest.fixture

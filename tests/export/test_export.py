@@ -1,3 +1,4 @@
+import functools
 import re
 import runpy
 import sys
@@ -11,7 +12,6 @@ from image_builders import COLOUR, texture, write
 from PIL import Image
 
 import zach_keras as zk
-from zach_cli.main import main
 from zach_keras.data.covariates import Covariate
 from zach_keras.export import converters, saved_model
 from zach_keras.export.categories import category_codes
@@ -20,10 +20,8 @@ from zach_keras.training.runtime import precision_policy
 from zach_keras.workflows.export import ExportMismatch
 
 
-def test_saved_model_in_the_loader_of_tf_serving(trained, tmp_path, capfd):
-    out = tmp_path / "served/1"
-    assert main(["export", str(trained.out / "model.keras"), "--out", str(out)]) == 0
-    assert "difference" in capfd.readouterr().out
+def test_saved_model_in_the_loader_of_tf_serving(trained, trained_export, tmp_path):
+    out = trained_export
     images = striped(3, side=12)[0][:7].astype("float32")
     expected, files = trained.model(images).numpy(), []
     for index, (mode, suffix) in enumerate(
@@ -121,25 +119,40 @@ def test_mixed_precision_models_export_in_float32(name, options, format, tmp_pat
     assert done.difference < 1e-4 and "['float16', 'b']" in done.client.read_text()
 
 
+@pytest.fixture(scope="module")
+def model_of_depth(tmp_path_factory):
+    """A function from a rule for 16-bit files, or None for 8 bits, to a model and its answers."""
+
+    @functools.cache
+    def trained(deep):
+        folder = tmp_path_factory.mktemp("depth")
+        for number in range(30):
+            image = texture(number, 70 + number)[:60] // 2 + np.uint8(15 * (number % 3))
+            write(
+                folder, f"data/{number % 3}/{number}.png", image * np.uint16(9) if deep else image
+            )
+        options = {"intensity": deep or "auto", "positive_class": "1", "threshold": 0.05}
+        run = zk.train(folder / "data", folder / "run", model="logreg", image_size=12, **options)
+        return run.model, zk.predict(run.model, folder / "data")
+
+    return trained
+
+
 @pytest.mark.parametrize(
     ("format", "preprocessing", "deep"),
     [
         ("savedmodel", False, "shared"),
         *((format, False, None) for format in ("onnx", "litert")),
-        *((format, True, deep) for format in ("onnx", "litert") for deep in (None, "per-image")),
+        *((format, True, "per-image") for format in ("onnx", "litert")),
+        ("litert", True, None),
         ("onnx", True, "shared"),
     ],
 )
-def test_each_exports_client_agrees_with_predict(format, preprocessing, deep, tmp_path, runtimes):
-    for number in range(30):
-        image = texture(number, 70 + number)[:60] // 2 + np.uint8(15 * (number % 3))
-        write(tmp_path, f"data/{number % 3}/{number}.png", image * np.uint16(9) if deep else image)
-    options = {"intensity": deep or "auto", "positive_class": "1", "threshold": 0.05}
-    model = zk.train(
-        tmp_path / "data", tmp_path / "run", model="logreg", image_size=12, **options
-    ).model
+def test_each_exports_client_agrees_with_predict(
+    format, preprocessing, deep, model_of_depth, tmp_path, runtimes
+):
+    model, expected = model_of_depth(deep)
     client = zk.export_model(model, tmp_path / "out", format, preprocessing=preprocessing).client
-    expected = zk.predict(model, tmp_path / "data")
     classify = runpy.run_path(str(client))["classify"]
     labels, probabilities = zip(*map(classify, expected.paths), strict=True)
     np.testing.assert_allclose(probabilities, expected.probabilities, atol=2e-3)

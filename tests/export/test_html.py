@@ -19,7 +19,7 @@ import zach_keras as zk
 from zach_keras.decoding.pixels import png_bytes
 from zach_keras.export import web_runtime
 from zach_keras.models.signature import signature_of
-from zach_keras.workflows.page_facts import scores_beside
+from zach_keras.workflows.page_facts import page_facts, scores_beside
 
 pytest.importorskip("tf2onnx")
 
@@ -270,4 +270,25 @@ def test_only_an_earlier_page_is_replaced(touchy, tmp_path):
     for out, overwrite in ((tmp_path / "report.html", True), (page, False), (tmp_path / "a", True)):
         with pytest.raises(zk.InputError, match="Choose another"):
             zk.export_model(model, out, "html", overwrite=overwrite)
-    assert zk.export_model(model, page, "html", overwrite=True).path == page
+
+
+def test_a_page_shows_the_scores_on_data(touchy, tmp_path):
+    (model, page), (images, labels) = touchy, striped(7)
+    data = write_folder(tmp_path / "data", images, np.array(list("abc"))[labels])
+    shutil.copy(page, tmp_path)
+    assert "holds no test of the model" in page.read_text("utf-8")
+    page = zk.export_model(model, tmp_path / page.name, "html", data=data, overwrite=True).path
+    value, low, high = zk.evaluate(model, data).scores["balanced_accuracy"]
+    assert f"accuracy: {value:.0%} ({low:.0%} to {high:.0%})" in page.read_text("utf-8")
+
+
+def test_a_page_gives_each_sites_scores_and_says_that_a_model_was_adapted(tmp_path):
+    images, labels = striped(12, classes=2)
+    paths = sorted(write_folder(tmp_path, images, labels).glob("*/*.png"))
+    table = pd.DataFrame({"path": paths, "label": labels, "ward": ["East", "West"] * 12})
+    done = zk.train(table, tmp_path / "run", model="logreg", site="ward", positive_class="1")
+    signature = signature_of(done.model).replace(adapted=True)
+    facts = page_facts(signature, "", scores_beside(done.out, signature), in_browser=True)
+    east, west, _ = facts["performance"]["sentences"]
+    assert east.startswith("At East. Balanced") and "For “1”: sensitivity" in west
+    assert "adapted" in facts["performance"]["cautions"][0]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import striped, write_folder
+from helpers import striped, tiny_model, write_folder
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import zach_keras as zk
@@ -36,7 +36,7 @@ def program(tmp_path_factory):
 
 
 @pytest.fixture(scope="module", params=["default", "grades", "findings", "number", "16 bits"])
-def exported(request, tmp_path_factory, trained):
+def exported(request, tmp_path_factory, trained, trained_export):
     folder, kind = tmp_path_factory.mktemp("exported"), request.param
     write_folder(
         folder / "data",
@@ -48,11 +48,9 @@ def exported(request, tmp_path_factory, trained):
         "number": (IMAGES, LABELS + np.arange(18) / 37),
     }
     options = {"task": "ordinal"} if kind == "grades" else {}
-    model = (
-        trained.model
-        if kind == "default"
-        else zk.fit(data.get(kind, folder / "data"), model="logreg", **options).model
-    )
+    if kind == "default":
+        return trained.model, trained_export, folder / "data/1/006.png"
+    model = zk.fit(data.get(kind, folder / "data"), model="logreg", **options).model
     assert not zk.export_model(model, folder / "1").notes
     return model, folder / "1", folder / "data/1/006.png"
 
@@ -86,5 +84,5 @@ def test_the_warm_up_requests_are_tf_servings_and_run(exported):
 
 
 def test_a_folder_without_a_version_gets_a_note(tmp_path):
-    model = zk.fit((IMAGES, LABELS), model="logreg").model
+    model = tiny_model((4, 4, 3), 2)
     assert "served/1" in zk.export_model(model, tmp_path / "served").notes[0]

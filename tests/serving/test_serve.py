@@ -54,10 +54,9 @@ def metrics(client):
     return {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
 
 
-def test_it_answers_as_the_saved_model_does(client, trained, photos, tmp_path):
+def test_it_answers_as_the_saved_model_does(client, trained_export, photos):
     images, file = striped(1, 12)[0], next(photos.glob("*/*.png")).read_bytes()
-    zk.export_model(trained.model, tmp_path / "1")
-    with signatures(tmp_path / "1") as served:
+    with signatures(trained_export) as served:
         expected, names = served["serve_details"](images), set(served)
         from_bytes = served["serve_bytes"]([file])
     ask = lambda **body: client.post(f"{MODEL}:predict", json=body).json()  # noqa: E731
