@@ -21,13 +21,14 @@ nav:
   - index.md
   - tutorial.md
   - glossary.md
-  - Guides: [own-images.md, data.md, numbers.md, tasks.md, choosing.md, python.md, pilot.md, journal.md, export.md, serving.md, devices.md]
+  - Guides: [own-images.md, data.md, numbers.md, tasks.md, labelling.md, choosing.md, python.md, pilot.md, journal.md, export.md, serving.md, devices.md]
   - Reference: [reference.md, scores.md, tuned.md, models.md, run-folder.md, speed.md, credit.md, contributing.md]
   - The papers: [fewshot.md, study.md, mdmlp.md]
   - Results:
       - results/native.md
       - results/tuned.md
       - results/tasks.md
+      - results/labelling.md
       - results/journal.md
       - results/pilot.md
       - results/robustness.md

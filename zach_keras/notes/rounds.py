@@ -96,9 +96,9 @@ def test_images_removed(names: Sequence[str], noun: str) -> Note:
 def not_offered(names: Sequence[str], reason: str, noun: str) -> Note:
     """`reason` is "blank", "copy" or "held out"."""
     reasons = {
-        "blank": "they show nothing",
-        "copy": "they copy a labelled one, or one that is higher in the list",
-        "held out": "they belong to held-out patients or splits, and could not be trained on",
+        "blank": "blank",
+        "copy": "copied from a labelled one, or from one that is higher in the list",
+        "held out": "of a held-out patient or split, so not to be trained on",
     }
     summary = f"Passed over {counted(len(names), f'unlabelled {noun}')}: {reasons[reason]}."
     return Note("not_offered", summary, items=names)

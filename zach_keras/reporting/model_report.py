@@ -234,6 +234,11 @@ class Report(Assessment):
 
     def _add_data(self, page: Page, tables: Sequence[Table], shareable: bool) -> None:
         page.chapter(Chapter.DATA)
+        if self.training and self.split.files is not None:
+            page.text(
+                "To find wrong labels and choose which images to label next, run zach-keras "
+                "review on this run's folder."
+            )
         page.notes([*self.notes, *self.cautions()], shareable)
         if training := self.training:
             facts = training.inspection.facts(whole=not shareable)

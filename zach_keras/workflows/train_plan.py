@@ -92,6 +92,7 @@ def plan_run(config: TrainConfig, runtime: Runtime) -> Plan:
     dataset = _load(config, learner, earlier)
     learner.check(dataset.kind)
     this_round = next_round(config, dataset, before)
+    _check_chief_agrees(this_round, runtime)
     config, inspection, protocol = this_round.config, this_round.inspection, this_round.protocol
     dataset = inspection.dataset
     protocol.notes.extend(notes)
@@ -137,7 +138,7 @@ def plan_run(config: TrainConfig, runtime: Runtime) -> Plan:
         ),
     }
     if this_round.is_imposed:
-        settings["split"] = this_round.ledger.split_digest()
+        settings["split"] = this_round.split_digest
     signature = signature.replace(run=digest(settings))
     plan = Plan(
         config,
@@ -161,6 +162,16 @@ def plan_run(config: TrainConfig, runtime: Runtime) -> Plan:
         unlike = novelty_of(earlier.signature, dataset.split("train")).notes
         protocol.notes.extend(say.about_earlier_model(as_note(note)) for note in unlike)
     return plan
+
+
+def _check_chief_agrees(this_round: Round, runtime: Runtime) -> None:
+    """A worker that cannot see the chief's earlier run would train on the chief's test images."""
+    ours = int(this_round.split_digest, 16)
+    if runtime.devices().from_chief(ours) != ours:
+        raise InputError(
+            "This worker has split the data otherwise than the chief. Give every worker the same "
+            f"data, and a copy of any earlier run with {arg('after')}."
+        )
 
 
 def _learner(config: TrainConfig, earlier: EarlierModel | None, runtime: Runtime) -> Learner:

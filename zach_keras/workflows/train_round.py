@@ -11,6 +11,7 @@ from ..data.summary import Inspection
 from ..errors import InputError, arg, counted, listed
 from ..evaluation import kept_protocols as kept
 from ..evaluation.protocols import EvaluationProtocol
+from ..files import digest
 from ..notes import Note
 from ..notes import rounds as say
 from ..runs.earlier_run import EarlierRun, Recognised, differ
@@ -42,6 +43,11 @@ class Round:
     items: list[tuple[Item, ...]]
     offered: Ledger | None
     is_imposed: bool
+
+    @property
+    def split_digest(self) -> str:
+        """A short name for the parts of the data's rows, and for which of them may be tested."""
+        return digest(self.ledger.table[["part", "chosen"]][: len(self.items)].to_dict("list"))
 
 
 def earlier_run(config: TrainConfig) -> tuple[EarlierRun | None, list[Note]]:
