@@ -7,12 +7,12 @@ _LOOK_ALIKES = str.maketrans("\u2018\u2019`\u201c\u201d\u2010\u2013\u2014\u2212"
 
 
 def clean(text: str) -> str:
-    """Text without what cannot be seen. macOS stores accents apart from their letters."""
+    """Remove invisible characters, and join accents that macOS stores apart to their letters."""
     return unicodedata.normalize("NFC", re.sub("[\u200b\u2060\ufeff\xad]", "", text).strip())
 
 
 def spelling_key(text: str) -> str:
-    """Equal for spellings that differ as Excel or a keyboard makes them. `01` is not `1`."""
+    """Return one key for spellings that Excel or a keyboard makes differ. `01` is not `1`."""
     text = unicodedata.normalize("NFKC", clean(text)).translate(_LOOK_ALIKES).casefold()
     text = re.sub(r"(?<=[^\W\d])[\s_-]+(?=\w)", " ", " ".join(text.removeprefix("'").split()))
     if number := re.fullmatch(r"(-?(?:0|[1-9]\d*))[.,](\d*?)0*", text):
@@ -21,5 +21,5 @@ def spelling_key(text: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    """The words and numbers of a name, in lower case: "TrainSet_2" has train, set and 2."""
+    """Split a name into lower-case words and numbers: "TrainSet_2" has train, set and 2."""
     return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())

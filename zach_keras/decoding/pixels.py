@@ -107,9 +107,9 @@ def thinned(values: np.ndarray) -> np.ndarray:
 
 def are_blank(images: np.ndarray) -> np.ndarray:
     """Return, for each uint8 image, whether it is all one colour, give or take two levels."""
-    rows = images.reshape(len(images), images.shape[1], -1)
-    blank = np.ptp(rows, axis=1).max(axis=1) <= 2
-    blank[blank] = np.ptp(images[blank, 0], axis=1).max(axis=1) <= 2
+    blank = np.ptp(images[:, 0], axis=1).max(axis=1) <= 2  # The first row rules out most.
+    rows = images[blank].reshape(blank.sum(), images.shape[1], math.prod(images.shape[2:]))
+    blank[blank] = np.ptp(rows, axis=1).max(axis=1) <= 2
     return blank
 
 

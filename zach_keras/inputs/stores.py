@@ -128,7 +128,7 @@ class DiskImages(Store):
             raise ValueError(f"Expected uint8 {self.shape[1:]}, not {images.dtype} {images.shape}.")
         with self._lock:
             self._file.seek(0, 2)
-            self._file.write(images.tobytes())
+            self._file.write(np.ascontiguousarray(images).data)
             self.shape = (len(self) + len(images), *self.shape[1:])
 
     def read(self, rows: np.ndarray) -> np.ndarray:

@@ -58,7 +58,7 @@ class Recognised:
 
     @property
     def known(self) -> np.ndarray:
-        """The part that each row belongs in by itself or by its patient, or `NEW`."""
+        """Return the part that each row belongs in, by itself or by its patient, or `NEW`."""
         return np.where(self.parts == NEW, self.patients_parts, self.parts)
 
 
@@ -106,7 +106,7 @@ class EarlierRun:
         return len(self.record.get("data", {}).get("splits", ())) <= 1
 
     def chosen_among(self, rows: Ledger, found: Recognised | None) -> np.ndarray:
-        """Which rows `review` chose as hard. A row that was labelled already stays as it was."""
+        """Return which rows `review` chose as hard. A row labelled before stays as it was."""
         chosen = np.zeros(len(rows), bool)
         if self.offered is not None:
             chosen = self.offered.entries_by_content(rows) >= 0
@@ -135,7 +135,7 @@ class EarlierRun:
         return Recognised(entries, parts, patients_parts, labels.first_label, bool(is_same_data))
 
     def _labels_then(self, entries: np.ndarray, rows: Ledger, dataset: Dataset) -> pd.DataFrame:
-        """The `label` and `first_label` that each row had. A new row has today's.
+        """Return the `label` and `first_label` that each row had. A new row has today's.
 
         A class that was renamed, or merged into another, goes by its new name.
         """
@@ -148,7 +148,7 @@ class EarlierRun:
         return labels
 
     def _learned_unlisted(self, dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
-        """Which images and patients were trained on, if the ledger lists only the tested ones."""
+        """Find the trained images and patients, if the ledger lists only the tested ones."""
         lists_all = (self.ledger.table.part == TRAINING).any() or self.folds or self.site
         stored = None if lists_all else fingerprints.read(self.folder)
         if stored is None:

@@ -85,7 +85,7 @@ class Ledger:
         return len(self.table)
 
     def split_digest(self) -> str:
-        """A short name for the parts, and for which entries may be tested."""
+        """Return a short name for the parts, and for which entries may be tested."""
         return digest(self.table[["part", "chosen"]].to_dict("list"))
 
     def take(self, rows: np.ndarray) -> "Ledger":
@@ -95,7 +95,7 @@ class Ledger:
         return Ledger(self.table.assign(**columns), self.outlines)
 
     def entries_by_content(self, rows: "Ledger") -> np.ndarray:
-        """For each of the `rows`, the entry here that shows the same image, or -1."""
+        """Return the entry here that shows the same image as each of the `rows`, or -1."""
         entries = np.full(len(rows), -1)
         # Identical files, and the regions of one file, are told apart by name if they can be.
         for columns in (["digest", "name"], ["digest"]):
@@ -112,7 +112,7 @@ class Ledger:
         return entries
 
     def unpaired(self, entries: np.ndarray) -> np.ndarray:
-        """The entries here that are not among these."""
+        """Return the entries here that are not among these."""
         return np.setdiff1d(np.arange(len(self)), entries)
 
     def _pair_off(self, rows: "Ledger", entries: np.ndarray, columns: list[str]) -> None:
@@ -128,7 +128,7 @@ class Ledger:
             entries[left[found >= 0]] = unpaired[found[found >= 0]]
 
     def parts_by_patient(self, rows: "Ledger") -> np.ndarray:
-        """For each of the `rows`, the part of its patient here, or `NEW`. A tested part wins."""
+        """Return the part that each row's patient has here, or `NEW`. A tested part wins."""
         named = self.table[(self.table.patient != "") & (self.table.part >= TRAINING)]
         parts = named.part.groupby(named.patient.map(patient_key)).max()
         return rows.table.patient.map(patient_key).map(parts).fillna(NEW).to_numpy(int, copy=True)

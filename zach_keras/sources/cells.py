@@ -54,7 +54,7 @@ def checked_encoding(name: str) -> str:
 
 
 def read_text(path: Path, encoding: str | None) -> tuple[str, str]:
-    """A file's text, and its encoding."""
+    """Return a file's text and its encoding."""
     data = path.read_bytes()
     fix = f"Save it as CSV UTF-8, or name its encoding, as in {arg('encoding', 'cp1251')}."
     if encoding:
@@ -95,7 +95,7 @@ def _stripped(cell: str) -> str:
 
 
 def as_text(value: Any) -> str:
-    """A typed value as its owner sees it: 1.0 is "1", and a missing value is blank."""
+    """Write a value as its owner sees it: 1.0 is "1", and a missing value is blank."""
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
     if isinstance(value, str):

@@ -40,17 +40,24 @@ def _by_cell(cells: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     return zip(present.tolist(), np.split(order // cells.shape[1], starts[1:]), strict=True)
 
 
+def _centres(sample: np.ndarray, count: int) -> np.ndarray:
+    """Run ten rounds of k-means on the sphere. Importing scikit-learn's takes far longer."""
+    centres = sample[:count].copy()
+    for _ in range(10):
+        for cell, rows in _by_cell(_nearest(sample, centres, 1)[0]):
+            centres[cell] = sample[rows].mean(axis=0)
+        centres = unit(centres)
+    return centres
+
+
 class InvertedIndex:
     """Each vector is listed under its few nearest centres, and a query reads only its nearest."""
 
     def __init__(self, vectors: np.ndarray) -> None:
         count, self._centres = len(vectors) // _CELL, vectors[:1]
         if count > _PROBED_CELLS:
-            from sklearn.cluster import KMeans  # It takes a second, which a small set need not.
-
             sample = vectors[np.random.RandomState(0).permutation(len(vectors))[:_SAMPLE]]
-            means = KMeans(count, init="random", n_init=1, max_iter=10, random_state=0).fit(sample)
-            self._centres = unit(means.cluster_centers_)
+            self._centres = _centres(sample, count)
         cells = _nearest(vectors, self._centres, min(_PROBED_CELLS, len(self._centres)))[0]
         self._members = {cell: (rows, vectors[rows]) for cell, rows in _by_cell(cells)}
 

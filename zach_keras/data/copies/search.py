@@ -31,7 +31,7 @@ def _identical_pairs(splits: Sequence[Split]) -> np.ndarray:
     """Return the rows (i, j) of parts that have the same pixels, in any mirror."""
     parts = [parts_of(split.images) for split in splits]
     sums = [
-        np.concatenate([b.reshape(len(b), -1).sum(axis=1) for b in batches(part.images)])
+        np.concatenate([b.reshape(len(b), -1).sum(1, "uint32") for b in batches(part.images)])
         for part in parts
     ]
     # Only a row with a part whose sum of pixels recurs can have a twin, so few need hashing.
