@@ -14,9 +14,10 @@ from fastapi import Request
 from ..data.covariates import coded, covariate_notes
 from ..data.reader import Inputs
 from ..decoding.pixels import as_pillow
+from ..inference.site_tests import site_notes
 from ..inputs.levels import range_note
 from ..inputs.reading import original
-from ..notes import Note, Severity
+from ..notes import Severity
 from ..reporting import style
 from ..reporting.heat_figures import HEAT_FIGURES
 from ..workflows.explain import Explainer
@@ -46,9 +47,11 @@ class Read(NamedTuple):
 
 
 class FilesRoute:
+    """Reads a request's files, and has the service answer for them."""
+
     def __init__(self, model: keras.Model, service: Service) -> None:
         self._service, self._signature = service, service.signature
-        self._explainer = Explainer(model)
+        self._explainer, self._site_notes = Explainer(model), site_notes(model)
         self._drawing = threading.Lock()  # Neither a heat map nor Matplotlib is safe in threads.
 
     async def predict(
@@ -77,11 +80,12 @@ class FilesRoute:
             if heat_map:
                 facts |= self._heat_maps(inputs, images)
         notes = [
+            *self._site_notes,
             *inputs.notes,
             *covariate_notes(signature.covariates, inputs.columns),
             *range_note(inputs.images, inputs.names, signature.levels),
         ]
-        cautions = [n.summary for n in notes if isinstance(n, Note) and n.severity > Severity.INFO]
+        cautions = [note.summary for note in notes if note.severity > Severity.INFO]
         codes = coded(signature.covariates, inputs.columns)
         return Read(
             {"images": images, **codes}, facts, list(map(uploaded.reworded, notes)), cautions
