@@ -85,6 +85,19 @@ np.testing.assert_allclose(found, np.load(f"{folder}-expected.npz")["probabiliti
 model = zk.compact_cnn((8, 8, 3), 3)
 model.compile("adam", "sparse_categorical_crossentropy")
 assert np.isfinite(model.fit(*striped(4), epochs=3, verbose=0).history["loss"]).all()
+model, images = zk.package(model, ["a", "b", "c"]), striped(1)[0]
+assert len(zk.explain(model, images[:1])[0]) == 1
+for work in (
+    lambda: zk.fit(striped(4)),
+    lambda: zk.export_model(model, "never-written"),
+    lambda: zk.explain(model, images, method="layercam"),
+):
+    try:
+        work()
+    except zk.InputError as error:
+        assert "KERAS_BACKEND=tensorflow" in str(error), error
+    else:
+        raise AssertionError("It ran without TensorFlow.")
 print(keras.backend.backend())
 """
 FITTING_ON_JAX = """

@@ -42,6 +42,19 @@ else:
     lazy_keras, tf = _Lazy("keras"), _Lazy("tensorflow")
 
 
+def on_tensorflow() -> bool:
+    return lazy_keras.backend.backend() == "tensorflow"
+
+
+def require_tensorflow(work: str) -> None:
+    """Raise an InputError unless Keras runs on TensorFlow. `work` is the sentence's subject."""
+    if not on_tensorflow():
+        raise InputError(
+            f"{work} needs Keras's TensorFlow backend, and this is {lazy_keras.backend.backend()}. "
+            "Install tensorflow, and set KERAS_BACKEND=tensorflow before importing Keras."
+        )
+
+
 def from_benchmarks(module: str, needed_for: str) -> Any:
     """Import a module of `benchmarks`, which holds what only the papers' studies need."""
     try:

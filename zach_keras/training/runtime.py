@@ -11,11 +11,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 
 from ..common import cpu_cores as cpu_cores
-from ..common import gpus, tf
+from ..common import gpus, require_tensorflow, tf
 from ..common import keep_freed_memory as keep_freed_memory
 from ..errors import InputError, arg, counted
 from ..models.copying import precision_policy as precision_policy
@@ -122,8 +121,7 @@ class Runtime:
 
     def devices(self) -> Devices:
         """Start the strategy. For multi-worker, call this before any other TensorFlow work."""
-        if keras.backend.backend() != "tensorflow":
-            raise InputError("This needs Keras's TensorFlow backend: KERAS_BACKEND=tensorflow.")
+        require_tensorflow("Training by fit or train")
         return _devices(self.strategy_name())
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from ..common import on_tensorflow, require_tensorflow
 from ..data.reader import Inputs
 from ..errors import InputError
 from ..evaluation import heat_maps
@@ -61,8 +62,11 @@ class Explainer:
     ) -> None:
         self.model = model = image_model_of(model)
         self.signature, self.predict = signature_of(model), Predictor(model)
+        if method in heat_maps.CAMS:
+            require_tensorflow(f"The method {method!r}")
+        has_gradients = on_tensorflow() and heat_maps.has_feature_maps(model)
         usable = {
-            **dict.fromkeys(heat_maps.CAMS, heat_maps.has_feature_maps(model)),
+            **dict.fromkeys(heat_maps.CAMS, has_gradients),
             "occlusion": True,
             "attention": heat_maps.has_attention_tool(model),
         }

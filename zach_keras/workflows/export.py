@@ -9,6 +9,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from ..common import require_tensorflow
 from ..data.covariates import coded
 from ..decoding.pixels import png_bytes
 from ..errors import InputError, arg
@@ -99,6 +100,7 @@ def export(
         >>> zk.export_model(model, "served/1").difference < 1e-4
         True
     """
+    require_tensorflow("Exporting")
     _check_options(format, int8, bool(description or runtime))
     source, out, model = model, Path(out).absolute(), in_float32(load_model(model))
     check_target(out, format, overwrite)
