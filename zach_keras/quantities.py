@@ -140,15 +140,17 @@ class NumberColumn:
             none, and None if that was not recorded.
         decimal: The decimal mark, or a blank if no cell showed it.
         span: Roughly the least and the greatest training value. None before `settled`.
-        missing_codes: The numbers that mean "missing". None if the user has not said, in which
-            case a number that looks like such a code is asked about.
+        missing_codes: The numbers that the user said mean "missing".
+        doubts_other_codes: Whether any other number that looks like such a code is asked about.
+            The user can turn that off, by saying that every number was measured.
     """
 
     name: str
     unit: str | None = None
     decimal: str = ""
     span: tuple[float, float] | None = None
-    missing_codes: tuple[float, ...] | None = None
+    missing_codes: tuple[float, ...] = ()
+    doubts_other_codes: bool = False
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "NumberColumn":
@@ -161,20 +163,21 @@ class NumberColumn:
     @classmethod
     def answered(cls, name: str, answers: Mapping[str, Any]) -> "NumberColumn":
         """Start a column from the user's `decimal` and `missing_code`, which settle questions."""
-        codes: list[float] | None = None
+        codes, doubts = [], True
         for answer in answers.get("missing_code", ()):
             column, _, code = answer.rpartition("=")
             if column and spelling_key(column) != spelling_key(name):
                 continue
-            codes = codes or []
             if number := parse(code):
                 codes.append(number.value())
-            elif code.strip().lower() != "none":
+            elif code.strip().lower() == "none":
+                doubts = False
+            else:
                 raise InputError(
                     f"{arg('missing_code')} takes COLUMN=NUMBER or COLUMN=none, not {answer!r}."
                 )
         decimal = DECIMAL_MARKS.get(answers.get("decimal", ""), "")
-        return cls(name, decimal=decimal, missing_codes=None if codes is None else tuple(codes))
+        return cls(name, None, decimal, None, tuple(codes), doubts)
 
     def settled(self, texts: Sequence[str], are_labels: bool = False) -> "NumberColumn":
         """Learn the unit, the decimal mark and the span from training cells, or ask the user."""
@@ -189,10 +192,9 @@ class NumberColumn:
                 raise self._unclear(unclear[0], fix)
             decimal = "."
         typed = {text: cell.value(decimal) for text, cell in cells.items()}
-        if self.missing_codes is None:
-            self._ask_about_codes([typed[text] for text in texts if text in cells], are_labels)
-        codes = self.missing_codes or ()
-        measured = [cells[text] for text in texts if text in cells and typed[text] not in codes]
+        measured = [cells[t] for t in texts if t in cells and typed[t] not in self.missing_codes]
+        if self.doubts_other_codes:
+            self._ask_about_codes([typed[cell.text] for cell in measured], are_labels)
         column = dataclasses.replace(self, unit=self._unit_of(measured), decimal=decimal)
         header_unit = units.split_header(self.name)[1]
         values = [column._converted(cell, decimal, header_unit) for cell in measured] or [0.0]
@@ -218,9 +220,9 @@ class NumberColumn:
 
     def is_code(self, cell: Quantity, decimal: str = ".") -> bool:
         """Return whether a new cell is a code for "missing": a stated one, or a plain one."""
-        if self.missing_codes is not None:
-            return cell.value(decimal) in self.missing_codes
-        if cell.unit or self.span is None:
+        if cell.value(decimal) in self.missing_codes:
+            return True
+        if not self.doubts_other_codes or cell.unit or self.span is None:
             return False
         return _stands_out(cell.value(decimal), *self.span, has_many_values=False)
 

@@ -116,6 +116,15 @@ def test_a_lone_value_follows_the_model(name, training, header, cell, expected):
         np.testing.assert_allclose(codes(covariate, [cell], header), [expected], rtol=1e-6)
 
 
+def test_one_answer_does_not_hide_a_second_code_and_must_name_a_column(tmp_path):
+    with pytest.raises(zk.InputError, match="x, 999 stands out"):
+        stored("x", [*SIZES, 999, -9999], missing_code=["x=-9999"])
+    write_folder(tmp_path, np.zeros((2, 4, 4), "uint8"), ["a", "b"])
+    table = pd.DataFrame({"path": sorted(tmp_path.rglob("*.png")), "label": ["a", "b"], "x": 1})
+    with pytest.raises(zk.InputError, match="no column 'y'"):
+        zk.load_dataset(table, missing_code="y=-1")
+
+
 def test_notes_name_what_was_converted_dropped_or_far_off():
     cells = ["3 cm", "999", "see note", "0.3", "NA"]
     notes = covariate_notes([stored("x", ["10 mm", "40 mm"])], {"x": cells})

@@ -12,11 +12,12 @@ from ..notes import reading as notes
 from ..sources import patient_rivals
 from ..sources.cases import settle_cases
 from ..sources.gathering import gather
-from ..sources.labels import encode_labels, map_labels
+from ..sources.labels import encode_labels, label_name, map_labels
 from ..sources.manifest import ABSENT, CASES, PRESENT, UNSETTLED, Item, Manifest
 from ..sources.patients import find_patients, group_items
 from ..sources.reading import TABLE_OPTIONS, Reading, StoredReading, is_none
 from ..tasks import DEFAULT_TASK, UNKNOWN, Task
+from .covariates import header_in
 from .dataset import SPLITS, Dataset, Split, content_checksum, objects
 from .reader import decode, in_rows
 
@@ -90,6 +91,9 @@ def _sides(manifest: Manifest, items: Sequence[Item]) -> list[str]:
 def _described(dataset: Dataset, manifest: Manifest) -> Dataset:
     """Add the manifest to a data set, with all that it says about how the data was read."""
     reading = manifest.reading
+    for answer in reading.number_answers.get("missing_code", ()):
+        if column := answer.rpartition("=")[0]:
+            header_in({label_name(manifest): (), **dataset.columns}, column, arg("missing_code"))
     settings: StoredReading = {**manifest.settings, **reading.number_answers}
     settings["relabelled"] = settings.get("relabelled", {}) | reading.relabelling
     return dataclasses.replace(

@@ -40,7 +40,7 @@ def read_numbers(
     """Return typed labels as numbers in one unit, and that unit. A limit, as `<5`, is no label."""
     strangers = [text for text in texts if not (cell := parse(text)) or cell.is_bound]
     if not strangers:
-        column = (column or NumberColumn("label")).settled(texts, are_labels=True)
+        column = (column or NumberColumn.answered("label", {})).settled(texts, are_labels=True)
         numbers = column.read(texts)
         strangers = [text for text, number in zip(texts, numbers, strict=True) if np.isnan(number)]
         if not strangers:
