@@ -90,7 +90,7 @@ def _pool(data: Described, random: np.random.RandomState) -> np.ndarray:
 def _ranked(
     data: Described, outputs: np.ndarray, labelled: np.ndarray, pool: np.ndarray
 ) -> np.ndarray:
-    known = data.features[labelled], data.whole.labels[labelled], data.features[pool]
+    known = data.features[labelled], data.features[pool]
     return pool[review.most_useful_first(data.task, outputs[pool], lambda: known)]
 
 

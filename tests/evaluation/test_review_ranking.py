@@ -2,10 +2,9 @@
 
 import numpy as np
 from helpers import task_over
-from sklearn.linear_model import RidgeCV
 from sklearn.preprocessing import scale
 
-from zach_keras.evaluation.review import most_useful_first, suspects
+from zach_keras.evaluation.review import RIDGE_PENALTY, most_useful_first, suspects
 from zach_keras.tasks import TASKS
 
 
@@ -26,17 +25,17 @@ def test_the_margin_is_between_the_two_likeliest_classes_or_of_the_least_sure_fi
     assert most_useful_first(task_over(2, "multilabel"), findings, None).tolist() == [1, 0, 2]
 
 
-def test_numbers_are_picked_by_the_variance_of_a_ridge_that_is_refitted_after_each(random):
-    features, pool = scale(random.randn(20, 5)), random.randn(12, 5)
-    labels = features[:, 0] + random.randn(20)
-    penalty, known, expected = (
-        RidgeCV(5 * np.logspace(-3, 3, 13)).fit(features, labels).alpha_,
-        features,
-        [],
-    )
+def test_numbers_are_picked_to_lower_a_ridges_variance_over_the_pool(random):
+    features, pool = np.split(scale(random.randn(32, 5)), [20])
+
+    def variance_with(rows):
+        known = np.vstack([features, pool[rows]])
+        precision = known.T @ known + RIDGE_PENALTY * 20 * np.eye(5)
+        return np.trace(pool @ np.linalg.inv(precision) @ pool.T)
+
+    expected = []
     for _ in pool:
-        variances = np.diag(pool @ np.linalg.inv(known.T @ known + penalty * np.eye(5)) @ pool.T)
-        expected.append(max(set(range(12)) - set(expected), key=variances.__getitem__))
-        known = np.vstack([known, pool[expected[-1]]])
+        left = set(range(12)) - set(expected)
+        expected.append(min(left, key=lambda row: variance_with([*expected, row])))
     task = TASKS["regression"](("value",))
-    assert most_useful_first(task, None, lambda: (features, labels, pool)).tolist() == expected
+    assert most_useful_first(task, None, lambda: (features, pool)).tolist() == expected

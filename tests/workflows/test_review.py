@@ -178,3 +178,26 @@ def test_a_run_of_an_earlier_release_is_read_by_its_arguments(tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     Image.fromarray(np.random.RandomState(0).randint(0, 255, (12, 12, 3), "uint8")).save("new.png")
     assert zk.review("train", ["train-images", "new.png"], "review").next == ["new.png"]
+
+
+def test_regions_and_covariates_are_reviewed_after_the_project_has_moved(table, tmp_path):
+    (old := tmp_path / "old").mkdir()
+    for name, columns in (("left", slice(2, 11)), ("right", slice(13, 22))):
+        mask = np.zeros((24, 24), "uint8")
+        mask[4:20, columns] = 255
+        Image.fromarray(mask).save(old / f"{name}.png")
+    rows = [
+        (Path(shutil.copy(path, old)).name, f"{side}.png", "ab"[row % 2] * (row < 30), 40 + row)
+        for row, path in enumerate(table.path[:34])
+        for side in ("left", "right")
+    ]
+    pd.DataFrame(rows, columns=["path", "roi", "label", "age"]).to_csv(old / "t.csv", index=False)
+    zk.train(old / "t.csv", old / "run", model="logreg", mask_column="roi", covariates="age")
+    new = old.rename(tmp_path / "new")
+    with pytest.raises(zk.InputError, match="image_root"):
+        zk.review(new / "run")
+    zk.review(new / "run", out=tmp_path, image_root=new)
+    queue = read_table(tmp_path / "next.csv")
+    assert set(zip(queue.path, queue["mask"], queue.age, strict=True)) == {
+        (str(new / path), str(new / mask), str(age)) for path, mask, _, age in rows[60:]
+    }

@@ -206,3 +206,15 @@ def test_the_command_states_corrections_in_the_report(every, tmp_path):
     again = {row["path"] for row in read_csv("two/predictions.csv")}
     assert again & set(every.path[:100]) == tested
     assert f"2 test labels of {len(again)} were corrected" in parse(tmp_path / "two/report.html")[1]
+
+
+def test_a_manifest_that_was_edited_in_the_runs_folder_is_followed_and_kept(every, tmp_path):
+    blank = every.assign(label=every.label.where(every.index < 100, ""))
+    tested = numbers(zk.train(blank, "one", model="logreg").assessment.split)
+    table = pd.read_csv("one/manifest.csv", dtype=str).assign(label=every.label)
+    assert set(table.index[table.split == "test"]) == tested
+    table.to_csv("one/manifest.csv", index=False)
+    again = zk.train("one/manifest.csv", "one", model="logreg", overwrite=True).assessment.split
+    assert numbers(again) & set(range(100)) == tested and 28 <= len(again) <= 36
+    assert pd.read_csv("one/manifest-edited-1.csv", dtype=str).equals(table)
+    assert pd.read_csv("one/manifest.csv").split.notna().all()

@@ -7,12 +7,14 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import RidgeCV
 from sklearn.preprocessing import StandardScaler
 
 from ..tasks import Task
 
-_MOST_PICKS = 300
+RIDGE_PENALTY = 0.4
+"""For each labelled image, on standardised features."""
+_MOST_CANDIDATES, _MOST_PICKS = 1500, 300
+"""For numbers, so many rows are picked from a sample of the pool. The rest follow at random."""
 
 
 def suspects(
@@ -55,38 +57,37 @@ MARGINS: dict[str, Callable[[Task, np.ndarray], np.ndarray]] = {
 
 
 def most_useful_first(
-    task: Task, outputs: np.ndarray, described: Callable[[], tuple[np.ndarray, ...]]
+    task: Task, outputs: np.ndarray, described: Callable[[], tuple[np.ndarray, np.ndarray]]
 ) -> np.ndarray:
     """Order the rows of an unlabelled pool, from the one to label first.
 
     Args:
         task: The model's task, with its rule.
         outputs: The model's outputs for the pool.
-        described: Gives the training images' features and labels, and the pool's features. It is
-            called only for a task without a margin.
+        described: Gives the features of the training images and of the pool. It is called
+            only for a task without a margin.
     """
     if task.name in MARGINS:
         return np.argsort(MARGINS[task.name](task, outputs), kind="stable")
-    return _least_predictable(*described())
+    return _most_informative(*described())
 
 
-def _least_predictable(features: np.ndarray, labels: np.ndarray, pool: np.ndarray) -> np.ndarray:
-    """Order the pool's rows, from the one at which a ridge regression is least certain.
+def _most_informative(features: np.ndarray, pool: np.ndarray) -> np.ndarray:
+    """Order the pool's rows by how much a label would lower a ridge's variance over the pool.
 
-    This stands in for the margin where the label is a number. Each row that is picked counts as
-    labelled for the next pick, which its label would not change: this is greedy D-optimal design.
+    This stands in for the margin where the label is a number (Cohn et al., 1996). Picking the
+    largest variance itself would favour outliers. The variance does not depend on the labels, so
+    each row that is picked counts as labelled for the next pick.
     """
-    scaler = StandardScaler().fit(features)
-    known, candidates = (scaler.transform(rows.astype("float64")) for rows in (features, pool))
-    width = known.shape[1]
-    penalty = RidgeCV(width * np.logspace(-3, 3, 13)).fit(known, labels).alpha_
-    covariance = np.linalg.inv(known.T @ known + penalty * np.eye(width))
-    variances, picked = ((candidates @ covariance) * candidates).sum(axis=1), []
-    for _ in range(min(_MOST_PICKS, len(pool))):
-        picked.append(row := variances.argmax())
-        change = covariance @ candidates[row] / np.sqrt(1 + variances[row])
-        covariance -= np.outer(change, change)
-        variances -= np.square(candidates @ change)
-        variances[row] = -np.inf
-    rest = np.argsort(-variances, kind="stable")[: len(pool) - len(picked)]
-    return np.r_[np.array(picked, int), rest]
+    shuffled = np.random.RandomState(0).permutation(len(pool))
+    rows, scaler = shuffled[:_MOST_CANDIDATES], StandardScaler().fit(np.vstack([features, pool]))
+    known, candidates = (scaler.transform(x.astype("float64")) for x in (features, pool[rows]))
+    precision = known.T @ known + RIDGE_PENALTY * len(known) * np.eye(known.shape[1])
+    covariance, picked = candidates @ np.linalg.solve(precision, candidates.T), list[int]()
+    for _ in range(min(_MOST_PICKS, len(rows))):
+        variances = 1 + np.diag(covariance)  # With the noise of the label itself.
+        gains = np.einsum("ij,ij->i", covariance, covariance) / variances
+        gains[picked] = -1
+        picked.append(best := int(gains.argmax()))
+        covariance -= np.outer(covariance[best], covariance[best] / variances[best])
+    return np.r_[rows[picked], np.delete(shuffled, picked)]

@@ -176,13 +176,7 @@ def _to_label(
     task = signature_of(image_model).task
     outputs = outputs_of_model(image_model, pool.images, verbose)
     order = ranking.most_useful_first(
-        task,
-        outputs,
-        lambda: (
-            features[~held_out],
-            labelled.labels[~held_out],
-            fixed_features(pool.images, views),
-        ),
+        task, outputs, lambda: (features[~held_out], fixed_features(pool.images, views))
     )
     # Copies are searched for among the best alone, and further down only if too few are left.
     depth = 2 * MOST_OFFERED
