@@ -15,7 +15,7 @@ from ..data.copies.digests import image_ids
 from ..data.copies.outlines import matching_outline, outlines
 from ..data.dataset import Split
 from ..data.kept_splits import NEW, TRAINING
-from ..files import atomic, digest
+from ..files import atomic
 from ..inputs import parts_of
 from ..sources.patients import patient_key
 from ..tasks import Task
@@ -83,10 +83,6 @@ class Ledger:
 
     def __len__(self) -> int:
         return len(self.table)
-
-    def split_digest(self) -> str:
-        """Return a short name for the parts, and for which entries may be tested."""
-        return digest(self.table[["part", "chosen"]].to_dict("list"))
 
     def take(self, rows: np.ndarray) -> "Ledger":
         return Ledger(self.table.iloc[rows].reset_index(drop=True), self.outlines[rows])

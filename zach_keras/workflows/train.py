@@ -87,7 +87,9 @@ def _tell(plan: Plan, notes: Sequence[str], most_lines: int) -> None:
 
 def _fit(plan: Plan, stage: Path | None) -> Fits:
     """Fit every fold. A worker of a cluster has no `stage` for checkpoints, and only trains."""
-    _tell(plan, [*plan.inspection.notes, *plan.protocol.notes], most_lines=3)
+    # Only a few notes fit, and one who follows an earlier run looks for this one.
+    kept = [note for note in plan.protocol.notes if getattr(note, "code", "") == "split_kept"]
+    _tell(plan, [*kept, *plan.inspection.notes, *plan.protocol.notes], most_lines=3)
     learner, signature, verbose = plan.learner, plan.signature, plan.config.verbose
     with progress(f"Training {learner.name}", verbose) as on_progress:
         tracking = Tracking(stage and stage / "checkpoint.npz", on_progress)
