@@ -83,12 +83,14 @@ class FilesRoute:
             *self._site_notes,
             *inputs.notes,
             *covariate_notes(signature.covariates, inputs.columns),
-            *range_note(inputs.images, inputs.names, signature.levels),
         ]
-        cautions = [note.summary for note in notes if note.severity > Severity.INFO]
+        far = range_note(inputs.images, inputs.names, signature.levels)
+        # Each row's own flag says more of an odd image, where the model has that flag.
+        grave = notes if signature.familiar else notes + far
+        cautions = [note.summary for note in grave if note.severity > Severity.INFO]
         codes = coded(signature.covariates, inputs.columns)
         return Read(
-            {"images": images, **codes}, facts, list(map(uploaded.reworded, notes)), cautions
+            {"images": images, **codes}, facts, list(map(uploaded.reworded, notes + far)), cautions
         )
 
     def _picture(self, inputs: Inputs, row: int) -> str:

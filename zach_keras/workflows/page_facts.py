@@ -55,11 +55,17 @@ _WORDINGS = {
     ),
 }
 _GROUPING = {
-    "image": "",
-    "case": "The images of one folder, or loose images that are chosen together, make one case.",
-    "volume": "The slices of one folder, or slices that are chosen together, make one scan.",
+    "image": ("PNG, JPEG, TIFF, BMP, WebP, HEIC and DICOM images", ""),
+    "case": (
+        "videos, and PNG, JPEG, TIFF, BMP, WebP, HEIC and DICOM images",
+        "The images of one folder, or loose images that are chosen together, make one case.",
+    ),
+    "volume": (
+        "DICOM series, and NIfTI, NRRD and MetaImage scans",
+        "The slices of one folder, or slices that are chosen together, make one scan.",
+    ),
 }
-"""By the kind of input, how the page joins files. A blank means that each file stands alone."""
+"""By the kind of input: the files that the server reads, and how the page joins them, if at all."""
 _BROWSER_FILES = (
     "This page reads PNG, JPEG, WebP and BMP images of 8 bits. As in training, a photo is turned "
     "upright by its EXIF tag, and its colour profile is ignored."
@@ -91,10 +97,11 @@ def page_facts(
     title, _, rest = description.strip().partition("\n")
     if len(title) > 80:  # A sentence makes a poor heading.
         title, rest = "", description
-    # A model of clips has no rule that joins files, since each clip is a case.
-    grouping = _GROUPING[signature.kind.name] if decoding.case_by or decoding.shape[0] else ""
+    served, grouping = _GROUPING[signature.kind.name]
+    if not decoding.case_by and not decoding.shape[0]:
+        grouping = ""  # A model of clips joins no files, since each clip is a case.
     files = [
-        _BROWSER_FILES if in_browser else f"This page reads {formats.NAMES} files.",
+        _BROWSER_FILES if in_browser else f"This page reads {served}.",
         f"The model was trained on {' and '.join(signature.formats)} files."
         if signature.formats
         else "",
