@@ -32,6 +32,8 @@ def signature_fields(stored: Mapping[str, Any], has_views: bool = False) -> dict
         raise InputError("This model was written by a newer release. Upgrade zach-keras.")
     if model := fields.get("model"):
         fields["options"] = first_defaults(model) | fields.get("options", {})
+    if familiar := fields.get("familiar"):  # Before version 4, every pixel was described.
+        fields["familiar"] = {"stride": 1, **familiar}
     # Version 1 multiplied the tuned recipe's classifier by its logit scale, and did not say so.
     tuned = model == "zach-vit-plus" or (has_views and model and ":" not in model)
     if version == 1 and tuned and len(fields["names"]) > 2:

@@ -19,7 +19,10 @@ from ..inputs.stores import Images, batches, taken
 _SIDES = {56: 2, 28: 2, 14: 1, 7: 1}
 """Edges are measured at these sizes, in so many regions a side."""
 
-_LAYOUT, _BATCH = 4, 32
+_THINNED_SIDE = 96
+"""From this side on, every second pixel is described, which takes a quarter of the time."""
+
+_LAYOUT, _BATCH = 4, 64
 _MOST_IMAGES = 2000
 LEAST_IMAGES = 10
 _FOLDS = 10
@@ -29,14 +32,16 @@ _QUANTILE, _MARGIN = 0.9, 1.2
 
 @functools.cache
 def _areas(length: int, side: int) -> np.ndarray:
-    """The share of each of at most `side` equal spans that each pixel has."""
+    """Weigh each pixel by its share of each of at most `side` equal spans."""
     edges, pixels = np.linspace(0, length, min(side, length) + 1), np.arange(length)
     overlap = np.minimum(edges[1:, None], pixels + 1) - np.maximum(edges[:-1, None], pixels)
     return np.ascontiguousarray((overlap.clip(0) / edges[1]).T, "float32")
 
 
 def _pooled(values: Tensor, side: int, xp: Any) -> Tensor:
-    """Means over at most `side` x `side` equal areas of (batch, height, width)."""
+    """Average (batch, height, width) over at most `side` x `side` equal areas."""
+    if max(values.shape[1:]) <= side:
+        return values
     for _ in range(2):
         _, lines, length = values.shape
         areas = _areas(length, side)
@@ -47,7 +52,7 @@ def _pooled(values: Tensor, side: int, xp: Any) -> Tensor:
 
 
 def measures(images: Tensor, xp: Any = np) -> list[tuple[str, Tensor]]:
-    """Named groups of numbers, each (batch, count). `xp` is NumPy, or `keras.ops` in a graph."""
+    """Measure named groups of numbers, each (batch, count). `xp` is NumPy or `keras.ops`."""
 
     def mean(values: Tensor) -> Tensor:
         return xp.mean(values, axis=(-2, -1), keepdims=True)
@@ -75,24 +80,35 @@ def measures(images: Tensor, xp: Any = np) -> list[tuple[str, Tensor]]:
     return [(name, xp.reshape(part, (-1, int(np.prod(part.shape[1:]))))) for name, part in parts]
 
 
-def describe(images: Tensor, xp: Any = np) -> Tensor:
-    """One row of all the `measures` for each float32 image."""
-    return xp.concatenate([part for _, part in measures(images, xp)], axis=1)
+def describe(images: Tensor, xp: Any = np, stride: int = 1) -> Tensor:
+    """Give one row of all the `measures` for each float32 image, from every `stride`-th pixel."""
+    parts = measures(images[:, ::stride, ::stride], xp)
+    return xp.concatenate([part for _, part in parts], axis=1)
 
 
-def descriptions_of(pictures: Images) -> np.ndarray:
-    """`describe`, in batches that stay in a core's cache."""
-    parts = on_all_cores(lambda batch: describe(batch.astype("float32")), batches(pictures, _BATCH))
-    return np.vstack(parts)
+def descriptions_of(pictures: Images, stride: int) -> np.ndarray:
+    """Apply `describe` to batches that stay in a core's cache."""
+
+    def of_batch(batch: np.ndarray) -> np.ndarray:
+        planes = np.moveaxis(batch[:, ::stride, ::stride], 3, 1).astype("float32", order="C")
+        return describe(np.moveaxis(planes, 1, 3))
+
+    return np.vstack(on_all_cores(of_batch, batches(pictures, _BATCH)))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Familiar:
-    """The centre of the training images' descriptions, and a map that whitens them."""
+    """The centre of the training images' descriptions, and a map that whitens them.
+
+    Attributes:
+        limit: An image is unfamiliar beyond this distance from the centre.
+        stride: The stride at which images must be described.
+    """
 
     centre: np.ndarray
     whitening: np.ndarray
     limit: float = 1.0
+    stride: int = 1
 
     @classmethod
     def _of(cls, rows: np.ndarray) -> "Familiar":
@@ -103,31 +119,31 @@ class Familiar:
 
     @classmethod
     def fit(cls, images: Images, groups: np.ndarray | None = None) -> "Familiar | None":
-        """None if there are too few images. A patient's or a case's images stay in one fold."""
+        """Fit to images, or return None for too few. A patient's images stay in one fold."""
         images, owners = pictures_of(images)
         groups = owners if groups is None else groups[owners]
         if len(images) < LEAST_IMAGES:
             return None
         sample = np.sort(np.random.RandomState(0).permutation(len(images))[:_MOST_IMAGES])
-        rows = descriptions_of(taken(images, sample)).astype("float64")
+        stride = 2 if min(images.shape[1:3]) >= _THINNED_SIDE else 1
+        rows = descriptions_of(taken(images, sample), stride).astype("float64")
         units = np.arange(len(rows))
         if len(set(groups[sample])) >= 3:
             units = np.unique(groups[sample], return_inverse=True)[1]
         folds = [units % _FOLDS == fold for fold in np.unique(units % _FOLDS)]
         distances = np.concatenate([cls._of(rows[~held])._distance(rows[held]) for held in folds])
         limit = _MARGIN * float(np.quantile(distances, _QUANTILE))
-        return dataclasses.replace(cls._of(rows), limit=limit)
+        return dataclasses.replace(cls._of(rows), limit=limit, stride=stride)
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Familiar":
         centre, whitening = (np.array(stored[key], "float32") for key in ("centre", "whitening"))
-        return cls(centre, whitening, stored["limit"])
+        return cls(centre, whitening, stored["limit"], stored["stride"])
 
     def as_dict(self) -> dict[str, Any]:
         arrays = {"centre": self.centre, "whitening": self.whitening}
-        return {k: v.astype(float).round(4).tolist() for k, v in arrays.items()} | {
-            "limit": self.limit
-        }
+        rounded = {name: values.astype(float).round(4).tolist() for name, values in arrays.items()}
+        return rounded | {"limit": self.limit, "stride": self.stride}
 
     @functools.cached_property
     def spreads(self) -> np.ndarray:
@@ -138,12 +154,12 @@ class Familiar:
         return xp.sqrt(xp.sum(white * white, axis=1))
 
     def flags(self, descriptions: Tensor, xp: Any = np) -> Tensor:
-        """For each image, whether it is unfamiliar. A blank frame always is."""
+        """Say for each image whether it is unfamiliar. A blank frame always is."""
         return xp.logical_or(
             self._distance(descriptions, xp) > self.limit, descriptions[:, 0] < 0.5
         )
 
     def unfamiliar(self, images: Images) -> np.ndarray:
-        """For each row. A case is unfamiliar if most of its images are."""
+        """Flag each unfamiliar row. A case is unfamiliar if most of its images are."""
         pictures = pictures_of(images)
-        return pictures.mostly(self.flags(descriptions_of(pictures.images)))
+        return pictures.mostly(self.flags(descriptions_of(pictures.images, self.stride)))

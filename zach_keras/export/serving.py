@@ -95,7 +95,8 @@ def answering(model: keras.Model, as_text: bool, flagging: bool) -> Endpoint:
     if flagging and familiar and signature.kind.name in _KNOWN_IN_GRAPH:
         spec = tf.TensorSpec(image_model_of(model).input_shape)
         flags = traced_once(
-            lambda images: familiar.flags(describe(images, keras.ops), keras.ops), spec
+            lambda images: familiar.flags(describe(images, keras.ops, familiar.stride), keras.ops),
+            spec,
         )
 
     def answers(images: Tensor, *cells: Tensor) -> dict[str, Tensor]:

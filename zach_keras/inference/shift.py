@@ -75,7 +75,7 @@ class Compared:
 
     def __init__(self, familiar: Familiar, images: Images) -> None:
         pictures = pictures_of(images)
-        each = descriptions_of(pictures.images)
+        each = descriptions_of(pictures.images, familiar.stride)
         self.descriptions = _means_by(each, pictures.owners)
         self.flags = pictures.mostly(familiar.flags(each))
         self._familiar, self._names = familiar, _names(tuple(pictures.images.shape[1:]))
