@@ -291,9 +291,12 @@ def logistic_weights(
     from sklearn.linear_model import LogisticRegression
 
     solver = LogisticRegression(C=c, max_iter=2000, class_weight="balanced" if balanced else None)
+    centre = features.mean(axis=0)
+    features = features - centre  # The fit is the same, and the solver needs far fewer steps.
     # The weights lie in the span of the rows, in which a few images make a far smaller problem.
     is_wide = features.shape[1] > max(_MANY_FEATURES, 2 * len(features))
     span, rows = np.linalg.qr(features.T) if is_wide else (None, features.T)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         solver.fit(rows.T, labels)
-    return np.vstack([solver.coef_.T if span is None else span @ solver.coef_.T, solver.intercept_])
+    kernel = solver.coef_.T if span is None else span @ solver.coef_.T
+    return np.vstack([kernel, solver.intercept_ - centre @ kernel])

@@ -70,6 +70,14 @@ class Change:
         return tf.ensure_shape(x, images.shape), tf.ensure_shape(y, targets.shape)
 
 
+@functools.lru_cache(maxsize=8)
+def _traced_change(change: Change, shape: tuple[int, ...], dtype: np.dtype, width: int) -> Any:
+    """Trace a change once for all the datasets that use it, since that takes most of a second."""
+    shapes = [(None, *shape), (None, width), (2,)]
+    given = list(map(tf.TensorSpec, shapes, [dtype, "float32", "int64"]))
+    return traced(change, input_signature=given).get_concrete_function()
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Batches:
     """Float32 images and targets, as a function of the step. `mixup` is its Beta's alpha."""
@@ -112,7 +120,8 @@ class Batches:
     def _changed(self, images: Tensor, targets: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
         x = tf.ensure_shape(images, (None, *self.shape))
         y = tf.ensure_shape(targets, (None, *self.targets.shape[1:]))
-        return self.change(x, y, tf.stack([tf.constant(self.seed, "int64"), step]))
+        change = _traced_change(self.change, self.shape, self.images.dtype, y.shape[1])
+        return change(x, y, tf.stack([tf.constant(self.seed, "int64"), step]))
 
     def stacked(self, spans: Sequence[tuple[int, int]]) -> tf.data.Dataset:
         """For each span of steps, its unchanged batches in one tensor, and their targets."""
