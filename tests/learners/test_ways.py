@@ -140,3 +140,15 @@ def test_the_native_benchmark_scores_and_keeps_its_runs(light_probe, tmp_path, m
         expected = np.mean([balanced_accuracy_score(r["labels"], r["predictions"]) for r in runs])
         assert read_csv(tmp_path / "out/scores.csv")[0]["set"] == f"{expected:.3f}"
     assert (tmp_path / "out/shots.png").exists()
+
+
+def test_predicting_ahead_of_the_decoder_changes_no_answer(tmp_path):
+    """A broken file is skipped, and a deep one cannot be offered until all have been read."""
+    images, labels = striped(30, classes=3)
+    model = zk.fit((images, labels), model="logreg").model
+    folder = write_folder(tmp_path, images, labels)
+    (folder / "0/000.png").write_bytes(b"broken")
+    Image.fromarray(images[-1, ..., 0].astype("uint16") * 200).save(folder / "2/089.png")
+    found = zk.predict(model, folder, skip_bad=True)
+    alone = zk.predict(model, folder / "2/089.png").outputs
+    np.testing.assert_allclose(found.outputs, np.vstack([model(images[1:-1]), alone]), atol=1e-5)

@@ -1,13 +1,15 @@
 """Many files to one store of equal-sized 8-bit images. Each file is decoded once."""
 
 import collections
+import contextlib
+import contextvars
 import dataclasses
 import itertools
 import math
 import os
 import pickle
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO
 
@@ -39,6 +41,32 @@ _THREADED_PIXELS = 200**2
 _PIXELS_AT_ONCE = 36_000_000
 _SMALL_FILE = 2**15
 """A file of fewer bytes is decoded without first parsing its header for its size."""
+
+_watcher: contextvars.ContextVar[Callable[[np.ndarray], None] | None] = contextvars.ContextVar(
+    "watcher", default=None
+)
+
+
+@contextlib.contextmanager
+def watching(watcher: Callable[[np.ndarray], None]) -> Iterator[None]:
+    """Show a function the flat 8-bit images that a model's rule decodes, a chunk at a time.
+
+    Deeper images are not shown, since their window is applied once all have been read.
+    """
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
+
+
+def _show(chunk: Sequence[Small | BadImage], decoding: Decoding) -> None:
+    watcher = _watcher.get()
+    if watcher and kind_of(decoding.shape) is IMAGE:
+        usable = (item for item in chunk if not isinstance(item, BadImage))
+        plain = (values.reshape(1, *decoding.sides, -1) for values, f in usable if not f.span)
+        if images := [with_channels(values, decoding.shape[-1]) for values in plain]:
+            watcher(np.concatenate(images))
 
 
 class UnusableFiles(InputError):
@@ -127,6 +155,8 @@ def decode_files(
     faults, bad, colour, row = [], [], False, 0
     with tempfile.TemporaryFile() as scratch, progress("Reading images", verbose) as report:
         for chunk in _chunks(paths, decoding, threads):
+            if isinstance(size, Decoding):
+                _show(chunk, decoding)
             waiting = []
             for item in chunk:
                 if isinstance(item, BadImage):

@@ -8,9 +8,11 @@ import numpy as np
 from ..data.covariates import Cells, covariate_notes
 from ..errors import InputError
 from ..files import PathLike
+from ..inference.lookahead import Lookahead
 from ..inference.predictions import Predictions
 from ..inference.predictor import Predictor
 from ..inference.site_tests import site_notes
+from ..inputs.reading import watching
 from ..inputs.stores import Images
 from ..layers import MeanOverViews, Views
 from ..models.head import classifier_of, features_before
@@ -29,9 +31,12 @@ def outputs_of_model(
     verbose: bool = False,
     device: str | None = None,
     columns: Cells | None = None,
+    started: Lookahead | None = None,
 ) -> np.ndarray:
+    """Compute a model's outputs, with any covariates. `started` may know some of them already."""
+    predictor = started or Predictor(image_model_of(model), device=device)
     with progress("Predicting", verbose) as report:
-        outputs = Predictor(image_model_of(model), device=device)(images, report)
+        outputs = predictor(images, report)
     outputs = with_covariates(model, outputs, columns or {})
     if not np.isfinite(outputs).all():
         raise InputError("The model returns NaN, so its weights are damaged. Train it again.")
@@ -39,7 +44,7 @@ def outputs_of_model(
 
 
 def embedding_model(model: keras.Model) -> keras.Model:
-    """From raw pixels to what the classifier reads, averaged over the model's views."""
+    """Build the model from raw pixels to what the classifier reads, averaged over any views."""
     if (classifier := classifier_of(network_of(model))) is None:
         raise InputError("This model does not end in a Dense layer, so it has no embedding.")
     features = features_before(model, classifier)
@@ -73,9 +78,10 @@ def predict(
     """
     model, model_notes = load_for_prediction(model)
     signature = signature_of(model)
-    inputs = inputs_for(signature, images, verbose=verbose, **load_options)
+    with Lookahead(Predictor(image_model_of(model))) as ahead, watching(ahead.offer):
+        inputs = inputs_for(signature, images, verbose=verbose, **load_options)
+        outputs = outputs_of_model(model, inputs.images, verbose, None, inputs.columns, ahead)
     inputs.notes.extend(covariate_notes(signature.covariates, inputs.columns))
-    outputs = outputs_of_model(model, inputs.images, verbose, columns=inputs.columns)
     unlike = novelty(signature, inputs.images, inputs.names, inputs.patients)
     is_incomplete = signature.task.calibrator().is_required and not signature.calibration
     notes = [*inputs.notes, *unlike.notes, *(signature.rule_in_words() if is_incomplete else ())]
