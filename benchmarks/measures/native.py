@@ -153,7 +153,7 @@ class Study:
         recipes = map(dataclasses.asdict, (TUNED, FINE_TUNING))
         settings = self._settings(dataset) | {"recipes": [*recipes], "options": spec.defaults()}
         if way in ("auto", "teacher", "teacher-alone"):
-            settings["probe"] = model_spec(auto.PROBE).defaults()
+            settings["probe"] = model_spec(auto.PROBE).defaults() | {"resize": auto.PROBE_SIDE}
         name = f"{self.name}-{way}-{shots}-{self.split}-{digest(settings)}-{seed}.json"
         if (path := self.out / "runs" / name).exists():
             return Outcome(**json.loads(path.read_bytes()))

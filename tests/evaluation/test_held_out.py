@@ -107,5 +107,5 @@ def stand_in_members(monkeypatch):
         linear = LinearProbe(model="logreg", **auto.shared(weights=None))
         return whole.replace(members=dict.fromkeys(whole.members, linear))
 
-    monkeypatch.setattr("zach_keras.learners.auto.probe_for", lambda weights: "probe")
+    monkeypatch.setattr("zach_keras.learners.auto.probe_for", lambda weights: "logreg")
     monkeypatch.setattr(Auto, "ensemble", of_linear_models)

@@ -18,6 +18,7 @@ import zach_keras as zk
 from zach_keras.export import saved_model
 from zach_keras.export.saved_model import signatures
 from zach_keras.inference.answers import answers_of
+from zach_keras.layers import LinearHead
 from zach_keras.learners import auto as selection
 from zach_keras.models import registry
 from zach_keras.models.pretrained import vit
@@ -53,6 +54,8 @@ TABLE = [
     ("teacher", "regression", "image"),
     ("init", "regression", "case"),
 ]
+WHOLE = [("whole", "multilabel", "image"), ("whole", "regression", "image")]
+"""The default with its whole recipe, on images that are large enough for every part of it."""
 RECIPE = zk.RECIPES["tuned"].replace(
     epochs=1, symmetry="none", mixup="off", shift=0.0, exposure=0.0, tint=0.0, optimizer="adam"
 )
@@ -65,7 +68,7 @@ def test_the_table_has_every_pair_but_auto_on_volumes():
         assert lacking <= {("auto", "volume")}
 
 
-def write_table(folder, task, kind):
+def write_table(folder, task, kind, side=8):
     """Deep files of unequally common classes, so that the window and the weights both matter."""
     random, rows = np.random.RandomState(0), []
     for number in range(24):
@@ -76,7 +79,7 @@ def write_table(folder, task, kind):
         if task == "regression":
             label = 10.37 * grade + number / 7
         count = {"image": 1, "case": 1 + number % 2, "volume": 5}[kind]
-        images = random.randint(500, 1500, (count, 8, 8)) + 300 * grade
+        images = random.randint(500, 1500, (count, side, side)) + 300 * grade
         paths = [folder / f"v{number}_{index}.png" for index in range(count)]
         if kind == "volume":
             paths = [write_nifti(folder / f"v{number}.nii", images.astype("int16"))]
@@ -104,11 +107,13 @@ def small_probe(monkeypatch):
     monkeypatch.setitem(registry._MODELS, selection.PROBE, spec)
 
 
-@pytest.mark.parametrize(("learner", "task", "kind"), TABLE)
+@pytest.mark.parametrize(("learner", "task", "kind"), TABLE + WHOLE)
 def test_the_same_outputs_at_every_step(learner, task, kind, small_probe, tmp_path, monkeypatch):
     # `serve_bytes` takes most of an export's time, and does not depend on the learner.
     monkeypatch.setattr(saved_model, "reads_plain_files", lambda model: False)
-    table, reading = write_table(tmp_path, task, kind), TASKS[task] | KINDS[kind]
+    table = write_table(tmp_path, task, kind, 32 if learner == "whole" else 8)
+    reading = TASKS[task] | KINDS[kind]
+    recipe = zk.RECIPES["tuned"].replace(epochs=1) if learner == "whole" else RECIPE
     flags = {"model": learner} if learner in ("logreg", "auto") else {}
     if learner == "teacher":
         flags["teacher"] = zk.fit(table, model="logreg", **reading).model
@@ -117,7 +122,8 @@ def test_the_same_outputs_at_every_step(learner, task, kind, small_probe, tmp_pa
         first = zk.fit(table, recipe=RECIPE, options=SMALL, **reading).model
         flags["init"], reading = zk.calibrate(first, table, **goal), {}
     options = {} if learner in ("logreg", "init") else SMALL
-    run = zk.train(table, tmp_path / "run", recipe=RECIPE, options=options, **flags, **reading)
+    run = zk.train(table, tmp_path / "run", recipe=recipe, options=options, **flags, **reading)
+    assert any(isinstance(x, LinearHead) for x in run.model.layers) == (learner == "whole")
 
     written = pd.read_csv(run.out / "predictions.csv", keep_default_na=False)
     names, first = (["value"], "low") if task == "regression" else (NAMES, "label")

@@ -18,7 +18,7 @@ _MOST_WAITING = 8
 
 
 def _key(image: np.ndarray) -> bytes:
-    return hashlib.sha256(np.ascontiguousarray(image)).digest()
+    return hashlib.sha256(image.tobytes()).digest()
 
 
 class Lookahead:

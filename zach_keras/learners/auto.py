@@ -9,7 +9,7 @@ from ..errors import InputError
 from ..files import PathLike
 from ..inputs import InputKind
 from ..inputs.stores import for_random_access
-from ..models.registry import create_model
+from ..models.registry import create_model, model_spec
 from ..models.signature import Signature
 from ..training.result import UNTRACKED, FitResult, Tracking
 from .ensemble import Ensemble, HalvedNetwork
@@ -17,6 +17,11 @@ from .learner import Learner
 from .linear import LinearProbe
 
 SIDE = 224
+"""Files are read at about this side, which the default model halves."""
+
+PROBE_SIDE = 160
+"""ConvNeXt takes most of the time, and half as long at this side as at its own 224 px."""
+
 PROBE, SMALLER_PROBE = "convnext-layers", "dinov2-layers"
 
 
@@ -55,7 +60,8 @@ class Auto(Learner):
         kind.require(("image", "case"), "auto", "Its probe sees flat images. Leave it out.")
 
     def ensemble(self) -> Ensemble:
-        pretrained = self.shared(weights=self.weights or "pretrained", options={})
+        options = {"resize": PROBE_SIDE} if model_spec(self.probe).accepts("resize") else {}
+        pretrained = self.shared(weights=self.weights or "pretrained", options=options)
         members = {
             self.probe: LinearProbe(model=self.probe, **pretrained),
             self.spec.name: HalvedNetwork(**self.shared(weights=None)),

@@ -25,7 +25,7 @@ from .network import Network
 
 
 def teacher_decoding(split: Split, decoding: Decoding) -> Decoding:
-    """Twice the student's size, if the files have that much to give."""
+    """Read a teacher's images at twice the student's size, if the files are large enough."""
     sides = [] if split.files is None else [min(f.height, f.width) for f in split.files]
     *length, height, width, channels = decoding.shape
     if not sides or np.median(sides) < 1.3 * min(height, width) or height * width > 128**2:
@@ -78,7 +78,7 @@ class Distilled(Network):
         predict: Callable[[Images], np.ndarray]
         if isinstance(self.teacher, keras.Model):
             predict, known, describe = Predictor(self.teacher), signature_of(self.teacher), None
-            origin, notes = "a given model", tuple[str, ...]()
+            origin = "a given model"
         else:
             decoding = signature.decoding
             decoding = teacher_decoding(split, decoding) if self.teacher else decoding
@@ -87,7 +87,6 @@ class Distilled(Network):
             fitted = (self.teacher or student).fit(shown, signature, first)
             predict, known, describe = fitted.predictor(), fitted.signature, fitted.features
             origin = f"a model that started from {fitted.weights}"
-            notes = tuple(f"The teacher. {note}" for note in fitted.notes)
         if known.task.link is not task.link:
             raise InputError(f"The teacher's task is {known.task.name}, not {task.name}.")
         if set(names := known.task.names) != set(task.names):
@@ -104,4 +103,4 @@ class Distilled(Network):
         taught = DistillationTargets((pool or split).images, outputs, matched)
         fitted = student.replace(taught=taught).fit(split, signature, tracking.part(0.6, 1))
         weights, seconds = f"{fitted.weights}; taught by {origin}", time.perf_counter() - started
-        return dataclasses.replace(fitted, weights=weights, seconds=seconds, notes=notes)
+        return dataclasses.replace(fitted, weights=weights, seconds=seconds)

@@ -21,10 +21,13 @@ def standard_input(
     mean: Sequence[float] = IMAGENET_MEAN,
     std: Sequence[float] = IMAGENET_STD,
     bicubic: bool = False,
+    side: int | None = None,
 ) -> Tensor:
-    if bicubic and tuple(images.shape[1:3]) != (SIDE, SIDE):
-        images = BicubicResize(SIDE)(images)
-    return scaled_pixels(images, SIDE, mean, std, colour=True)
+    """Resize raw pixels to a square, by default of `SIDE`, and standardise them."""
+    side = side or SIDE
+    if bicubic and tuple(images.shape[1:3]) != (side, side):
+        images = BicubicResize(side)(images)
+    return scaled_pixels(images, side, mean, std, colour=True)
 
 
 def norm(x: Tensor, name: str, epsilon: float = 1e-6) -> Tensor:

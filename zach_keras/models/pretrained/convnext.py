@@ -40,15 +40,16 @@ def convnext_layers(
     num_classes: int = 9,
     blocks: Sequence[int] = (12, 15, 18),
     spreads: Sequence[float] = SPREADS,
+    resize: int = 224,
 ) -> keras.Model:
-    """The probe reads `pooled_tokens` of several blocks, counted from 1.
+    """The probe reads `pooled_tokens` of several blocks, counted from 1, at `resize` px.
 
     Earlier blocks add little at home, and follow a stain or a scanner too closely to travel.
     """
     if not blocks or not set(blocks) <= set(range(1, 19)):
         raise ValueError(f"blocks must be numbers from 1 to 18, not {blocks}.")
     images, features = image_input(input_shape), []
-    outputs = _encode(standard_input(images, bicubic=True), max(blocks))
+    outputs = _encode(standard_input(images, bicubic=True, side=resize), max(blocks))
     for block in blocks:
         features += pooled_tokens(as_tokens(outputs[block - 1]), spreads)
     return linear_probe(images, features, num_classes, "convnext_layers")
