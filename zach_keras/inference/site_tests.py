@@ -14,7 +14,7 @@ import keras
 import platformdirs
 
 from ..files import write_text
-from ..models.signature import signature_of
+from ..models.signature import is_packaged, signature_of
 from ..notes import Note
 from ..notes import shift as notes
 
@@ -51,4 +51,6 @@ def site_notes(model: keras.Model) -> list[Note]:
 
 def rule_and_site(model: keras.Model) -> list[str]:
     """Say how the model decides, and whether it was tested at a site that it was adapted to."""
+    if not is_packaged(model):
+        return ["This network holds no rule, so its highest output is chosen."]
     return [*signature_of(model).rule_in_words(), *site_notes(model)]
