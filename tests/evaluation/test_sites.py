@@ -65,7 +65,7 @@ def test_a_site_with_one_class_is_named_and_two_sites_are_not_pooled(uneven, ran
     for name in ("roc_auc", "balanced_accuracy"):
         assert report.scores[name].value == pytest.approx(rest.scores[name].value)
     assert "pooled_sites" not in report.as_dict() and "Pooled" not in report.summary()[1]
-    assert "At 'A' (60 images), the sensitivity was" in report.summary()[1]
+    assert "At 'A' (60 images, all with one label), the sensitivity was" in report.summary()[1]
     assert all("Pooled" not in row for table in report.tables() for row in table.rows)
     split = zk.Split(random.randint(0, 256, (300, 4, 4), "uint8"), truth)
     notes = leave_each_site_out(split, TASK, sites).notes

@@ -139,6 +139,11 @@ class Assessment:
         """The word for one row, such as "image" or "case"."""
         return self.split.kind.name
 
+    @property
+    def has_one_label(self) -> bool:
+        """Whether all the images have the same label, so that no score can compare classes."""
+        return len(np.unique(self.split.labels, axis=0)) == 1
+
     @functools.cached_property
     def at_tested_mix(self) -> np.ndarray:
         """The outputs, moved back from `prevalence` so that their calibration can be seen."""
@@ -164,7 +169,7 @@ class Assessment:
         if isinstance(whole, CalibrationError):
             return pooling.error_within_parts(parts, self.site_masks)
         for index, site in enumerate(self.by_site.values()):
-            if name in _NEED_TWO_CLASSES and len(np.unique(site.split.labels, axis=0)) == 1:
+            if name in _NEED_TWO_CLASSES and site.has_one_label:
                 parts[index] = dataclasses.replace(parts[index], value=np.nan)
         return pooling.mean_of_parts(whole, parts, self.site_masks)
 

@@ -77,7 +77,7 @@ def _figure(panels: Mapping[str, Mapping[str, Curve]], draw: Draw, **settings: A
     has_remarks = any(curve.remark for lines in panels.values() for curve in lines.values())
     columns = 1 if has_remarks or max(map(len, labels.values()), default=0) > 16 else 2
     is_named = len(names) <= _MOST_NAMED_CURVES and (has_remarks or any(names))
-    legend = 0.18 * ceil_div(len(names), columns) + 0.1 if is_named else 0
+    legend = 0.18 * ceil_div(len(names), columns) + 0.3 if is_named else 0
     figure, grid = style.panels(max(len(panels), 1), width=3.5, height=3.5 + legend)
     titles = fonts.class_labels(list(panels))
     for axes, title, lines in zip(grid, titles, panels.values(), strict=False):

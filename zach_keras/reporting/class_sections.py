@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from ..errors import counted
+from ..errors import abbreviated, counted
 from ..evaluation.assessment import CLASS_METRICS, Assessment
 from ..evaluation.curves import binary_targets
 from ..evaluation.intervals import Estimate, estimate
@@ -49,6 +49,8 @@ class ClassSections(Sections):
         return f"{self._verb} {listing(names)}"
 
     def result(self) -> str:
+        if self.assessment.has_one_label and not self.is_binary:
+            return f"the accuracy was {in_prose(self.assessment.scores['accuracy'], '.0%')}"
         clauses = [] if self.is_binary else [self._headline()]
         if positive := self.task.positive:
             rates = self.assessment.class_scores[positive]
@@ -83,12 +85,16 @@ class ClassSections(Sections):
             return []
         assessment, index = self.assessment, self.task.names.index(name)
         row = self.task.confusion(assessment.split.labels, assessment.predictions).counts[index]
-        rival = self.task.names[np.where(np.arange(len(row)) == index, -1, row).argmax()]
+        errors = np.where(np.arange(len(row)) == index, -1, row)
+        rivals = [repr(self.task.names[n]) for n in np.flatnonzero(errors == errors.max())]
+        values = {n: assessment.class_scores[n]["sensitivity"].value for n in self.task.names}
+        tied = [repr(n) for n, value in values.items() if n != name and value == values[name]]
+        also = f", tied with {abbreviated(tied, 3)}," if tied else ","
         sensitivity = in_prose(assessment.class_scores[name]["sensitivity"], ".0%")
         return [
-            f"The weakest {self.label_title.lower()} was {name!r}, with a sensitivity of "
+            f"The weakest {self.label_title.lower()} was {name!r}{also} with a sensitivity of "
             f"{sensitivity}: {row[index]} of {counted(row.sum(), assessment.noun)}. It was most "
-            f"often mistaken for {rival!r}."
+            f"often mistaken for {abbreviated(rivals, 3) if rivals[3:] else listing(rivals)}."
         ]
 
     def score_rows(self) -> dict[str, Estimate]:
@@ -173,6 +179,8 @@ class ClassSections(Sections):
     def main_scores(self) -> dict[str, Estimate]:
         names = ["roc_auc", *([] if self.is_binary else [self.task.headline]), "accuracy"]
         scores = {TITLES[name]: self.assessment.scores[name] for name in names}
+        if self.assessment.has_one_label and not self.is_binary:
+            scores[TITLES[self.task.headline]] = Estimate(np.nan, np.nan, np.nan)
         if positive := self.task.positive:
             rates = self.assessment.class_scores[positive]
             scores |= {CLASS_METRICS[rate]: rates[rate] for rate in ("sensitivity", "specificity")}

@@ -89,8 +89,10 @@ class Pair:
         )
         first, second = (in_prose(score, form) for score in self.scores[self.metric])
         within = ", averaged within sites," if self.by_site else ""
+        title = _TITLES[self.metric]
+        title = title if title.isupper() else title.lower()
         sentence = (
-            f"The {_TITLES[self.metric]}{within} was {first} for {self.names[0]} and {second} for "
+            f"The {title}{within} was {first} for {self.names[0]} and {second} for "
             f"{self.names[1]}, a difference of {in_prose(difference, form)}"
             f"{p_in_prose(difference.p)}."
         )

@@ -28,6 +28,7 @@ def site_sentences(whole: Assessment) -> list[str]:
     sentences = [f"Each of {len(sites)} sites was left out of training in turn."]
     for name, role in roles.items():
         count = counted(len(sites[name].split), whole.noun)
+        count += ", all with one label" if sites[name].has_one_label else ""
         sentences.append(f"At {role}{name!r} ({count}), {sections_of(sites[name]).result()}.")
     if pooled := whole.pooled:
         mean = in_prose(pooled.mean, sections.number_format)
