@@ -100,6 +100,17 @@ def test_a_tone_or_a_texture_that_gives_the_class_is_not_standardised(cue, chang
     assert plan.symmetry == "all" and plan.notes[0].code == "cues_spared"
 
 
+def test_the_seams_of_blocks_are_not_moved():
+    def blocky(image, label, random):
+        """Both classes have blocks, but only one has them on a grid, as JPEG does."""
+        blocks = np.kron(random.normal(0, 10, (8, 8)), np.ones((4, 4)))[..., None]
+        return image + np.roll(blocks, 0 if label else tuple(random.randint(1, 4, 2)), (0, 1))
+
+    plan = plan_for(TUNED, changed(blocky), LABELS)
+    moves = plan.augmentation
+    assert "blocks" in plan.spared and moves.shift == moves.rotation == moves.zoom == 0
+
+
 def test_a_step_stays_where_the_class_shows_without_its_cue():
     def brighter_with_a_lesion(image, label, _):
         return image + label * (28 + spot(15.5, 15.5))

@@ -11,6 +11,7 @@ _SPARED = {
     "colour": ("colour", "tone is neither varied nor standardised"),
     "background": ("the background's tone", "tone is neither varied nor standardised"),
     "sharpness": ("sharpness or grain", "detail is neither varied nor standardised"),
+    "blocks": ("blocks, as JPEG leaves them", "images are neither moved nor blurred"),
     "marks": ("pure white or black areas", "no boxes are drawn"),
     "size": ("size", "images are not zoomed"),
     "position": ("position", "images are not shifted"),

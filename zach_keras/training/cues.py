@@ -100,8 +100,8 @@ class CueTest:
         if cue == "frames":
             return self._needs_frames()
         values = self._measured.cues[cue]
-        # A class can also lie at both extremes, as badly exposed images do.
-        values = np.c_[values, np.abs(values - np.median(values, axis=0))]
+        if cue != "blocks":  # A class can also lie at both extremes, as badly exposed images do.
+            values = np.c_[values, np.abs(values - np.median(values, axis=0))]
         bar = BACKGROUND_BAR if cue == "background" and self._bar is SITE_BAR else self._bar
         return self._spares(cue, [values], lambda: self._without(cue), bar)
 
@@ -127,9 +127,12 @@ class CueTest:
             return self._linear.best(measure(_equalised(self._pictures)).structure())
         if cue in TONES:
             return self._standardised
-        if cue == "sharpness":  # Blur leaves an image's levels, which count if they are spared.
+        if cue in ("sharpness", "blocks"):
+            # Blur leaves an image's levels, which count if they are spared.
             levels = [tone for tone in TONES if tone in self.spared and tone != "contrast"]
             kept = [measured.cues[tone] for tone in levels]
+            if cue == "blocks":  # Moving an image leaves its sharpness.
+                kept.append(measured.cues["sharpness"])
             return self._linear.best([*measured.structure(without="fine"), *kept])
         if cue == "marks":  # Small marks hardly change the means of large regions.
             means = [cells for name, cells in measured.maps.items() if "means" in name]

@@ -15,6 +15,8 @@ GRID = 8
 """Maps have this many cells a side."""
 
 _WORKING_SIDE = 64
+_MOST_SEAMS = 128
+_PLACED_CUES = ("position", "angle", "blocks")
 _PIXELS_AT_ONCE = 2**18
 
 
@@ -40,7 +42,7 @@ class Measurements(NamedTuple):
 
     def unplaced_cues(self) -> list[np.ndarray]:
         """List the cues that no mirror changes."""
-        return [values for name, values in self.cues.items() if name not in ("position", "angle")]
+        return [values for name, values in self.cues.items() if name not in _PLACED_CUES]
 
 
 def measure(images: Images) -> Measurements:
@@ -80,13 +82,19 @@ def _measure(images: np.ndarray) -> Measurements:
     maps = {f"{name} means": _means(picture) for name, picture in pictures.items()}
     maps |= {f"{name} peaks": _peaks(picture) for name, picture in pictures.items()}
     for name, scale in (("fine", side), ("middle", side // 2), ("coarse", side // 4)):
-        maps[f"{name} spots"] = _peaks(_standardised(_spots(_resized(grey, scale, blur=1.5))))
+        picture = _resized(grey, scale, blur=1.5)
+        spots = _spots(picture)
+        clutter = _resized(np.abs(_finest_detail(picture)), scale, blur=4.0)
+        clutter += _mean(clutter)[:, None, None] / 2 + 1e-3
+        maps[f"{name} spots"] = _peaks(_standardised(spots))
+        maps[f"{name} spots against clutter"] = _peaks(_standardised(spots / clutter))
     for name, scale in (("fine", side), ("coarse", side // 4)):
         maps[f"{name} edges"] = edges = _edges(_resized(grey, scale))
         maps[f"{name} edges overall"] = edges.mean(axis=(1, 2), keepdims=True)
 
     cues = _tone(small) | _texture(planes, fine, bands) | _geometry(grey)
     cues["contrast"] = np.c_[cues["contrast"], np.log(_mean(np.abs(bands[1])) + 0.02)]
+    cues["blocks"] = _seams(full_grey)
     cues["marks"] = np.log(np.c_[_mean(full_grey > 250), _mean(full_grey < 5)] + 1e-3)
     return Measurements(cues, shapes, maps)
 
@@ -212,6 +220,18 @@ def _texture(
     logarithms = np.log(np.stack(strengths, axis=1) + 0.02)
     reference = np.log(_mean(np.abs(bands[2])) + 0.02)[:, None]
     return {"sharpness": np.c_[logarithms - reference, _mean(fine < 0.2)]}
+
+
+def _seams(grey: np.ndarray) -> np.ndarray:
+    """Measure how far the step between two lines stands out from its neighbours, for each line.
+
+    JPEG's blocks leave seams that lie at the same places in every image.
+    """
+    seams = [np.zeros((len(grey), 1), "float32")]
+    for axis in (1, 2):
+        steps = np.log1p(np.abs(np.diff(grey, axis=axis))).mean(axis=3 - axis)
+        seams.append(np.diff(steps, 2, axis=1)[:, :_MOST_SEAMS])
+    return np.hstack(seams)
 
 
 def _geometry(grey: np.ndarray) -> dict[str, np.ndarray]:

@@ -94,7 +94,8 @@ class TrainingPlan:
     @property
     def standardises(self) -> bool:
         """Whether a model may discard each image's colour, contrast and strength of detail."""
-        return bool(self.site and self.site.stain) and "sharpness" not in self.spared
+        needs_detail = "sharpness" in self.spared or "blocks" in self.spared
+        return bool(self.site and self.site.stain) and not needs_detail
 
     @property
     def notes(self) -> tuple[Note, ...]:
@@ -188,6 +189,7 @@ def _cues_at_risk(recipe: Recipe, side: int) -> list[str]:
     has_rules = recipe.exposure or recipe.tint or recipe.site_changes or recipe.zoom
     at_risk = dict.fromkeys(TONES, recipe.exposure or recipe.tint) | {
         "sharpness": changes_site,
+        "blocks": changes_site,
         "marks": changes_site,
         "size": recipe.zoom,
         "position": has_rules and recipe.shift,
@@ -233,6 +235,8 @@ def make_plan(
     for cue in _cues_at_risk(recipe, min(sides)):
         test.needs(cue)
     spared = {*test.spared, *measured}
+    if "blocks" in spared:  # Any movement takes the seams from their places.
+        spared |= {"sharpness", "size", "position", "angle"}
 
     keeps_tone = any(tone in test.spared for tone in TONES)
     exposure = 0.0 if keeps_tone or "brightness" in spared else recipe.exposure
