@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from zach_keras.errors import InputError, abridged
+from zach_keras.errors import InputError
 from zach_keras.files import ensure_writable, write_json
+from zach_keras.notes import Note
 from zach_keras.outputs import check_replaceable, is_replaceable, replacing
+from zach_keras.version import FORMAT_VERSION
 
 from . import arguments
 
@@ -21,9 +23,9 @@ def _pick(args: Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(args, name) for name in names}
 
 
-def _tell(notes: Sequence[str]) -> None:
+def _tell(notes: Sequence[Note]) -> None:
     for note in notes:
-        print(abridged(note, 20), file=sys.stderr)
+        print(note.abridged(20), file=sys.stderr)
 
 
 def inspect(args: Namespace) -> None:
@@ -166,6 +168,7 @@ def evaluate(args: Namespace) -> None:
             Path(args.out, "evaluation-figures" if in_run else FIGURES), args.overwrite
         )
         scores = {
+            "format_version": FORMAT_VERSION,
             **assessment.as_dict(),
             "task": assessment.task.name,
             "class_names": assessment.class_names,

@@ -6,9 +6,6 @@ import shlex
 from collections.abc import Iterator, Sequence
 from types import ModuleType
 
-WARNING = "Warning: "
-"""Starts a note on something that undermines a score. A report opens with its first clause."""
-
 _as_flags = False
 
 
@@ -72,9 +69,3 @@ def require(module: str, extra: str) -> ModuleType:
             f"This needs {module}, which cannot be imported. "
             f'Install it from the checkout with: pip install ".[{extra}]"'
         ) from error
-
-
-def abridged(note: str, most: int = 5) -> str:
-    """A note for the terminal. The pages and the JSON files hold all of it."""
-    lines = note.split("\n")
-    return note if len(lines) <= most + 2 else "\n".join([*lines[: most + 1], "  ..."])

@@ -1,10 +1,13 @@
-"""All that opens what earlier format versions stored: each function gives today's schema."""
+"""Opening what earlier format versions stored. Each function gives today's schema."""
 
 import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from .errors import InputError
 from .files import digest, read_csv
@@ -21,12 +24,12 @@ _LAST_REVISION_WITH = {
 
 
 def first_defaults(model: str) -> dict[str, Any]:
-    """A model's defaults in format version 1, whose files hold only the options that differ."""
+    """Give a model's defaults in version 1, whose files hold only the options that differ."""
     return json.loads(Path(__file__).with_name("first_defaults.json").read_text()).get(model, {})
 
 
 def signature_fields(stored: Mapping[str, Any], has_views: bool = False) -> dict[str, Any]:
-    """The JSON of a `ClassNames` layer, in a model that may average over views."""
+    """Update the JSON of a `ClassNames` layer, in a model that may average over views."""
     fields, version = dict(stored), stored.get("format_version", 1)
     if version > FORMAT_VERSION:
         raise InputError("This model was written by a newer release. Upgrade zach-keras.")
@@ -61,7 +64,7 @@ def decoding_quirks(revision: int) -> list[str]:
 
 
 def layer_config(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Of a `Calibration` layer, or of a task's loss or metric in a compiled model."""
+    """Update the settings of a `Calibration` layer, or of a compiled model's loss or metric."""
     names = {"source": "activation", "hints": "teacher_features"}
     config = {names.get(key, key): value for key, value in stored.items()}
     if "independent" in config:
@@ -72,7 +75,7 @@ def layer_config(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def run_record(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """A `run.json`. Version 1 had two schemas, and what one did not hold is left empty."""
+    """Update a `run.json`. Version 1 had two schemas, and what one did not hold is left empty."""
     if stored["format_version"] > 1:
         return dict(stored)
     settings = stored["settings"]
@@ -90,8 +93,14 @@ def run_record(stored: Mapping[str, Any]) -> dict[str, Any]:
     return record | {"settings_id": digest(settings)}
 
 
+def unknown_patients(cells: pd.Series, version: int) -> np.ndarray:
+    """Mark the predictions without a patient. Before version 4, those had a name in brackets."""
+    is_bracketed = cells.str.startswith("(") & (version < 4)
+    return ((cells == "") | is_bracketed).to_numpy()
+
+
 def ledger_columns(folder: Path) -> dict[str, Any]:
-    """The ledger of a run from before version 4, which listed only the images that it tested."""
+    """Build the ledger of a run from before version 4, which listed only its tested images."""
     table = read_csv(folder / "predictions.csv")
     labels = table["true_label" if "true_label" in table else "true_value"]
     digests: dict[str, str] = {}

@@ -68,7 +68,7 @@ def test_a_stored_layer_gives_its_stored_output(path):
         np.testing.assert_allclose(found, stored["outputs"], atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["1/train", "1/train-deep", "2/train", "3/train"])
+@pytest.mark.parametrize("name", ["1/train", "1/train-deep", "2/train", "3/train", "4/train"])
 def test_a_stored_train_folder_predicts_files_as_it_did(name):
     folder = ROOT / "tests/formats" / name
     found = zk.predict(folder, f"{folder}-images")
@@ -78,8 +78,9 @@ def test_a_stored_train_folder_predicts_files_as_it_did(name):
     assert list(found.class_names) == json.loads((folder / "run.json").read_text())["class_names"]
 
 
-def test_a_stored_model_of_a_number_with_covariates_predicts_as_it_did():
-    folder = ROOT / "tests/formats/3/study"
+@pytest.mark.parametrize("version", [3, 4])
+def test_a_stored_model_of_a_number_with_covariates_predicts_as_it_did(version):
+    folder = ROOT / f"tests/formats/{version}/study"
     predictions = zk.predict(folder, f"{folder}-images/table.csv")
     with np.load(f"{folder}-expected.npz") as stored:
         for name, values in stored.items():

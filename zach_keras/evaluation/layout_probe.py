@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from ..notes import Note
 from .intervals import Estimate
 
 
@@ -26,7 +27,7 @@ class LayoutProbe:
     verdict: str
     flags: str
     examples: tuple[np.ndarray, np.ndarray]
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
     @property
     def conclusion(self) -> str:

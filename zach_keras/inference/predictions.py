@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..files import PathLike, atomic, write_csv
+from ..notes import Note
 from ..outputs import replacing
 from ..tasks import Task
 from .answers import answers_of
@@ -33,7 +34,7 @@ class Predictions:
     outputs: np.ndarray
     decisions: np.ndarray
     embeddings: np.ndarray | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     unfamiliar: np.ndarray | None = None
     columns: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     reasons: Sequence[str] = ()

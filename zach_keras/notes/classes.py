@@ -75,3 +75,12 @@ def interval_on_few_patients() -> Note:
         "The prediction interval rests on few patients, so it may be too narrow.",
         severity=Severity.WARNING,
     )
+
+
+def no_interval() -> Note:
+    return Note(
+        "no_interval",
+        "The model has no prediction interval yet.",
+        "Run calibrate on unseen images.",
+        severity=Severity.CAUTION,
+    )

@@ -166,12 +166,3 @@ def covariate_apart_at_site(header: str, site: str) -> Note:
         "Check that all the sites use one unit.",
         severity=Severity.WARNING,
     )
-
-
-def as_note(text: str) -> Note:
-    """Wrap a note that is still plain text."""
-    if isinstance(text, Note):
-        return text
-    heading, *items = text.split("\n  ")
-    severity = Severity.WARNING if heading.startswith("Warning: ") else Severity.INFO
-    return Note("text", heading.removeprefix("Warning: "), items=items, severity=severity)

@@ -5,7 +5,6 @@ from pathlib import Path
 from ..decoding.rule import Decoding
 from ..files import write_text
 from ..notes import Severity, by_severity
-from ..notes.protocols import as_note
 from .inspection_page import classes_table
 from .model_report import NOT_A_DEVICE, Report
 from .tables import Table, markdown_text
@@ -45,7 +44,7 @@ def write_model_card(path: Path, report: Report) -> None:
     assert report.training and report.decoding
     training, text = report.training, markdown_text
     settings, study = training.settings, report.study
-    notes = by_severity(map(as_note, (*report.cautions(), *report.notes)))
+    notes = by_severity([*report.cautions(), *report.notes])
     partition = (
         "The patient of each image was known. Any overlap is listed under Limits."
         if report.split.has_patients
@@ -61,7 +60,7 @@ def write_model_card(path: Path, report: Report) -> None:
     def lines(*names: str) -> str:
         return "\n".join(f"- {name}: {text(settings[name])}" for name in names)
 
-    on_reading = map(as_note, training.inspection.dataset.notes)
+    on_reading = training.inspection.dataset.notes
     left_out = [note.heading for note in on_reading if note.severity > Severity.INFO]
     variables = ", ".join(report.covariates) or "none"
     missing = (

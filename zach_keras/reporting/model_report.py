@@ -21,7 +21,6 @@ from ..inference.predictions import Predictions
 from ..inputs.reading import original
 from ..notes import Note, Severity
 from ..notes import scores as say
-from ..notes.protocols import as_note
 from ..outputs import replacing
 from ..training.checkpoint import History
 from . import score_tables, sites
@@ -110,7 +109,7 @@ class Report(Assessment):
 
     def warnings(self) -> list[str]:
         """Give a sentence for each thing that undermines the scores."""
-        notes = map(as_note, (*self.notes, *self.cautions()))
+        notes = [*self.notes, *self.cautions()]
         summaries = [note.summary for note in notes if note.severity is Severity.WARNING]
         unknown = [] if self.split.has_patients else [_PATIENTS_UNKNOWN]
         return list(dict.fromkeys([*summaries, *unknown, _ONLY_LIKE_THESE]))

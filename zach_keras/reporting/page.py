@@ -11,8 +11,7 @@ from matplotlib.figure import Figure
 
 from ..decoding.pixels import png_bytes
 from ..files import write_text
-from ..notes import by_severity
-from ..notes.protocols import as_note
+from ..notes import Note, by_severity
 from . import style
 from .tables import Table
 
@@ -52,9 +51,9 @@ class Page:
         heading, _, rest = text.partition("\n")
         self._blocks.append(("details", (heading, rest, "")))
 
-    def notes(self, notes: Iterable[str], shareable: bool = False) -> None:
+    def notes(self, notes: Iterable[Note], shareable: bool = False) -> None:
         """Show notes from the gravest, with their items folded away or, if shareable, dropped."""
-        for note in by_severity(map(as_note, notes)):
+        for note in by_severity(notes):
             items = "" if shareable else "\n".join(note.items)
             self._blocks.append(("details", (note.heading, items, note.severity.name.lower())))
 

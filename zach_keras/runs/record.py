@@ -112,9 +112,9 @@ def make_record(
     return cast(RunRecord, record)
 
 
-def warnings_among(notes: Iterable[str]) -> list[str]:
+def warnings_among(notes: Iterable[Note]) -> list[str]:
     """Sum up each note that undermines the scores, in a sentence that is safe to share."""
-    return [n.summary for n in notes if isinstance(n, Note) and n.severity is Severity.WARNING]
+    return [note.summary for note in notes if note.severity is Severity.WARNING]
 
 
 def versions() -> dict[str, str]:

@@ -16,6 +16,7 @@ from ..errors import InputError, abbreviated, arg
 from ..evaluation.assessment import Assessment
 from ..files import PathLike, read_csv
 from ..inference.answers import answers_of
+from ..migration import unknown_patients
 from ..tasks import Task, stored_task
 from ..tasks.calibrator import Goal
 
@@ -73,9 +74,8 @@ def read_tested(source: PathLike) -> Tested:
         if (rows >= 0).all():
             columns = {name: cells.to_numpy()[rows] for name, cells in others.iloc[:, 2:].items()}
             ids = others.iloc[rows, 1].tolist()
-    # Up to format 3, a name in brackets stood for a group whose patient was unknown.
     groups = origins.get("patient", blank)
-    anonymous = ((groups == "") | groups.str.startswith("(")).to_numpy()
+    anonymous = unknown_patients(groups, record.get("format_version", 1))
     split = Split(np.zeros((len(table), 1, 1, 1), "uint8"), labels, task=task.name)
     split = dataclasses.replace(split, paths=table.path.to_numpy(), columns=columns)
     if groups.any() or table.path.duplicated().any():

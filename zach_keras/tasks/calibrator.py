@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, arg
+from ..notes import Note
 from .task import Task
 
 TaskType = TypeVar("TaskType", bound=Task)
@@ -79,7 +80,7 @@ class Adjustment:
     scale: float = 1.0
     offsets: Any = 0.0
     record: CalibrationRecord | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
     def __call__(self, outputs: np.ndarray) -> np.ndarray:
         return self.task.link.shifted(outputs, self.scale, self.offsets)

@@ -252,7 +252,7 @@ class ConformalCalibrator(Calibrator[Regression]):
 
     def in_words(self, record: CalibrationRecord | None, balanced: bool | None) -> list[str]:
         if record is None or self.task.margin is None:
-            return ["The model has no prediction interval yet. Run calibrate on unseen images."]
+            return [notes.no_interval()]
         return [
             f"The {COVERAGE:.0%} prediction interval is the value ± {self.task.margin:.4g}. "
             f"It was set on {record.chosen_on}."

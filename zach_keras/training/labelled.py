@@ -15,6 +15,7 @@ from ..errors import InputError, abbreviated, arg
 from ..layers import ClassNames
 from ..models.registry import ModelSpec
 from ..models.signature import Signature
+from ..notes import Note
 from ..tasks import DEFAULT_TASK
 
 
@@ -30,7 +31,7 @@ class Labelled:
     split: Split
     signature: Signature
     labels: tuple[int, ...]
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
 
 def shape_for(model: object) -> Shape | None:

@@ -15,6 +15,7 @@ from ..inference.predictor import Predictor
 from ..inputs.stores import Images
 from ..models.joint import with_covariates
 from ..models.signature import Signature, signature_of
+from ..notes import Note
 from ..progress import OnProgress
 from ..tasks.calibrator import Adjustment
 from .checkpoint import History
@@ -56,7 +57,7 @@ class FitResult:
     runtime: RuntimeUsed
     weights: str
     seconds: float
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     shortcut: Callable[[Images], np.ndarray] | None = None
     features: Callable[[Images], np.ndarray] | None = None
     parts: Mapping[str, "FitResult"] = dataclasses.field(default_factory=dict)

@@ -19,6 +19,7 @@ from ..inference.site_tests import record_site_test, site_notes
 from ..models.joint import with_covariates
 from ..models.signature import image_model_of, signature_of
 from ..models.trained import load_model, network_of
+from ..notes import Note
 from ..notes import protocols as say
 from ..progress import progress
 from ..reporting.model_report import Report
@@ -33,7 +34,7 @@ def report_on(
     split: Split,
     outputs: np.ndarray,
     method: str,
-    notes: Sequence[Any],
+    notes: Sequence[Note],
     **more: Any,
 ) -> Report:
     """Apply a model's decision rule to its outputs. `more` are other fields of a `Report`."""

@@ -20,6 +20,7 @@ from ..inputs import parts_of
 from ..inputs.stores import taken
 from ..models.signature import image_model_of, signature_of
 from ..models.trained import load_model
+from ..notes import Note
 from ..outputs import replacing
 from ..progress import progress
 from ..reporting import fonts, style
@@ -128,7 +129,7 @@ def explain(
     overwrite: bool = False,
     verbose: bool = False,
     **load_options: Any,
-) -> tuple[list[Explanation], list[str]]:
+) -> tuple[list[Explanation], list[Note]]:
     """Return a heat map for each image, and notes on the files.
 
     Args:

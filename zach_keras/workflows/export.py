@@ -24,6 +24,7 @@ from ..inference.site_tests import rule_and_site
 from ..models.copying import in_float32
 from ..models.signature import signature_of
 from ..models.trained import load_model
+from ..notes import Note
 from ..notes import exports as notes_on
 from ..outputs import check_replaceable
 from ..runs.record import warnings_among
@@ -55,7 +56,7 @@ class Exported:
     size_bytes: int
     latency_ms: float
     scores: Mapping[str, tuple[float, float]] = dataclasses.field(default_factory=dict)
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     rule: str = ""
     client: Path | None = None
 

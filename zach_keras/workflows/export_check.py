@@ -18,6 +18,7 @@ from ..export.serving import exported_signature
 from ..inputs import conform
 from ..inputs.stores import Images, batches
 from ..models.signature import Signature, signature_of
+from ..notes import Note
 from ..tasks import Task
 from .loading import default_split, in_model_classes, load_for_model, novelty_of
 
@@ -37,7 +38,7 @@ class ExportMismatch(InputError):
     """The exported file does not compute what the Keras model does."""
 
 
-def sample_of(model: keras.Model, data: Any, **options: Any) -> tuple[Split, list[str]]:
+def sample_of(model: keras.Model, data: Any, **options: Any) -> tuple[Split, list[Note]]:
     """Load the images to compare on, with notes on them. Without `data`, generate some."""
     signature = exported_signature(model)
     if data is None:

@@ -16,6 +16,7 @@ from ..inference.shift import Compared
 from ..inputs.levels import MANY, flat_note, flat_rows, range_note
 from ..inputs.stores import Images
 from ..models.signature import Signature
+from ..notes import Note
 from ..notes.numbers import unit_assumed, units_converted
 from ..notes.shift import group_shifted, unfamiliar_images
 from ..sources.reading import Reading
@@ -72,7 +73,7 @@ class Novelty(NamedTuple):
     flags: np.ndarray | None = None
     reasons: Sequence[str] = ()
     shift: str | None = None
-    notes: Sequence[str] = ()
+    notes: Sequence[Note] = ()
 
 
 def novelty(

@@ -20,6 +20,7 @@ from ..models.joint import with_covariates
 from ..models.parts import walk
 from ..models.signature import image_model_of, signature_of
 from ..models.trained import network_of
+from ..notes.classes import no_interval
 from ..progress import progress
 from .checkpoints import load_for_prediction
 from .loading import inputs_for, novelty
@@ -83,9 +84,9 @@ def predict(
         outputs = outputs_of_model(model, inputs.images, verbose, None, inputs.columns, ahead)
     inputs.notes.extend(covariate_notes(signature.covariates, inputs.columns))
     unlike = novelty(signature, inputs.images, inputs.names, inputs.patients)
-    is_incomplete = signature.task.calibrator().is_required and not signature.calibration
-    notes = [*inputs.notes, *unlike.notes, *(signature.rule_in_words() if is_incomplete else ())]
-    notes += [*model_notes, *site_notes(model)]
+    notes = [*inputs.notes, *unlike.notes, *model_notes, *site_notes(model)]
+    if signature.task.calibrator().is_required and not signature.calibration:
+        notes.append(no_interval())
     return Predictions(
         inputs.names,
         signature.task,

@@ -11,8 +11,7 @@ from ..evaluation.assessment import Assessment
 from ..evaluation.cross_validation import OutOfFold, cross_validate
 from ..evaluation.learning_curve import fit_curve
 from ..files import PathLike, digest
-from ..notes import Severity
-from ..notes.protocols import as_note
+from ..notes import Note, Severity
 from ..progress import console, progress
 from ..reporting import terminal
 from ..reporting.cohort import cohort_table
@@ -80,15 +79,15 @@ def train(data: Any, out: PathLike, **keywords: Any) -> TrainRun | None:
     return TrainRun(fitted.model, report, cast(Assessment, report.baseline), Path(out))
 
 
-def _tell(plan: Plan, notes: Sequence[str], most_lines: int) -> None:
+def _tell(plan: Plan, notes: Sequence[Note], most_lines: int) -> None:
     if plan.config.verbose and notes:
-        console.print(*terminal.note_lines(map(as_note, notes), most_lines), sep="\n")
+        console.print(*terminal.note_lines(notes, most_lines), sep="\n")
 
 
 def _fit(plan: Plan, stage: Path | None) -> Fits:
     """Fit every fold. A worker of a cluster has no `stage` for checkpoints, and only trains."""
     # Only a few notes fit, and one who follows an earlier run looks for this one.
-    kept = [note for note in plan.protocol.notes if getattr(note, "code", "") == "split_kept"]
+    kept = [note for note in plan.protocol.notes if note.code == "split_kept"]
     _tell(plan, [*kept, *plan.inspection.notes, *plan.protocol.notes], most_lines=3)
     learner, signature, verbose = plan.learner, plan.signature, plan.config.verbose
     with progress(f"Training {learner.name}", verbose) as on_progress:
@@ -108,10 +107,7 @@ def _assess(plan: Plan, fits: Fits) -> tuple[FitResult, Report]:
     protocol, fitted = plan.protocol, fits.outer.last
     scored, has_folds = fits.outer.assessed(protocol), len(protocol.folds) > 1
     unlike = [] if has_folds else novelty_of(fitted.signature, protocol.tested).notes
-    notes = [
-        *fitted.notes,
-        *(note for note in map(as_note, unlike) if note.severity is Severity.WARNING),
-    ]
+    notes = [*fitted.notes, *(note for note in unlike if note.severity is Severity.WARNING)]
     training = Training(
         protocol.folds[-1].train,
         linear_baseline(protocol, plan.signature.task),

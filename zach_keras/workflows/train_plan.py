@@ -29,7 +29,6 @@ from ..models.registry import list_models, options_in
 from ..models.signature import Signature, is_packaged, signature_of
 from ..models.trained import load_model
 from ..notes import protocols as say
-from ..notes.protocols import as_note
 from ..progress import console
 from ..reporting import terminal
 from ..runs import fingerprints
@@ -160,7 +159,7 @@ def plan_run(config: TrainConfig, runtime: Runtime) -> Plan:
         protocol.notes.extend([unrecorded] if overlap is None else overlap)
     if earlier:
         unlike = novelty_of(earlier.signature, dataset.split("train")).notes
-        protocol.notes.extend(say.about_earlier_model(as_note(note)) for note in unlike)
+        protocol.notes.extend(map(say.about_earlier_model, unlike))
     return plan
 
 
