@@ -51,7 +51,7 @@ class AxisMLP(keras.layers.Layer):
         )
 
     def mix(self, x: Tensor, axis: int, drop: Any = lambda x: x, last: Any = gelu) -> Tensor:
-        """Dense, GELU, Dense and `last` along one axis.
+        """Apply Dense, GELU, Dense and `last` along one axis.
 
         That axis is moved to the front, so each product is one plain matrix product with long
         rows, and the wide hidden tensor is never transposed.

@@ -110,7 +110,7 @@ def cpu_cores() -> int:
 
 
 def on_all_cores(function: Callable[[Any], Any], batches: Iterable[Any]) -> list[Any]:
-    """`map` for work in NumPy, whose own threads would help with its products alone.
+    """Map a function over batches in threads. NumPy's own threads help with its products alone.
 
     Only a few batches are read ahead.
     """

@@ -45,7 +45,7 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 
 
 def abbreviated(items: Sequence[object], limit: int = 10) -> str:
-    """Items within a sentence, which stays short however many there are."""
+    """Join items for a sentence, which stays short however many there are."""
     rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
     return ", ".join(map(str, items[:limit])) + rest
 

@@ -206,7 +206,7 @@ class NumberColumn:
 
         Args:
             texts: The cells, which may be only one.
-            header: Their own header, if it differs from `name`. It may state another unit.
+            header: The cells' own header, if it differs from `name`. It may state another unit.
         """
         cells, header_unit = _parsed(texts), units.split_header(header or self.name)[1]
         self._check_units(list(cells.values()), header_unit)

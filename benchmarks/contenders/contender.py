@@ -107,7 +107,7 @@ def _torch(work: Work, images: np.ndarray, labels: np.ndarray, compiled: bool = 
 
 
 def _onnx(work: Work, images: np.ndarray, labels: np.ndarray) -> Jobs:
-    """Our own export, in onnxruntime."""
+    """Time our own export in onnxruntime."""
     from zach_keras.export import converters
     from zach_keras.models.registry import create_model
 

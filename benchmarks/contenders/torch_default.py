@@ -29,7 +29,7 @@ class CompactCNN(nn.Module):
 
 
 def augment(images: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    """Shift, rotation, zoom and mirror in one sampling; then exposure and mixup."""
+    """Shift, rotate, zoom and mirror in one sampling, and then apply exposure and mixup."""
     draws = 2 * torch.rand(len(images), 11, device=images.device) - 1
     angle, scale, mirror = math.pi * draws[:, 0], 1 + 0.15 * draws[:, 1], draws[:, 2].sign()
     cos, sin, shift = angle.cos() / scale, angle.sin() / scale, 0.2 * draws[:, 3:5]

@@ -110,7 +110,10 @@ def protocol(source: str, seeds: Sequence[int], only: str = "") -> Table:
 
 
 def unfamiliar(sources: Sequence[str]) -> Table:
-    """No network is trained: the statistics do not depend on one."""
+    """Tabulate how often each set's test images are flagged.
+
+    No network is trained: the statistics do not depend on one.
+    """
     datasets, rows = [zk.inspect(source).dataset for source in sources], []
     for source, dataset in zip(sources, datasets, strict=True):
         train, shape = dataset.split("train"), dataset.image_shape
@@ -146,7 +149,7 @@ def review(source: str, seeds: Sequence[int]) -> Table:
 
 
 def risks(source: str, seeds: Sequence[int]) -> Table:
-    """Trained at the data's own mix of two classes, and scored on its validation split."""
+    """Train at the data's own mix of two classes, and score the risks on its validation split."""
     dataset, rows = zk.load_dataset(source), []
     train, val = dataset.split("train").at_most(MIXED_IMAGES), dataset.split("val").in_memory()
     for seed in seeds:
@@ -166,7 +169,7 @@ def risks(source: str, seeds: Sequence[int]) -> Table:
 
 
 def peaks(source: str, seeds: Sequence[int]) -> Table:
-    """For a table with a column `mask`: how often a held-out image's hottest pixel lies in it."""
+    """Count how often a held-out image's hottest pixel lies in the table's `mask`."""
     rows, folder = [], Path(source).parent
     for seed in seeds:
         with tempfile.TemporaryDirectory() as out:

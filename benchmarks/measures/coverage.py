@@ -109,7 +109,7 @@ def _recall(labels: np.ndarray, evidence: np.ndarray) -> Score:
 
 
 def _draw(case: Case, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Labels, patients and noise. Patients differ in their numbers of images."""
+    """Draw labels, patients and noise. Patients differ in their numbers of images."""
     classes = len(case.images)
     counts = np.array(case.images)
     if case.kind == "Images":  # As in a clinic, the mix of classes is drawn too.
@@ -140,7 +140,7 @@ def _other_task(case: Case, labels: np.ndarray, noise: np.ndarray) -> dict[str, 
 
 
 def trial(case: Case, random: np.random.Generator) -> dict[str, Estimate]:
-    """Every interval of one simulated test set."""
+    """Compute every interval of one simulated test set."""
     labels, groups, noise = _draw(case, random)
     if case.task != "multiclass":
         return {name: estimate(s, groups) for name, s in _other_task(case, labels, noise).items()}

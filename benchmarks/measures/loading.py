@@ -45,7 +45,7 @@ _COPIES = 100
 
 
 def _augmented(image: Image.Image, random: np.random.RandomState) -> Image.Image:
-    """Mirrored or not, rotated by up to 20°, shifted by up to 5% and enlarged by up to 15%."""
+    """Mirror an image or not, rotate it by up to 20°, shift it by 5% and enlarge it by 15%."""
     image = ImageOps.mirror(image) if random.randint(2) else image
     shift = tuple((random.uniform(-0.05, 0.05, 2) * image.size).tolist())
     image = image.rotate(random.uniform(-20, 20), Image.Resampling.BILINEAR, translate=shift)

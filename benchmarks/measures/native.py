@@ -31,7 +31,7 @@ ONE_SITE = TUNED.replace(site_changes=0.0)
 FINE_TUNING = ONE_SITE.replace(
     epochs=15, learning_rate=1e-3, mixup="off", average_views=False, trim_frames=False
 )
-"""For ResNet-18: AdamW on all of its weights, with the tuned recipe's usual augmentation."""
+"""ResNet-18's recipe: AdamW on all of its weights, with the tuned recipe's usual augmentation."""
 
 _MODELS = {"default": TUNED.default_model, "probe": "dinov2-small", "resnet18": "resnet18"}
 

@@ -23,7 +23,7 @@ from ..contenders.works import Work
 
 PRECISIONS = ("float32", "mixed_bfloat16", "mixed_float16")
 STEPS = 8
-"""In an epoch here, all in one call."""
+"""The number of steps in an epoch here. They all run in one call."""
 
 SHOTS, CIFAR_IMAGES = 50, 50_000
 

@@ -71,7 +71,7 @@ class Group:
         return over_seeds(ours, theirs, patients)
 
     def key_without(self, *names: str) -> str:
-        """Equal for groups whose settings differ in those fields alone."""
+        """Make a key that is equal for groups whose settings differ in the given fields alone."""
         return digest({k: v for k, v in self["settings"].items() if k not in names})
 
 

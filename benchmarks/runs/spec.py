@@ -66,7 +66,7 @@ class Run:
     keep_model: bool = True
 
     def settings(self) -> dict[str, Any]:
-        """Everything but the seed that can change a result."""
+        """List everything but the seed that can change a result."""
         spec = model_spec(self.model)
         settings = {
             "data_checksum": self.data.checksum,

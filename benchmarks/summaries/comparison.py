@@ -37,7 +37,7 @@ class Comparison:
         return {label: group for row in self.cells.values() for label, group in row.items()}
 
     def scores(self) -> pd.DataFrame:
-        """Data sets by models; NaN where a model lacks any seed that another has on that set."""
+        """Tabulate data sets by models. A model that lacks one of a set's seeds gets NaN."""
         means = {}
         for title, row in self.cells.items():
             seeds = {seed for group in row.values() for seed in group.seeds}

@@ -19,7 +19,7 @@ _TUNED = (
     "This protocol is not our best: on a part of PathMNIST, --recipe tuned gave a macro-F1 of "
     "0.87 where the paper's gave 0.35."
 )
-"""From docs/results/tuned.md and docs/results/zach-vit.md."""
+"""These figures come from docs/results/tuned.md and docs/results/zach-vit.md."""
 
 
 @style.house_style()

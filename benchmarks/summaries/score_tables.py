@@ -22,7 +22,7 @@ def paper_score(group: Group) -> papers.Score | None:
 
 
 def fuller_score(group: Group) -> str:
-    """Likewise, the macro-F1 under the author's fuller protocol, at its size and its epochs."""
+    """Quote the macro-F1 under the author's fuller protocol, at its size and its epochs."""
     run = group["model"], group["recipe"], group["settings"]["image_shape"][0]
     if not _is_as_published(group) or run != ("zach-vit", papers.FULLER_RECIPE, papers.FULLER_SIDE):
         return ""

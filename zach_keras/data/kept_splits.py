@@ -54,7 +54,7 @@ def extended(
 
 
 def _earlier_parts(earlier: np.ndarray, sizes: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Each unit's part, from the number of its rows that each part had. A new unit gets `NEW`.
+    """Find each unit's earlier part from where its rows were. A new unit gets `NEW`.
 
     A unit can straddle parts, as when a patient's id was corrected. It then stays tested, unless
     so many straddle that little would be left to train on.

@@ -185,7 +185,7 @@ def _existing(path: Path) -> Path:
 
 
 def _unless_official(dataset: Dataset) -> Dataset:
-    """Other data must not be reported under an official set's name."""
+    """Rename data that only looks official, so that it is not reported under that set's name."""
     if dataset.official or re.sub(r"_\d+$", "", dataset.name.lower()) not in _names()[1:]:
         return dataset
     said = (*dataset.notes, notes.not_official())

@@ -244,7 +244,10 @@ def _window(dataset: Any, values: np.ndarray) -> Curve | None:
 
 
 def _table_curve(table: Any, dataset: Any, values: np.ndarray) -> Curve:
-    """pydicom's `apply_voi` casts the index to the entries' type, which breaks 8-bit tables."""
+    """Build a lookup table's curve.
+
+    pydicom's `apply_voi` casts the index to the entries' type, which breaks 8-bit tables.
+    """
     _, first, bits = table.LUTDescriptor
     entries = _entries(table, dataset)
     used = int(entries.max()).bit_length()

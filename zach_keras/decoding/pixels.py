@@ -50,7 +50,7 @@ class Pixels:
             other types still need a window.
         remarks: Each completes the sentence "These images ...".
         patient: The patient's id, if the file states one.
-        frame: Its place among a clip's frames, if not all are read.
+        frame: The frame's place in its clip, if not all frames are read.
         release: Frees the memory that reading parts of a mapped file has taken.
         stains: The names of its channels, if each is a stain and the file names them.
     """

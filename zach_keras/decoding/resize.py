@@ -16,7 +16,10 @@ _BAND_PIXELS = 2**20
 
 @functools.lru_cache(maxsize=64)
 def _weights(source: int, target: int) -> "scipy.sparse.csr_array":
-    """In float32 and in this order, results equal `tf.image.resize(antialias=True)` to the bit."""
+    """Build the matrix that resizes one axis.
+
+    In float32 and in this order, results equal `tf.image.resize(antialias=True)` to the bit.
+    """
     one = np.float32(1)
     step = one / (np.float32(target) / np.float32(source))
     centres = (np.arange(target, dtype="float32") + 0.5) * step

@@ -256,7 +256,7 @@ class Assessment:
 
     @functools.cached_property
     def by_site(self) -> dict[str, "Assessment"]:
-        """Each site on its own, with the rule of the model that was tested there."""
+        """An assessment of each site, under the rule of the model that was tested there."""
         parts = {}
         for mask in self.site_masks:
             part = self.of_rows(np.flatnonzero(mask))

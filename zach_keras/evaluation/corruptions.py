@@ -72,7 +72,7 @@ CORRUPTIONS = {
 
 
 def corrupted(images: Images, name: str, severity: int) -> Images:
-    """`severity` is 1, 2 or 3. The same images always get the same damage."""
+    """Damage images at a severity of 1, 2 or 3. The same images always get the same damage."""
     change, strengths, _ = CORRUPTIONS[name]
     kind, random = kind_in(images), Random(0)
     parts = kind.parts(images).images

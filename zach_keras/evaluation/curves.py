@@ -47,7 +47,7 @@ def _steps(target: BinaryTarget) -> pd.DataFrame:
 
 
 def roc_curve(target: BinaryTarget) -> pd.DataFrame:
-    """Both rates have intervals at up to `_POINTS` of the thresholds."""
+    """Compute the ROC curve, with intervals at up to `_POINTS` of its thresholds."""
     truth, steps = target.truth, _steps(target)
     curve = pd.DataFrame({"threshold": np.r_[np.inf, steps.threshold]})
     curve["sensitivity"] = np.r_[0, steps.hits / truth.sum()]
@@ -113,7 +113,7 @@ def calibration_curve(target: BinaryTarget) -> pd.DataFrame:
 
 
 def decision_curve(target: BinaryTarget) -> pd.DataFrame:
-    """Net benefit (Vickers and Elkin, 2006): hits less weighted false alarms, for each image."""
+    """Compute net benefit (Vickers and Elkin, 2006): hits minus weighted false alarms."""
     thresholds = np.arange(1, 100) / 100
     gains = [np.where(target.truth, 1, -cut / (1 - cut)) for cut in thresholds]
     model = [

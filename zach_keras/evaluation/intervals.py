@@ -156,7 +156,9 @@ def difference(first: Score, second: Score, groups: np.ndarray | None = None) ->
 
 
 def _calibration(error: CalibrationError, groups: np.ndarray | None) -> Estimate:
-    """Chance alone opens a gap in every bin, so the true error tends to lie below the measured.
+    """Give the calibration error an interval.
+
+    Chance alone opens a gap in every bin, so the true error tends to lie below the measured.
 
     The lower bound is the smallest multiple of the measured gaps that, with chance added, could
     have given the measured error.

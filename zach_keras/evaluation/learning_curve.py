@@ -66,7 +66,10 @@ def patient_count(split: Split) -> int:
 def smaller_protocols(
     protocol: EvaluationProtocol, task: Task, seed: int
 ) -> list[EvaluationProtocol]:
-    """From the smallest, the same tests with half the patients of the next, stratified."""
+    """List protocols with the same tests, smallest first.
+
+    Each has half the training patients of the next, stratified.
+    """
 
     def halved(split: Split) -> Split:
         if split is protocol.tested:

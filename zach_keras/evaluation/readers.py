@@ -127,7 +127,10 @@ def _rates_at_specificity(model: BinaryTarget, called: np.ndarray) -> tuple[Scor
 def _at_specificity(
     model: BinaryTarget, called: np.ndarray, cut: str, sites: Sequence[np.ndarray] = ()
 ) -> ReaderPoint:
-    """With `sites`, the model is matched to the reader within each of those masks of rows."""
+    """Compare the model with a reader at the reader's specificity.
+
+    With `sites`, the model is matched to the reader within each of those masks of rows.
+    """
     rates: Sequence[Score] = _rates_at_specificity(model, called)
     if sites:
         targets = (BinaryTarget(model.truth[rows], model.risks[rows], None) for rows in sites)

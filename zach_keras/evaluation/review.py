@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from ..tasks import Task
 
 RIDGE_PENALTY = 0.4
-"""For each labelled image, on standardised features."""
+"""The ridge penalty for each labelled image, on standardised features."""
 _MOST_CANDIDATES, _MOST_PICKS = 1500, 300
 """For numbers, so many rows are picked from a sample of the pool. The rest follow at random."""
 

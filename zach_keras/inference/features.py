@@ -38,7 +38,7 @@ class FeatureCache:
         return np.concatenate(list(map(self.extractor(backbone), _batches(images))))
 
     def through(self, backbone: keras.Model, head: keras.Model) -> Callable[[Images], np.ndarray]:
-        """From images to a head's outputs, a batch of features at a time."""
+        """Make a function from images to a head's outputs, which holds one batch of features."""
         extract, predict = self.extractor(backbone), Predictor(head)
         return lambda images: np.concatenate([predict(extract(x)) for x in _batches(images)])
 

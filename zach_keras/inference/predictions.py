@@ -83,7 +83,7 @@ class Predictions:
         more: Mapping[str, Sequence[object]] | None = None,
         overwrite: bool = False,
     ) -> None:
-        """Columns: path, those of the task, any that are asked for, and last any `mask`.
+        """Write the path, the task's columns, any columns that are asked for, and last any `mask`.
 
         Args:
             path: An existing file is replaced only if we wrote it and it is unchanged.

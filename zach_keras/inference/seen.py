@@ -46,7 +46,7 @@ def inherited(signature: Signature, ancestors: Mapping[str, keras.Model]) -> Sig
 
 
 def seen_rows(signature: Signature, split: Split) -> dict[str, np.ndarray]:
-    """For each use that a model has on record, which rows hold an image of it."""
+    """Mark the rows that a model has seen, for each use that it has on record."""
 
     @functools.cache
     def digests_by(decoding: Decoding) -> tuple[np.ndarray, np.ndarray]:

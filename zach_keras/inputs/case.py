@@ -39,7 +39,7 @@ class Case(InputKind):
         return Stacks.of_lengths(frames, lengths)
 
     def with_channel_axis(self, array: np.ndarray) -> np.ndarray:
-        """Otherwise cases of three grey images would be taken for channels-first images."""
+        """Add a channel axis, so that cases of three grey images are not read as channels first."""
         return array[..., None] if array.ndim == 4 and array.shape[-1] not in (1, 3) else array
 
     def accepted(self, images: Images) -> Images:
@@ -56,7 +56,10 @@ class Case(InputKind):
         return np.argsort(-evidence(), kind="stable").tolist()
 
     def fillers(self, parts: np.ndarray) -> np.ndarray:
-        """Many clips have a blank frame, which does not make them copies of one another."""
+        """Mark the blank frames.
+
+        Many clips have a blank frame, which does not make them copies of one another.
+        """
         return are_blank(parts)
 
     def parts(self, images: Images) -> Parts:
@@ -79,7 +82,7 @@ class Case(InputKind):
         return Stacks.of_lengths(super().joined(both[0].images, both[1].images), lengths)
 
     def trained_shape(self, images: Images) -> tuple[int, ...]:
-        """Nineteen cases in twenty fit whole, up to a limit."""
+        """Choose a length at which nineteen cases in twenty fit whole, up to a limit."""
         usual = np.quantile(cast(Stacks, images).lengths, 0.95, method="higher")
         return (min(int(usual), _TRAINED_IMAGES), *images.shape[2:])
 

@@ -201,7 +201,10 @@ def _settled(
 
 
 def _with_orientation(decoding: Decoding, files: Sequence[FileFacts], is_new: bool) -> Decoding:
-    """Scans that state their orientation cannot be lined up with scans that do not."""
+    """Settle whether scans are reoriented.
+
+    Scans that state their orientation cannot be lined up with scans that do not.
+    """
     unknown = [facts.path for facts in files if UNORIENTED in facts.remarks]
     decoding = decoding.replace(unoriented=len(unknown) == len(files)) if is_new else decoding
     if len(unknown) != len(files) * decoding.unoriented:

@@ -25,7 +25,7 @@ def _softmax_parts(query: Tensor, key: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, keep: Tensor | None = None) -> Tensor:
-    """Softmax attention on tensors of shape (batch, heads, head size, tokens).
+    """Apply softmax attention to tensors of shape (batch, heads, head size, tokens).
 
     Tokens come last because a head is only 8 or 16 wide, too narrow to fill a vector unit. The
     softmax's division is applied to the output, which is far smaller than the weights.

@@ -62,7 +62,7 @@ class ClassNames(keras.layers.Layer):
         return cls(**{name: details.pop(name, None) for name in ARGUMENTS}, details=details)
 
     def stored(self) -> dict[str, Any]:
-        """Its arguments and its details together, for `Signature`."""
+        """Return the layer's arguments and details together, for `Signature`."""
         return self.details | {name: getattr(self, name) for name in ARGUMENTS}
 
     @property

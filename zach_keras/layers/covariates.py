@@ -11,7 +11,7 @@ from ..common import Tensor
 from ..tasks.links import LINKS, SOFTMAX
 
 _FURTHEST = 5.0
-"""In deviations. A mistyped number must not decide alone."""
+"""A number is clipped at this many standard deviations, so that a typo cannot decide alone."""
 
 
 @keras.saving.register_keras_serializable("zach_keras")
@@ -19,7 +19,7 @@ class CovariateRegression(keras.layers.Layer):
     """Takes `[outputs, *codes]`, and returns logits that are linear in its `features`.
 
     Args:
-        link: That of the image model's outputs.
+        link: The link of the image model's outputs.
         columns: For each code, of shape (batch,): `levels`, the number of its categories; or for a
             number, `centre` and `spread`.
     """

@@ -30,7 +30,7 @@ class TrimFrame(keras.layers.Layer):
         pass
 
     def margins(self, images: Tensor) -> list[tuple[Tensor, Tensor]]:
-        """At the top and the bottom, and at the left and the right: each (batch, 1), in pixels."""
+        """Measure the (top, bottom) and (left, right) margins in pixels, each as (batch, 1)."""
         _, height, width, channels = images.shape
         rows = ops.reshape(images, (-1, height, width * channels))  # Three would not vectorise.
         difference = ops.abs(rows - ops.tile(rows[:, :1, :channels], (1, 1, width)))
@@ -46,7 +46,10 @@ class TrimFrame(keras.layers.Layer):
         return margins
 
     def _margin(self, lines: Tensor, depths: np.ndarray) -> Tensor:
-        """Resizing blends a frame into the next two lines, whose strengths give its fraction."""
+        """Measure one margin.
+
+        Resizing blends a frame into the next two lines, whose strengths give its fraction.
+        """
         reached = ops.where(lines < self.tolerance, float(len(depths)), depths)
         plain = ops.min(reached, axis=1, keepdims=True)
         first, second, whole = (
@@ -79,7 +82,7 @@ class TrimFrame(keras.layers.Layer):
 
 
 def _stretching(near: Tensor, far: Tensor, side: int) -> Tensor:
-    """Matrices that interpolate between two margins, by Keys' cubic, from lines clear of both."""
+    """Build matrices that interpolate between two margins by Keys' cubic, reading neither."""
     lines = np.arange(side, dtype="float32")
     places = near + (lines + 0.5) * (1 - (near + far) / side) - 0.5
     first, last = ops.floor(near + 0.8), side - 1 - ops.floor(far + 0.8)

@@ -15,7 +15,7 @@ class PositionalEmbedding(keras.layers.Layer):
     """Adds a learned vector to each token position.
 
     Args:
-        stddev: Of the vectors' random start.
+        stddev: The standard deviation of the vectors' random start.
     """
 
     def __init__(self, stddev: float = 0.02, **kwargs: Any) -> None:

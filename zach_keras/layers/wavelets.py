@@ -19,7 +19,7 @@ _CENTRE = 0.2
 """The deviation of the central window, as a share of each side."""
 
 _NOISE = 0.05
-"""In levels. It is added to each modulus, so that a flat image has finite logarithms."""
+"""This many grey levels are added to each modulus, so that a flat image has finite logarithms."""
 
 
 @functools.cache
@@ -65,7 +65,7 @@ def _gabor(planes: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _windows(side: int) -> np.ndarray:
-    """Weights along one side: a row for the whole of it, and a row for its centre."""
+    """Weigh the pixels along one side: a row for the whole side, and a row for its centre."""
     places = (np.arange(side) + 0.5) / side - 0.5
     weights = np.stack([np.ones(side), np.exp(-(places**2) / (2 * _CENTRE**2))])
     return (weights / weights.sum(axis=1, keepdims=True)).astype("float32")

@@ -12,7 +12,7 @@ _LEAST_VARIANCE = 0.02
 
 
 def _eigenvectors_by_parity(covariance: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """As `np.linalg.eigh`, within patches that are even or odd along each axis, in turns."""
+    """Find eigenvalues and eigenvectors among patches that are even or odd along each axis."""
     same, channels = np.eye(size), np.eye(len(covariance) // size**2)
     halves = [(same + sign * same[::-1])[:, : size // 2] / 2**0.5 for sign in (1, -1)]
     bases = np.stack(

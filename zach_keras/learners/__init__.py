@@ -22,7 +22,7 @@ def named_learner(name: object) -> type[Learner] | None:
 def make_learner(
     model: Any = None, teacher: Any = None, unlabelled: bool = False, **shared: Any
 ) -> Learner:
-    """From the arguments of `zk.fit`. `shared` are the fields of `Learner`."""
+    """Build the learner that `zk.fit`'s arguments ask for. `shared` holds `Learner`'s fields."""
     if named := named_learner(model):
         learner = named(**shared)
     else:

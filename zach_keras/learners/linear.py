@@ -29,7 +29,7 @@ from .network import Network
 
 
 def changed_copies(split: Split, task: Task, recipe: Recipe, xla: bool = True) -> Images:
-    """Each image as another site might have taken it.
+    """Change each image as if another site had taken it.
 
     An image's own pixels are its seed, so that every fold and run can reuse the copy's features.
     """
@@ -55,7 +55,7 @@ def _standardised(head: keras.Model, features: np.ndarray) -> np.ndarray:
 
 
 class LinearProbe(Network):
-    """For a model whose registry entry has a `logistic_c`."""
+    """A logistic regression on frozen features, for a model whose entry has a `logistic_c`."""
 
     def fit(self, split: Split, signature: Signature, tracking: Tracking = UNTRACKED) -> FitResult:
         started, spec, recipe, labels = time.perf_counter(), self.spec, self.recipe, split.labels

@@ -72,7 +72,10 @@ def _image_stem(
 
 
 def _volume_stem(x: Tensor, units: Sequence[int], *image_options: Any) -> Tensor:
-    """Half as wide as an image's. It strides, since LiteRT cannot pool in three dimensions."""
+    """Build a stem half as wide as an image's.
+
+    It strides, since LiteRT cannot pool in three dimensions.
+    """
 
     def normed(x: Tensor) -> Tensor:
         return keras.layers.ReLU()(keras.layers.BatchNormalization(momentum=0.9)(x))

@@ -14,7 +14,7 @@ from .parts import walk
 
 _RESHAPING = (layers.Identity, layers.Flatten, layers.Reshape, layers.Dropout, ClassNames)
 _POOLING = (layers.Average, layers.Maximum, MeanOverViews)
-"""What these make of probabilities are probabilities still."""
+"""These layers turn probabilities into probabilities."""
 
 
 def output_width(network: keras.Model) -> int | None:

@@ -164,7 +164,10 @@ def _copies(model: keras.Model) -> ModelSpec:
 
 
 def suits_xla(model: keras.Model) -> bool:
-    """On a CPU, XLA speeds up our attention and mixing layers, and slows convolutions down."""
+    """Tell whether XLA helps on a CPU.
+
+    It speeds up our attention and mixing layers, and slows convolutions down.
+    """
     kinds = {type(layer) for layer in walk(model)}
     known = all(
         kind.__module__.startswith(("keras", "zach_keras", "mdmlp_keras")) for kind in kinds

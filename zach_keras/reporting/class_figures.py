@@ -31,7 +31,7 @@ class Curve(NamedTuple):
     """One line of a figure.
 
     Attributes:
-        numbers: Its points.
+        numbers: The curve's points.
         remark: What its entry in the legend says after its name.
         point: The place of a dot, such as the model's operating point.
         target: The outcomes and risks that it was made from.

@@ -24,7 +24,7 @@ _MOST_NAMED_CLASSES = 4
 
 
 class ClassSections(Sections):
-    """For one class an image. Two classes are told once, from the side of the positive one."""
+    """The sections for one class an image. Two classes are told once, from the positive one."""
 
     title = "Classifier report"
     label_title = "Class"

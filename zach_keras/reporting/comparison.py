@@ -173,7 +173,7 @@ class Comparison:
 
     @functools.cached_property
     def gains(self) -> list[Pair]:
-        """Each later run minus the first."""
+        """Subtract the first run's score from each later run's."""
         return [self._pair(run, self.runs[0]) for run in self.runs[1:]]
 
     @property

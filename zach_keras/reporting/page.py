@@ -17,7 +17,7 @@ from .tables import Table
 
 
 def _split_interval(cell: str) -> tuple[str, str]:
-    """Part a score from its interval, which a page sets on a line of its own."""
+    """Split a score from its interval, which a page sets on a line of its own."""
     match = re.fullmatch(r"(-?\d+\.\d+) (\(.+\))", cell)
     return (match[1], match[2]) if match else (cell, "")
 

@@ -61,7 +61,7 @@ class Card:
         id: Identifies it in the work that the browser keeps.
         name: The caption, such as its path and its site.
         picture: A flat uint8 image.
-        label: Its label as the manifest spells it, or a blank.
+        label: The row's label as the manifest spells it, or a blank.
         answer: The model's answer in words, which the page hides until it is asked for.
         rows: The rows of the manifest that its label goes into.
         marks: By column, the other cells that those rows get when a person gives it a label.

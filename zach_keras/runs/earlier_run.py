@@ -67,7 +67,7 @@ class EarlierRun:
     """A finished run of `train`.
 
     Attributes:
-        ledger: Its labelled images, and those of its own earlier runs.
+        ledger: The run's labelled images, and those of its own earlier runs.
         offered: The images that `review` has offered for labelling.
     """
 
@@ -102,7 +102,7 @@ class EarlierRun:
 
     @property
     def drew_its_split(self) -> bool:
-        """False if its data came with a test or validation split."""
+        """Whether the run drew its split, and its data had no test or validation split."""
         return len(self.record.get("data", {}).get("splits", ())) <= 1
 
     def chosen_among(self, rows: Ledger, found: Recognised | None) -> np.ndarray:

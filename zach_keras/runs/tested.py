@@ -26,7 +26,7 @@ class Tested(NamedTuple):
 
     Attributes:
         name: What a comparison calls it.
-        assessment: Its predictions beside the labels that it had.
+        assessment: The predictions, beside the labels that the run had.
         ids: A digest of each image, or None in a folder from before format 3.
         masks: The file of each row's region, or a blank.
         scored_at: When it was scored, which tells whose labels are the newest.

@@ -89,7 +89,7 @@ def _csv_rows(lines: list[str], delimiter: str, path: Path) -> Iterator[Row]:
 
 
 def _stripped(cell: str) -> str:
-    """Excel keeps leading zeros in a cell that is written as `="007"`."""
+    """Strip a cell, and unwrap `="007"`, by which Excel keeps leading zeros."""
     cell = cell.strip() if cell.isascii() else clean(cell)
     return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
 

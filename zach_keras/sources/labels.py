@@ -27,7 +27,7 @@ def map_labels(manifest: Manifest, known: Sequence[str] = ()) -> None:
     """Settle each item's class or findings, and remove the items whose class is ignored.
 
     Args:
-        manifest: Its `classes` become those that are left.
+        manifest: The manifest to change. Its `classes` become those that are left.
         known: A model's classes, whose spelling wins.
     """
     if manifest.findings:

@@ -33,7 +33,7 @@ class Item:
     Attributes:
         path: Where the file is. A `Source` also knows its mask and its other sequences.
         name: What the user calls the item: a relative path with slashes, or a table's id.
-        label: Its class or its number, as text.
+        label: The item's class or number, as text.
         marks: In place of a label, a mark for each of the manifest's `findings`.
         split: "train", "val" or "test".
         patient: The patient's id.
@@ -41,7 +41,7 @@ class Item:
         columns: The other cells of its row, or its other levels of folders.
         group: What it stays with in every split: its patient, or else its file, row or case.
         dicom_patient: The id in the file's header, once the file is decoded.
-        relative: Its path below the given folder, if that differs from `name`.
+        relative: The item's path below the given folder, if that differs from `name`.
         source: The number of the folder, table or file that it was given with.
         listed: Whether a table names this very file, which is then never taken for a mask.
         row: The name of the first image in its row of a table. A row can list several.

@@ -48,7 +48,7 @@ class _Joins(NamedTuple):
     Attributes:
         sizes: The number of units with each value.
         changes: The share of the joined pairs whose labels differ.
-        by_chance: That share among any two units.
+        by_chance: The share of all pairs of units whose labels differ.
     """
 
     sizes: pd.Series
@@ -87,7 +87,7 @@ def drop_counter(manifest: Manifest, strata: np.ndarray) -> None:
     """Undo the guess that a column such as `lesion_id` is the patient, if it only counts 1, 2, 3.
 
     Args:
-        manifest: Its patients have been found.
+        manifest: A manifest whose patients have been found.
         strata: The class of each labelled item, or its range of values.
     """
     role, items = manifest.roles.get(PATIENT), manifest.labelled_items
@@ -194,7 +194,7 @@ def separate_sites(manifest: Manifest, strata: np.ndarray | None = None) -> None
     stay on one side of a split.
 
     Args:
-        manifest: Its patients have been found.
+        manifest: A manifest whose patients have been found.
         strata: The class of each labelled item. Without labels, nothing is guessed or asked.
     """
     reading, numbered_by = manifest.reading, manifest.reading.stored.get("numbered_by")

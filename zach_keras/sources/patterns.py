@@ -29,7 +29,7 @@ def matched(option: str, text: str, manifest: Manifest, stored: bool) -> list[st
     Args:
         option: "group_by" or "case_by".
         text: The pattern.
-        manifest: Its settings are told how much of each path the pattern needs.
+        manifest: The items to match. Its settings record how much of a path the pattern needs.
         stored: Whether this is the pattern of a model's training.
     """
     try:

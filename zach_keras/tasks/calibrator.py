@@ -117,12 +117,12 @@ class Calibrator(abc.ABC, Generic[TaskType]):
         return Adjustment(self.task)
 
     def at_mix(self, labels: np.ndarray, outputs: np.ndarray, prevalence: float) -> np.ndarray:
-        """Outputs that were moved to a prevalence, moved back to the mix of these labels."""
+        """Move outputs from a prevalence back to the mix of these labels."""
         return outputs
 
     @abc.abstractmethod
     def shortage(self, goal: Goal, labels: np.ndarray, where: str) -> str | None:
-        """Why these labels are too few for a goal, if they are."""
+        """Say why these labels are too few for a goal, or return None if they are enough."""
 
     @abc.abstractmethod
     def fit(self, goal: Goal, held: HeldOut, earlier: CalibrationRecord | None) -> Adjustment:

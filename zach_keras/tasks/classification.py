@@ -19,7 +19,7 @@ from .scores import CalibrationError, Score, against_the_rest, graded_gain, mean
 from .task import Classes, Scores, Task
 
 UNKNOWN = -1
-"""In a row of findings, one that was not judged."""
+"""This value marks a finding that was not judged."""
 SEPARATOR = "|"
 """Between the findings of one label."""
 MILD_MIXUP = 0.4

@@ -22,7 +22,7 @@ class Link:
     """A link function and its inverse, for arrays and for tensors.
 
     Attributes:
-        activation: That of a network which applies the link itself; one of `ACTIVATIONS`.
+        activation: The activation of a network that applies the link itself; see `ACTIVATIONS`.
     """
 
     name: str

@@ -120,7 +120,7 @@ class ClassCalibrator(Calibrator[Classification]):
     def unbalanced(
         self, labels: np.ndarray, predict: Callable[[np.ndarray], np.ndarray]
     ) -> Adjustment:
-        """Risks at the training data's mix of classes, with the same labels.
+        """Turn the outputs into risks at the training data's mix of classes, keeping each label.
 
         Offsets are fitted so that the mean risk of the training images is their share. Bayes' rule
         would overshoot, since balancing moves a network less the better it fits its images.
@@ -159,7 +159,8 @@ class ClassCalibrator(Calibrator[Classification]):
 
     def shortage(self, goal: Goal, labels: np.ndarray, where: str) -> str | None:
         for name, rows in self._rated(goal, labels).items():
-            if (count := len(rows)) < (needed := least_count(goal.rate or 0)):
+            count, needed = len(rows), least_count(goal.rate or 0)
+            if count < needed:
                 return (
                     f"A {goal.given[0]} of {goal.rate:g} needs at least {needed} images "
                     f"{'of' if goal.sensitivity else 'other than'} {name!r} to choose a threshold "

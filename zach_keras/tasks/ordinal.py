@@ -17,11 +17,11 @@ from .scores import quadratic_kappa, share
 from .task import Classes, Converted, Scores
 
 ORDER_WEIGHT = 2.0
-"""Of the binary targets "this grade or worse" in the loss, beside the grade's cross-entropy."""
+"""The loss's weight for the binary targets "this grade or worse", beside the cross-entropy."""
 
 
 def _in_order(grades: Sequence[str], known: Sequence[str], order: Any) -> list[str]:
-    """By the user's order, or else a model's, or else as numbers."""
+    """Sort grades by the user's order, or else by a model's, or else as numbers."""
     if order is not None:
         texts = order.split(",") if isinstance(order, str) else list(map(str, order))
         keys = [spelling_key(clean(text)) for text in texts]
@@ -95,7 +95,7 @@ class Ordinal(Multiclass):
         return [self.positive] if self.positive else boundaries
 
     def smoothed(self, targets: np.ndarray, share: float) -> np.ndarray:
-        """Only to the neighbouring grades."""
+        """Smooth each label towards its neighbouring grades only."""
         padded = np.pad(targets, ((0, 0), (1, 1)), "edge")
         return targets * (1 - share) + share * (padded[:, :-2] + padded[:, 2:]) / 2
 

@@ -14,7 +14,10 @@ def fit_scaling(
     fit_scale: bool = True,
     fit_offsets: bool = True,
 ) -> tuple[float, np.ndarray]:
-    """Those with the least weighted cross-entropy, under a weak prior. A NaN target is unknown."""
+    """Fit Platt scaling's slope and offsets by weighted cross-entropy, under a weak prior.
+
+    A NaN target is unknown.
+    """
     from scipy.optimize import minimize
 
     logits = link.logits(probabilities)
@@ -42,7 +45,7 @@ def fit_scaling(
 
 
 def scale_findings(probabilities: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:
-    """Platt's scaling of each finding, with one slope for all."""
+    """Fit Platt scaling to each finding, with one slope for all."""
     yes, no = targets == 1, targets == 0
     soft = np.where(yes, 1 - 1 / (yes.sum(axis=0) + 2), 1 / (no.sum(axis=0) + 2))
     return fit_scaling(SIGMOID, probabilities, np.where(yes | no, soft, np.nan), np.ones(1))
@@ -51,7 +54,7 @@ def scale_findings(probabilities: np.ndarray, targets: np.ndarray) -> tuple[floa
 def scale_classes(
     probabilities: np.ndarray, targets: np.ndarray, mix: np.ndarray, fit_offsets: bool = True
 ) -> tuple[float, np.ndarray]:
-    """For a softmax, with the images weighted to a mix of classes.
+    """Fit Platt scaling to a softmax, with the images weighted to a mix of classes.
 
     Targets are softened as Platt's are, so that images without a mistake cannot make the model
     certain.

@@ -28,7 +28,7 @@ from .task import LABEL_UNIT, Classes, Converted, Scores, Task
 
 COVERAGE = 0.9
 HUBER_DELTA = 0.2
-"""In deviations of the labels. Beyond it, the loss is the absolute error."""
+"""The loss is the absolute error beyond this many standard deviations of the labels."""
 RANGES = 5
 """Splits, samples and summaries go by up to so many ranges of values, of equal counts."""
 _MANY_NUMBERS = 10
@@ -64,7 +64,8 @@ class Regression(Task):
     """A label is a number. A decision is a row of the value, and its interval's low and high ends.
 
     Attributes:
-        mean, spread: Of the training labels. A network learns in these standard units.
+        mean, spread: The training labels' mean and standard deviation. A network learns in these
+            standard units.
         margin: Half the width of the interval; None until the model is calibrated.
     """
 
@@ -155,7 +156,7 @@ class Regression(Task):
         return column
 
     def _errors(self, targets: Tensor, outputs: Tensor) -> Tensor:
-        """Absolute, and in standard units."""
+        """Compute the absolute errors, in standard units."""
         return keras.ops.abs(outputs[:, 0] - (targets[:, 0] - self.mean) / self.output_unit)
 
     def losses(self, targets: Tensor, outputs: Tensor, activation: str) -> Tensor:
@@ -192,7 +193,7 @@ class Regression(Task):
         errors, every = outputs[:, 0] - labels, np.ones(len(labels))
 
         def average(values: np.ndarray, least: float = 0.0) -> Score:
-            """Few images seldom show the largest errors, so the variance is taken to be more."""
+            """Average errors. Few images seldom show the largest, so the variance is inflated."""
             score, allowance = share(values, every), 1 + 10 / len(values)
             return dataclasses.replace(score, span=(least, np.inf), allowance=allowance)
 

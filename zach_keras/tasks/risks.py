@@ -20,7 +20,10 @@ _CERTAIN = 1e-7
 
 
 def _first_coefficient(truth: np.ndarray, terms: np.ndarray, offset: np.ndarray) -> Score:
-    """Of a logistic regression. Its variance is the larger of the model's and HC3's."""
+    """Fit a logistic regression, and return its first coefficient.
+
+    Its variance is the larger of the model's and HC3's.
+    """
 
     def loss(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
         logits = terms @ coefficients + offset
@@ -63,7 +66,10 @@ def slope_and_intercept(outcomes: np.ndarray, risks: np.ndarray) -> tuple[Score,
 
 
 def furthest_from_zero(scores: Sequence[Score]) -> Score:
-    """Intercepts would cancel in a mean. The interval allows for the choice among them."""
+    """Pick the intercept furthest from zero.
+
+    Intercepts would cancel in a mean. The interval allows for the choice among them.
+    """
     defined = [score for score in scores if not np.isnan(score.value)] or scores
     furthest = max(defined, key=lambda score: abs(score.value))
     return dataclasses.replace(furthest, candidates=len(defined))

@@ -22,10 +22,10 @@ class Score:
     """A number within its `span`, or NaN where it is undefined.
 
     Attributes:
-        influence: Its derivative by the weight of each image.
+        influence: The score's derivative by the weight of each image.
         exposure: The share of it that rests on each image, whatever was predicted there.
         gain: It is at most as sure as a proportion among this many times its images.
-        allowance: Its variance is taken to be this many times what the influences show.
+        allowance: The variance is taken to be this many times what the influences show.
         sides: Masks of images. It has an interval only if each holds two patients or more.
         candidates: It is the most extreme of so many scores.
     """
@@ -77,7 +77,7 @@ def share(part: np.ndarray, whole: np.ndarray) -> Score:
 
 
 def mean(scores: Iterable[Score]) -> Score:
-    """Of those that are defined."""
+    """Average the scores that are defined."""
     count, value, gain, sums = 0, 0.0, 0.0, np.zeros((2, 1))
     sides: list[np.ndarray] = []
     for score in scores:
@@ -92,7 +92,7 @@ def mean(scores: Iterable[Score]) -> Score:
 
 
 def quadratic_kappa(labels: np.ndarray, decisions: np.ndarray) -> Score:
-    """Cohen's: one less the mean squared error over that of chance pairs."""
+    """Compute Cohen's quadratic kappa: 1 minus the mean squared error over that of chance."""
     count, errors = len(labels), np.square(labels - decisions)
     chance = np.square(labels - decisions.mean()) + decisions.var()
     mirrored = np.square(decisions - labels.mean()) + labels.var()

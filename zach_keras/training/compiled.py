@@ -25,7 +25,10 @@ def allowing_xla(is_allowed: bool) -> Iterator[None]:
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """XLA makes one pass over the pixels where plain operations would make a dozen."""
+    """Compile a function unless XLA is off.
+
+    XLA makes one pass over the pixels where plain operations would make a dozen.
+    """
     return _with_xla(function) if _IS_ALLOWED.get() else function
 
 

@@ -38,13 +38,13 @@ class Bar(NamedTuple):
 
 
 SITE_BAR = Bar(loss=0.7, shows=2.5)
-"""For changes that prepare a model for another site. Sparing them in error is costly."""
+"""The bar for changes that prepare a model for another site, which are costly to give up."""
 
 BACKGROUND_BAR = Bar(loss=0.7)
 """A background's tone does not follow from the object on it, so it is evidence in its own right."""
 
 LOW_BAR = Bar(loss=0.1)
-"""For mirrors and trimming, which cost little to give up, and for changes that shift a number."""
+"""The bar for mirrors and trimming, which are cheap to give up, and for cues to a number."""
 
 TONES = ("brightness", "contrast", "colour", "background")
 
@@ -60,7 +60,7 @@ class CueTest:
 
     Args:
         pictures: Flat images.
-        classes: Their labels as classes or findings. Numbers come as ranges.
+        classes: The pictures' labels, as classes or findings. Numbers come as ranges.
         strata: The sample takes as many pictures from each stratum.
         patients: Pictures with the same entry are held out together.
         bar: What it takes to spare a change of tone, sharpness, marks or geometry.
@@ -106,7 +106,7 @@ class CueTest:
         return self._spares(cue, [values], lambda: self._without(cue), bar)
 
     def _needs_frames(self) -> bool:
-        """Nothing counts as the rest here: trimming leaves only a trace, as a stretched image."""
+        """Test the margins alone, since trimming leaves only a trace of them: a stretched image."""
         widths = frame_widths(self._pictures)
         values = np.c_[widths, widths > 0]
         return self._spares("frames", [values], lambda: np.zeros(len(self._contrasts)), LOW_BAR)

@@ -133,7 +133,7 @@ def _folds(strata: np.ndarray, patients: np.ndarray | None) -> np.ndarray:
 
 
 def _equalising(groups: np.ndarray) -> np.ndarray:
-    """Weights that sum to 1, and are the same in all for each group."""
+    """Make weights that sum to 1, with an equal total for each group."""
     weights = 1 / np.bincount(groups)[groups]
     return weights / weights.sum()
 
@@ -198,7 +198,7 @@ class Head:
         return layer
 
     def trusted(self) -> np.ndarray:
-        """`held_out`, faded as the layer fades it."""
+        """Fade `held_out` as the layer fades its logits."""
         return trust((self.features - self.centre) / self.spread, np) * self.held_out
 
 

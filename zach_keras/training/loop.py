@@ -39,7 +39,7 @@ class EpochChooser(Protocol):
     """Ends training on the weights of another epoch than the last."""
 
     variables: list[keras.Variable]
-    """What a checkpoint must hold of it."""
+    """The chooser's state, which a checkpoint must hold."""
 
     def consider(self) -> Epoch:
         """Look at the network after an epoch, and return entries for the history."""

@@ -92,7 +92,7 @@ class Batches:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of one row of a batch."""
+        """The shape of one row of a batch."""
         return kind_in(self.images).trained_shape(self.images)
 
     @property
@@ -100,7 +100,7 @@ class Batches:
         return Change(self.augmentation, self.mixup)
 
     def _rows(self) -> Callable[[Any], np.ndarray]:
-        """From a step to the rows of its batch."""
+        """A function from a step to the rows of its batch."""
         order = self.order
 
         @functools.lru_cache(maxsize=2)
@@ -154,7 +154,7 @@ class Batches:
         return _ahead(steps.map(tf.autograph.experimental.do_not_convert(make)), tf.data.Options())
 
     def epoch_by_epoch(self, steps_done: Callable[[], int]) -> tf.data.Dataset:
-        """One epoch on each pass: the next one, or that of a run that has been restored.
+        """Yield one epoch on each pass: the next one, or that of a run that has been restored.
 
         Keras makes two iterators an epoch, and each would set up the dataset's whole graph anew.
         The augmentation therefore lies outside it.

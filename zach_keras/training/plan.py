@@ -175,7 +175,10 @@ def site_change(
 
 
 def trims_frames(recipe: Recipe, images: Images, spared: Collection[str]) -> bool:
-    """Trimming enlarges an image. If size carries the label, no training image may have a frame."""
+    """Decide whether frames are trimmed.
+
+    Trimming enlarges an image. If size carries the label, no training image may have a frame.
+    """
     is_possible = training_of(images).framing and min(images.shape[1:3]) >= LEAST_SIDE
     if not recipe.trim_frames or not is_possible or "frames" in spared:
         return False

@@ -174,7 +174,8 @@ class Setup:
         numbers = dict(
             zip(self.signature.task.names, self.compilation.objective.labels, strict=True)
         )
-        if strangers := set(texts := list(map(str, labels))) - set(numbers):
+        texts = list(map(str, labels))
+        if strangers := set(texts) - set(numbers):
             raise InputError(f"The label {min(strangers)!r} is not among {', '.join(numbers)}.")
         return np.array([numbers[text] for text in texts])
 

@@ -15,7 +15,7 @@ class Recipe:
     """How to train. The defaults are the ZACH-ViT paper's protocol.
 
     Attributes:
-        name: Its name in commands and results.
+        name: The recipe's name in commands and results.
         default_model: The model to train if none is named.
         optimizer: "adam", "adamw", "sgd" (PyTorch's, with Nesterov momentum) or "muon".
         learning_rate: The peak rate.
@@ -39,7 +39,7 @@ class Recipe:
         jitter: See `Augmentation`.
         exposure: The largest change of an image's brightness and of its contrast, as a share. A
             rule spares either if it tells the class.
-        tint: Likewise, of each colour's strength.
+        tint: The largest change of each colour's strength, as a share.
         site_changes: The share of each batch that is made to look like another site's; see
             `SiteChange`. Rules spare what tells the class.
         trim_frames: The trained model cuts off a plain frame, unless its training images had them.
@@ -53,7 +53,7 @@ class Recipe:
         fresh_statistics: After training, measure batch norm's statistics anew on the last weights.
         temperature: `train` fits one, if it has images that are neither trained nor reported on.
         revision: Counts changes to the recipe's rules, so that no run by older ones is reused.
-        epsilon: Of Adam and AdamW.
+        epsilon: The epsilon of Adam and AdamW.
         best_epoch: Keep the weights of the epoch with the best macro-F1 on the validation split.
             Only the benchmarks can, since they report on another.
         linear_head: Join a linear model on fixed wavelets to a network with `compact_cnn`'s stem,

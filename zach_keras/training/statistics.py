@@ -69,7 +69,7 @@ def adapt_batch_norm(model: keras.Model, images: Images, strata: np.ndarray) -> 
     Args:
         model: A model that takes raw pixels.
         images: The new site's images.
-        strata: Their predicted classes. Each is shown equally often, as in training, so that a
+        strata: The images' predicted classes. Each is shown equally often, as in training, so a
             site's mix of classes is not taken for its scanner.
     """
     norms = (layer for layer in walk(model) if isinstance(layer, keras.layers.BatchNormalization))

@@ -38,7 +38,7 @@ def calibrate(
             or else the train split: a test split stays free to be reported on.
         sensitivity: Choose a threshold at which new images of the positive class are found this
             often, on average. Without this or `specificity`, a threshold decides as it did.
-        specificity: Or one at which the other images are passed this often.
+        specificity: Choose a threshold at which the other images are called negative this often.
         prevalence: The positive class's rate where the model will be used. Default: as in `data`.
         positive_class: Default: the model's. Among grades, it means that grade or worse. Among
             findings, a sensitivity or a specificity without it is for each.

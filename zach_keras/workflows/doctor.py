@@ -34,7 +34,7 @@ EXTRAS = {
 FAILED = "FAILED"
 
 _TOLERANCE = 0.05
-"""Of a probability, after a few steps in another precision."""
+"""How far a probability may differ after a few steps in another precision."""
 
 
 def _versions(packages: tuple[str, ...]) -> str:
@@ -55,7 +55,7 @@ def _checked(name: str, check: Callable[[], float], limit: float) -> str:
 
 
 def _speed() -> str:
-    """Of the default model at its usual size, on the path that `train` takes here."""
+    """Time the default model at its usual size, on the path that `train` takes here."""
     images = np.random.RandomState(0).randint(0, 256, (64, USUAL_SIDE, USUAL_SIDE, 3), "uint8")
     recipe = RECIPES["tuned"].replace(epochs=50 if gpus() else 2, fresh_statistics=False)
     fitted = fit((images, np.arange(64) % 2), recipe=recipe)
@@ -65,7 +65,7 @@ def _speed() -> str:
 
 
 def doctor() -> Iterator[str]:
-    """Lines for a bug report. That of a check which fails holds `FAILED`."""
+    """Yield lines for a bug report. The line of a check that fails holds `FAILED`."""
     yield f"zach-keras {__version__}, Python {platform.python_version()}, {platform.platform()}"
     yield f"tensorflow {tf.__version__}, {_versions(('keras', 'numpy', 'scikit-learn', 'pillow'))}"
     yield from (f"Extra {extra}: {_versions(packages)}" for extra, packages in EXTRAS.items())

@@ -82,7 +82,7 @@ class ImageClassifier(ClassifierMixin, _ImageEstimator):
 
 
 class ImageRegressor(RegressorMixin, _ImageEstimator):
-    """As `ImageClassifier`, for a `y` of numbers. `calibrate` gives its `model_` an interval.
+    """A scikit-learn regressor on images. `calibrate` gives its `model_` an interval.
 
     Example:
         >>> brightness = images[..., 0].mean(axis=(1, 2))

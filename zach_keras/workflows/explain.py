@@ -43,7 +43,7 @@ class Explanation:
 
     Attributes:
         heat: From 0 to 1, for each pixel or voxel. Of a case, that of its first-ranked image.
-        picture: Its drawing.
+        picture: The image and its heat map, as drawn.
         ranking: A case's images, each with the probability that it gives alone, from the highest.
     """
 
@@ -96,7 +96,7 @@ class Explainer:
     def __call__(
         self, inputs: Inputs, row: int, outputs: np.ndarray, shown: int = _SHOWN_IMAGES
     ) -> tuple[Explanation, Heated]:
-        """`outputs` are the model's for that row. So many of a case's images are `shown`."""
+        """Explain one row, given the model's `outputs` for it. A case shows `shown` images."""
         task, kind = self.signature.task, self.signature.kind
         column = (
             evidence_of(task).explained(outputs[None])[0] if self._column is None else self._column

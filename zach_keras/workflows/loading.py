@@ -24,7 +24,7 @@ from ..tasks import Task
 
 
 def load_for_model(signature: Signature, data: Any, **options: Any) -> Dataset:
-    """Labelled images, read by a model's decoding and spelled as its classes are."""
+    """Read labelled images by a model's decoding, and spell their labels as its classes."""
     if options.get("class_order") is None:
         options["task"] = options.get("task") or signature.task.name
     decoding, known = signature.decoding, signature.known_classes
@@ -55,7 +55,7 @@ def _in_unit(dataset: Dataset, unit: str | None) -> Dataset:
 
 
 def inputs_for(signature: Signature, images: Any, **options: Any) -> Inputs:
-    """Images without labels, as a model reads them."""
+    """Read images without labels, as a model expects them."""
     options.pop("data_dir", None)
     reading = Reading.of({"stored": signature.reading, **options})
     return load_inputs(images, signature.decoding, reading, signature.known_classes)

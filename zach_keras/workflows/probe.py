@@ -97,7 +97,7 @@ def probe(
     Args:
         data: Anything that `load_dataset` takes. Only its train split is used.
         seed: Fixes the sample, the shuffles and the training.
-        epochs: Of each model. Default: about `STEPS` steps.
+        epochs: The number of epochs for each model. Default: about `STEPS` steps.
         runtime: Where and how to compute.
         verbose: Show progress.
         **load_options: For `load_dataset`.

@@ -151,7 +151,7 @@ def _without_repeated_split(
 
 
 def _moved(parts: np.ndarray, found: Recognised) -> np.ndarray:
-    """Which rows have another of these parts than the earlier run gave them."""
+    """Mark the rows whose part differs from the one that the earlier run gave them."""
     return (parts != NEW) & (found.parts != NEW) & (parts != found.parts)
 
 

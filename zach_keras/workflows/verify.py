@@ -24,7 +24,7 @@ from .predict import outputs_of_model
 MOST_FILES = 64
 TOLERANCE = 2e-3
 GPU_TOLERANCE = 2e-2
-"""Of a probability. A GPU's float32 products keep only 10 bits."""
+"""How far a probability may differ on a GPU, whose float32 products keep only 10 bits."""
 
 
 class SavedModelMismatch(InputError):
@@ -32,7 +32,7 @@ class SavedModelMismatch(InputError):
 
 
 def _sample(split: Split) -> Split:
-    """Whole rows, with up to `MOST_FILES` files unless the first alone has more."""
+    """Sample whole rows, with up to `MOST_FILES` files unless the first alone has more."""
     sample = split.at_most(MOST_FILES)
     if sample.files is None:
         return sample
@@ -53,7 +53,10 @@ def _as_predict_reads(sample: Split, model: keras.Model) -> Images:
 
 
 def _reloaded(path: Path, model: keras.Model) -> keras.Model:
-    """We have just written the file, so the user's own layers in it can be trusted."""
+    """Load the file again.
+
+    We have just written the file, so the user's own layers in it can be trusted.
+    """
     kinds = {type(layer) for layer in walk(model)}
     foreign = {k.__name__: k for k in kinds if not k.__module__.startswith("keras.")}
     return read_model_file(path, custom_objects=foreign, safe_mode=keras.layers.Lambda not in kinds)

@@ -25,7 +25,10 @@ _TURNS = 96
 _FINE, _WIDE = 1.5, 3
 """Local contrast is the difference of two Gaussian means, of these widths in pixels."""
 _HIGHEST_FREQUENCY = 24
-"""In half periods across the image. The finer Gaussian passes under 2% of any higher one."""
+"""This frequency is in half periods across the image.
+
+The finer Gaussian passes under 2% of any higher one.
+"""
 
 _COSINES = np.cos(np.pi * np.outer(np.arange(SIDE), even_steps(SIDE))).astype("float32")
 _COSINES /= np.linalg.norm(_COSINES, axis=1, keepdims=True)

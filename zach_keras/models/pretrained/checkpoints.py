@@ -49,7 +49,7 @@ def fetch(repository: str) -> Path:
 
 
 def _in_order(layer: keras.Layer, prefix: str) -> Iterator[tuple[str, Any]]:
-    """For kernels and norms, whose arrays are in PyTorch's order."""
+    """Name the weights of a kernel or a norm, whose arrays are in PyTorch's order."""
     kinds = ("weight", "bias", "running_mean", "running_var")
     return zip((f"{prefix}.{kind}" for kind in kinds), layer.weights, strict=False)
 

@@ -14,7 +14,7 @@ from .checkpoints import NEW, loader
 
 
 def _convolve(x: Tensor, width: int, size: int, strides: int, conv: str, norm: str) -> Tensor:
-    """PyTorch pads both sides, where Keras's "same" pads one under a stride."""
+    """Convolve with PyTorch's padding on both sides. Keras's "same" pads one under a stride."""
     padding = "same" if strides == 1 else "valid"
     x = layers.ZeroPadding2D(size // 2)(x) if strides > 1 and size > 1 else x
     x = layers.Conv2D(width, size, strides, padding, use_bias=False, name=conv)(x)
@@ -51,7 +51,10 @@ def resnet18(
 def resnet50(
     input_shape: Sequence[int] = (224, 224, 3), num_classes: int = 9, publisher: str = "timm"
 ) -> keras.Model:
-    """Under Dense 128, as in the ZACH-ViT paper. That of "keras" strides in other layers."""
+    """Build ResNet-50 under Dense 128, as in the ZACH-ViT paper.
+
+    The publishers stride in different layers.
+    """
     if publisher not in ("timm", "keras"):
         raise ValueError(f'publisher must be "timm" or "keras", not {publisher!r}.')
     if publisher == "keras":

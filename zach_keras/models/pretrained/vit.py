@@ -53,7 +53,7 @@ def deit_small(input_shape: Sequence[int] = (224, 224, 3), num_classes: int = 9)
 
 
 def dinov2_small(input_shape: Sequence[int] = (224, 224, 3), num_classes: int = 9) -> keras.Model:
-    """Frozen, under a linear probe on the standardised [CLS] token and mean patch token."""
+    """Build a frozen DINOv2 under a linear probe on its [CLS] token and mean patch token."""
     images = image_input(input_shape)
     (x,) = _encode(standard_input(images, bicubic=True), 14, 384, 1e-6, layer_scale=True)
     patches = keras.layers.GlobalAveragePooling1D()(keras.layers.Cropping1D((1, 0))(x))
@@ -66,7 +66,7 @@ def dinov2_layers(
     blocks: Sequence[int] = (4, 6, 8),
     spreads: Sequence[float] = SPREADS,
 ) -> keras.Model:
-    """Frozen, under a linear probe on several blocks.
+    """Build a frozen DINOv2 under a linear probe on several of its blocks.
 
     The middle blocks keep the texture that medical classes differ in, and the last ones lose it.
     Each gives its [CLS] token, and the `pooled_tokens` of its patches.
