@@ -3,6 +3,7 @@
 import ast
 import doctest
 import inspect
+import re
 
 import numpy as np
 import pytest
@@ -11,21 +12,12 @@ from helpers import ROOT, finish, run, start, striped
 import mdmlp_keras as mk
 import zach_keras as zk
 
-ORDER = ["tasks", "layers", "decoding", "inputs", "sources", "data", "models", "inference"]
-ORDER += [
-    "training",
-    "evaluation",
-    "learners",
-    "export",
-    "runs",
-    "reporting",
-    "workflows",
-    "serving",
-]
+ORDER = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/contributing.md").read_text(), re.M)
 PUBLIC = [getattr(package, name) for package in (zk, mk) for name in package.__all__]
 
 
-def test_each_package_imports_only_from_those_above_it():
+def test_each_package_imports_only_from_those_above_it_in_the_contributors_map():
+    assert set(ORDER) == {path.parent.name for path in ROOT.glob("zach_keras/*/__init__.py")}
     for rank, package in enumerate(ORDER):
         for path in (ROOT / "zach_keras" / package).rglob("*.py"):
             depth = len(path.relative_to(ROOT).parts) - 1
