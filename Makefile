@@ -3,13 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --constraint requirements.txt
 
-.PHONY: demo test lint docs install dev
+.PHONY: demo test test-all lint docs install dev
 
 demo: install
 	$(BIN)/python -m benchmarks.fewshot --dataset digits --recipe tuned --seeds 3 5 --epochs 8 --out results/demo
 
 test: dev
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+test-all: dev
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m ""
 
 lint: dev
 	$(BIN)/ruff check .

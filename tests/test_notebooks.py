@@ -10,6 +10,7 @@ def printed(notebook):
     return str([cell.outputs for cell in notebook.cells if cell.cell_type == "code"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda p: p.stem)
 def test_notebook_runs_offline_and_learns(path, stripes_npz, photos, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", ENVIRONMENT["PYTHONPATH"])

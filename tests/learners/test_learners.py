@@ -56,6 +56,8 @@ TABLE = [
 ]
 WHOLE = [("whole", "multilabel", "image"), ("whole", "regression", "image")]
 """The default with its whole recipe, on images that are large enough for every part of it."""
+EXPORTED = [*TABLE[:3], ("auto", "ordinal", "image"), ("init", "multilabel", "case"), WHOLE[1]]
+"""An export takes a third of a row's time, so these stand for each task and kind of input."""
 RECIPE = zk.RECIPES["tuned"].replace(
     epochs=1, symmetry="none", mixup="off", shift=0.0, exposure=0.0, tint=0.0, optimizer="adam"
 )
@@ -144,16 +146,20 @@ def test_the_same_outputs_at_every_step(learner, task, kind, small_probe, tmp_pa
         if name in ("macro_f1", "balanced_accuracy", "brier", "mae", "coverage"):
             assert evaluated.scores[name].value == pytest.approx(score["value"], abs=1e-4)
 
-    zk.export_model(saved, tmp_path / "served")
-    with signatures(tmp_path / "served") as served:
-        answer = served["serve_details"](evaluated.split.images[:].astype("float32"))
-    close(answer[answers_of(predicted.task).output_name].reshape(scored.shape), scored)
     if task == "regression":
-        close([predicted.low, answer["low"]], [written[first]] * 2)
+        close(predicted.low, written[first])
     else:
-        assert (
-            predicted.labels == [label.decode() for label in answer["label"]] == [*written[first]]
-        )
+        assert predicted.labels == [*written[first]]
+
+    if (learner, task, kind) in EXPORTED:
+        zk.export_model(saved, tmp_path / "served")
+        with signatures(tmp_path / "served") as served:
+            answer = served["serve_details"](evaluated.split.images[:].astype("float32"))
+        close(answer[answers_of(predicted.task).output_name].reshape(scored.shape), scored)
+        if task == "regression":
+            close(answer["low"], written[first])
+        else:
+            assert [label.decode() for label in answer["label"]] == [*written[first]]
     if learner in ("default", "auto"):
         with pytest.warns(UserWarning, match="never tested"):
             adapted = zk.predict(zk.adapt(saved, table), tested, image_root=tmp_path)

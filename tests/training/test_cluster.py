@@ -2,6 +2,7 @@ import json
 import socket
 
 import numpy as np
+import pytest
 from helpers import TINY, finish, start, wait_for
 
 import zach_keras as zk
@@ -28,6 +29,7 @@ def start_workers(arguments, outs):
     ]
 
 
+@pytest.mark.slow
 def test_two_workers_equal_one_device_even_after_one_is_killed(stripes_npz, tmp_path):
     """36 images in batches of 7 end with a batch of one."""
     flags = ["--model", TINY, "--recipe", "paper", "--epochs", 30, "--batch-size", 7, "--xla", "on"]
