@@ -68,8 +68,8 @@ class Settings(NamedTuple):
     travels: bool
 
 
-WAVELETS = Settings(penalty=0.1, copies=0.2, weight=0.6, travels=False)
-PRETRAINED = Settings(penalty=0.3, copies=1.0, weight=0.8, travels=True)
+WAVELETS = Settings(penalty=0.2, copies=0.02, weight=0.6, travels=False)
+PRETRAINED = Settings(penalty=1.0, copies=1.0, weight=0.9, travels=True)
 
 
 def takes_heads(recipe: Recipe, network: keras.Model, images: Images) -> bool:
