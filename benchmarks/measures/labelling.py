@@ -51,7 +51,8 @@ class Described:
         features = fixed_features(whole.images)
         blank = np.zeros((len(whole), 1, 1, 1), "uint8")
         whole = dataclasses.replace(whole, images=blank, paths=np.arange(len(whole)))
-        return cls(source.resolve().stem, dataset.target, whole, features, sides)
+        named = table.parent if table.name == "labels.csv" else table
+        return cls(named.resolve().stem, dataset.target, whole, features, sides)
 
     def outputs(self, labelled: np.ndarray) -> np.ndarray:
         """Train on these rows, and predict all."""

@@ -35,11 +35,11 @@ def _forecast(data: Described, seed: int) -> tuple[float, ...]:
 
 
 def projection_table(sets: Sequence[Described], seeds: Sequence[int]) -> Table:
-    found = {data.name: np.mean([_forecast(data, seed) for seed in seeds], axis=0) for data in sets}
-    found["All"] = np.mean(list(found.values()), axis=0)
+    found = [np.mean([_forecast(data, seed) for seed in seeds], axis=0) for data in sets]
+    names = [*(data.name for data in sets), "All"]
     rows = [
         [name, *(f"{x:.3f}" for x in values[:3]), *(f"{x:.0%}" for x in values[3:])]
-        for name, values in found.items()
+        for name, values in zip(names, [*found, np.mean(found, axis=0)], strict=True)
     ]
     header = ["Set", "With half", "Forecast", "Real", "Missed", f"With {SMALL_TEST} test images"]
     return Table(f"Doubling the data, {len(seeds)} seeds", header, rows)
