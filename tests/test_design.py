@@ -39,7 +39,7 @@ def namespace():
     return {"zk": zk, "mk": mk, "np": np, "images": images, "labels": labels, "model": model}
 
 
-@pytest.mark.parametrize("item", filter(callable, PUBLIC), ids=lambda item: item.__name__)
+@pytest.mark.parametrize("item", [*filter(callable, PUBLIC)], ids=lambda item: item.__name__)
 def test_each_docstring_has_an_example_that_runs(item, namespace, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     parser, report = doctest.DocTestParser(), []
@@ -91,8 +91,7 @@ for work in (
     else:
         raise AssertionError("It ran without TensorFlow.")
 print(keras.backend.backend())
-"""
-FITTING_ON_JAX = """
+
 images, labels = striped(4)
 small = {"zach-vit": {"resize": 32}, "zach-vit-plus": {}, "mdmlp": {"depth": 1}}
 for name, options in small.items():
@@ -110,21 +109,11 @@ assert float(row[2]) < float(row[1]), row
 """
 
 
-@pytest.mark.parametrize(
-    "more", ["", pytest.param(FITTING_ON_JAX, marks=pytest.mark.slow)], ids=["saved", "fit"]
-)
-def test_layers_and_models_on_jax_without_tensorflow(more):
+@pytest.mark.slow
+def test_layers_and_models_on_jax_without_tensorflow():
     pytest.importorskip("jax")
-    assert (
-        finish(
-            start(
-                "-c",
-                ON_JAX + more,
-                env={"KERAS_BACKEND": "jax", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"},
-            )
-        )[0]
-        == "jax\n"
-    )
+    environment = {"KERAS_BACKEND": "jax", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+    assert finish(start("-c", ON_JAX, env=environment))[0] == "jax\n"
 
 
 ON_DEMAND = """

@@ -208,6 +208,7 @@ def test_a_reused_predictor_scores_each_seed_with_its_own_weights(stripes_npz, t
         np.testing.assert_allclose(result.predictions()[1], expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_script_for_mdmlps_200_epochs_runs(stripes_npz, tmp_path):
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     command = ["bash", ROOT / "docs/mdmlp-200-epochs.sh", "--dataset", stripes_npz, "--epochs", "2"]

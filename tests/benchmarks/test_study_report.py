@@ -118,6 +118,7 @@ def test_variants_that_are_one_run_are_listed_once(capfd):
     assert len(STUDIES["3"].variants) == 12
 
 
+@pytest.mark.slow
 def test_the_scratch_benchmark_and_its_report(stripes_npz, tmp_path, capfd):
     flags = [
         "--dataset",

@@ -120,7 +120,7 @@ def test_tested_images_and_patients_are_kept_from_the_unlabelled(teacher, light_
     for words in (
         "1 unlabelled image: copies",
         "3 unlabelled images: of tested",
-        "3 unlabelled images were",
+        "learned from 3 unlabelled images",
     ):
         assert words in said(trained.assessment)
 

@@ -34,7 +34,7 @@ CASES = {
     "vip": {"depth": 1},
     "mlp-mixer": {"depth": 1},
 }
-QUICK = set(CASES) - {"as-mlp", "gmlp", "resmlp", "vip", "vit-tiny"}
+QUICK = {"compact-cnn", "logreg", "mdmlp", "zach-vit"}
 """The layers of the rest also run in `test_stored_formats.py`."""
 SMALL_WITH_BATCH_NORM = {"compact-cnn", "zach-vit-plus", "resnet18", "resnet20"}
 

@@ -166,7 +166,7 @@ def test_a_model_with_both_heads_is_one_mirror_invariant_file(stem_file, tmp_pat
         np.testing.assert_allclose(model(np.flip(images, axis)), predictions.outputs, atol=1e-4)
     assert np.isfinite(zk.explain(model, images[:1])[0][0].heat).all()
     with pytest.warns(UserWarning, match="calibrate again"):
-        adapted = zk.adapt(model, images)
+        adapted = zk.adapt(model, images.clip(0, 225) + 30)
     tuned = zk.fit(textures(40), recipe=RECIPE, weights=tmp_path / "model.keras").model
     for other in (adapted, tuned):
         for pair in zip(stem_of(other).get_weights(), stem_of(model).get_weights(), strict=True):

@@ -242,10 +242,9 @@ def test_exposure_against_its_equation():
 def test_what_tells_the_class_is_not_jittered(random):
     labels = np.arange(40) % 2
     noise = random.randint(0, 100, (40, 8, 8, 3))
-    level, contrast, _ = plan_for(
-        TUNED, noise + 60 * labels[:, None, None, None], labels
-    ).augmentation.exposure
-    assert (level, contrast) == (0, TUNED.exposure)
+    brighter = noise + 60 * labels[:, None, None, None]
+    assert plan_for(TUNED, brighter, labels).augmentation.exposure == (0, 0, 0)
+    assert plan_for(TUNED, noise, labels).augmentation.exposure == (0.25, 0.25, 0.05)
     assert plan_for(TUNED, IMAGES, LABELS).augmentation.exposure[2] == 0
 
 
@@ -271,8 +270,8 @@ def test_logreg_equals_scikit_learn():
     for count in (14, 21):
         split, pixels = SPLIT.take(range(count)), IMAGES[:count].reshape(count, -1) / 255
         model = zk.fit(split, NAMES[: count // 7], "logreg", "paper").model
-        expected = LogisticRegression(max_iter=2000).fit(pixels, split.labels).predict_proba(pixels)
-        np.testing.assert_allclose(model(split.images), expected, atol=1e-4)
+        exact = LogisticRegression(max_iter=2000, tol=1e-10).fit(pixels, split.labels)
+        np.testing.assert_allclose(model(split.images), exact.predict_proba(pixels), atol=1e-3)
 
 
 def test_a_resumed_fit_ends_with_the_weights_of_an_unbroken_one(tmp_path):

@@ -60,7 +60,15 @@ def write_data(folder, task, kind):
     return folder / "labels.csv"
 
 
-@pytest.fixture(scope="module", params=list(itertools.product(TASKS, INPUTS)), ids="-".join)
+QUICK = [("multiclass", "volume"), ("ordinal", "image"), ("multilabel", "case")]
+"""Each task and each input once. `test_learners.py` sends the other pairs through the main steps."""
+PAIRS = [
+    pytest.param(pair, marks=() if pair in QUICK else pytest.mark.slow)
+    for pair in itertools.product(TASKS, INPUTS)
+]
+
+
+@pytest.fixture(scope="module", params=PAIRS, ids="-".join)
 def pair(request, tmp_path_factory):
     task, kind = request.param
     folder = tmp_path_factory.mktemp(f"{task}-{kind}")
@@ -203,7 +211,7 @@ def test_the_benchmark(pair, tmp_path, monkeypatch):
         ("multiclass", "case", ["train", "--case-by", "visit", "--model", "resnet18"], "cases"),
         ("multiclass", "case", ["train", "--case-by", "patient"], "v0_0.png (none yet)"),
         ("multiclass", "case", ["train", "--case-by", "vist"], "finds no case"),
-        ("multiclass", "case", ["probe", "--case-by", "visit"], "flat images"),
+        ("multiclass", "case", ["probe", "--case-by", "visit"], "one flat image"),
         ("multilabel", "image", ["train", "--task", "ordinal"], "multi-label"),
         ("multilabel", "image", ["train", "--prevalence", "0.1"], "--positive-class"),
         ("ordinal", "image", ["train", "--task", "ordinal"], "--class-order"),

@@ -31,7 +31,7 @@ def test_training_learns_and_records_what_it_scored(trained):
 def test_the_report_is_self_contained_and_names_stay_text(trained):
     tags, text = parse(trained.out / "report.html")
     assert not {"b", "script"} & {tag for tag, _ in tags}
-    assert all(a.get("src", a.get("href", "data:")).startswith("data:") for _, a in tags)
+    assert all(a.get("src", a.get("href", "data:")).startswith(("data:", "#")) for _, a in tags)
     for words in (
         "<b>é $x^$",
         "not a medical device",
@@ -69,8 +69,8 @@ def test_folds_groups_threshold_and_a_shareable_report(tmp_path):
     assert len({row["path"] for row in rows}) == 24
     assert set(zk.predict(tmp_path / "run", data, skip_bad=True).labels) == {"ill"}
     tags, text = parse(tmp_path / "run/report.html")
-    assert "secret" not in text and ".png" not in text and "whole groups" in text
-    assert [tag for tag, _ in tags].count("img") == 4
+    assert "secret" not in text and ".png" not in text and "split by patient" in text
+    assert [tag for tag, _ in tags].count("img") == 5  # Plots, and no photographs.
     assert run("train", data, *flags, "--overwrite") == 0
     assert len(read_csv(tmp_path / "run/predictions.csv")) == 4
 
