@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -50,6 +51,13 @@ def parser() -> argparse.ArgumentParser:
         metavar="N",
         help="for --against: train on N times as many images, which are mosaics of DATA's",
     )
+    add(
+        "--train-flags",
+        type=shlex.split,
+        default=[],
+        metavar="FLAGS",
+        help="for --against: time only train, with these flags, as in '--model auto'",
+    )
     return parser
 
 
@@ -69,8 +77,9 @@ def measure(args: argparse.Namespace, plain: dict[str, str]) -> None:
     elif args.against:
         if not args.end_to_end:
             raise InputError("--against needs a folder to train on: --end-to-end DATA.")
+        data, other = Path(args.end_to_end), Path(args.against)
         commands.against(
-            Path(args.end_to_end), Path(args.against), args.rounds, args.files, args.times, plain
+            data, other, args.rounds, args.files, args.times, args.train_flags, plain
         ).show()
     elif args.end_to_end:
         commands.five_seeds(args.end_to_end, plain)

@@ -70,9 +70,18 @@ def write_mosaics(data: Path, folder: Path, times: int) -> None:
 
 
 def against(
-    data: Path, other: Path, rounds: int, count: int, times: int, plain: dict[str, str]
+    data: Path,
+    other: Path,
+    rounds: int,
+    count: int,
+    times: int,
+    flags: list[str],
+    plain: dict[str, str],
 ) -> Table:
-    """Time `train`, `inspect` and `predict`, here and in another checkout."""
+    """Time `train`, `inspect` and `predict`, here and in another checkout.
+
+    With `flags`, only `train` is timed, with those.
+    """
     if not (other / "zach_cli").is_dir() or not data.exists():
         raise InputError(
             "--against takes a checkout of zach-keras, and --end-to-end a folder or a table."
@@ -85,23 +94,21 @@ def against(
         if times > 1:
             write_mosaics(data, data := Path(name, "mosaics"), times)
         runs, out = [Path(name, "ours"), Path(name, "other")], ["--out", Path(name, "out.csv")]
-        works: dict[str, list[list[object]]] = {
-            f"train {data.name}": [["train", data.resolve(), "--out", run] for run in runs],
+        train: list[object] = ["train", data.resolve(), *flags, "--overwrite", "--out"]
+        works = {" ".join(["train", data.name, *flags]): [[*train, run] for run in runs]}
+        others: dict[str, list[list[object]]] = {
             f"predict {count:,} files, each with its own model": [
                 ["predict", run / "model.keras", files, *out] for run in runs
             ],
             "predict one file": [["predict", run, files / "0.jpg", *out] for run in runs],
             f"inspect {data.name}": [["inspect", data.resolve()]] * 2,
         }
-        for title, commands in works.items():
+        for title, commands in (works if flags else works | others).items():
             turns: list[list[list[float]]] = [[], []]
             for turn, side in itertools.product(range(rounds), (0, 1)):
                 side = (side + turn) % 2
                 Path(name, "out.csv").unlink(missing_ok=True)
-                again = ["--overwrite"] if commands[side][0] == "train" else []
-                turns[side].append(
-                    _seconds(["zach_cli", *commands[side], *again], plain, checkouts[side])
-                )
+                turns[side].append(_seconds(["zach_cli", *commands[side]], plain, checkouts[side]))
             medians = (statistics.median(t[n] for t in own) for n in (0, 1) for own in turns)
             ratios = [theirs[0] / ours[0] for ours, theirs in zip(*turns, strict=True)]
             rows.append([title, *(f"{value:.1f}" for value in medians), spread(ratios)])

@@ -61,7 +61,7 @@ def write_data(folder, task, kind):
 
 
 QUICK = [("multiclass", "volume"), ("ordinal", "image"), ("multilabel", "case")]
-"""Each task and each input once. `test_learners.py` sends the other pairs through the main steps."""
+"""Each task and input once. `test_learners.py` takes other pairs through the main steps."""
 PAIRS = [
     pytest.param(pair, marks=() if pair in QUICK else pytest.mark.slow)
     for pair in itertools.product(TASKS, INPUTS)
