@@ -12,7 +12,7 @@ from zach_cli.process import run_command
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m benchmarks.checks", description=__doc__)
     add = parser.add_argument
-    add("what", choices=["fit", "unfamiliar", "review", "risks", "protocol", "projection", "peaks"])
+    add("what", choices=["fit", "unfamiliar", "risks", "protocol", "projection", "peaks"])
     add("data", nargs="+", metavar="DATA", help="with train and test splits")
     add("--seeds", type=arguments.seed, nargs="+", default=[3, 5, 7], metavar="N")
     add("--reading", metavar="WORDS", help="for protocol: only the readings with these words")

@@ -15,18 +15,13 @@ from zach_keras.common import tf
 from zach_keras.data.familiarity import Familiar
 from zach_keras.data.sampling import few_shot_rows
 from zach_keras.decoding.rule import Decoding
-from zach_keras.evaluation.cross_validation import cross_validate
 from zach_keras.evaluation.metrics import RISK_TITLES, score
-from zach_keras.evaluation.protocols import drawn
 from zach_keras.inference.predictor import Predictor
 from zach_keras.inputs import conform
-from zach_keras.learners.network import Network
 from zach_keras.models.parts import seeded
-from zach_keras.models.signature import Signature
 from zach_keras.reporting.tables import Table
 
 SHOTS, MIXED_IMAGES = 50, 600
-CHANGED, REVIEWED, FOLDS = 0.1, 0.15, 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -126,26 +121,6 @@ def unfamiliar(sources: Sequence[str]) -> Table:
         rows.append([source, *(f"{familiar.unfamiliar(images).mean():.1%}" for images in shown)])
     header = ["Trained on", *map(str, range(1, len(sources) + 1)), "Blank frames"]
     return Table("Test images flagged, of each data set in order", header, rows)
-
-
-def review(source: str, seeds: Sequence[int]) -> Table:
-    dataset, rows = zk.inspect(source).dataset, []
-    train, task = dataset.split("train"), dataset.target
-    for seed in seeds:
-        random, labels = np.random.RandomState(seed), train.labels.copy()
-        changed = random.permutation(len(train))[: round(CHANGED * len(train))]
-        labels[changed] = (
-            labels[changed] + random.randint(1, task.width, len(changed))
-        ) % task.width
-        protocol = drawn(dataclasses.replace(train, labels=labels), task.names, seed, FOLDS)
-        learner, signature = Network(seed=seed), Signature.for_data(train, task)
-        found = cross_validate(
-            learner, signature, protocol.with_images(lambda split: split)
-        ).outputs
-        top = np.argsort(-task.doubt(labels, found))[: round(REVIEWED * len(train))]
-        rows.append([str(seed), str(len(changed)), f"{np.isin(changed, top).mean():.0%}"])
-    header = ["Seed", "Labels changed", f"In the top {REVIEWED:.0%}"]
-    return Table(f"The review of {source}, in {FOLDS} folds", header, rows)
 
 
 def risks(source: str, seeds: Sequence[int]) -> Table:

@@ -17,7 +17,7 @@ from .score_tables import by_data, data_key, labels_of, score_table
 
 _TUNED = (
     "This protocol is not our best: on a part of PathMNIST, --recipe tuned gave a macro-F1 of "
-    "0.87 where the paper's gave 0.35."
+    "0.84 where the paper's gave 0.35."
 )
 """These figures come from docs/results/tuned.md and docs/results/zach-vit.md."""
 

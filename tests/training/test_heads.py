@@ -134,6 +134,11 @@ def test_only_the_default_stem_on_flat_images_takes_half_the_steps():
     assert epochs(network, recipe) == 25
     assert epochs(network, recipe.replace(linear_head=False)) == 50
     assert epochs(zk.create_model("logreg", (24, 24, 1), 2), recipe) == 50
+    images, labels = textures(16)
+    findings = np.c_[labels, np.arange(16) < 8]
+    assert (
+        zk.prepare(zk.compact_cnn((24, 24, 1), 2, **SMALL), (images, findings), recipe).epochs == 50
+    )
 
 
 @pytest.fixture(scope="module")

@@ -37,8 +37,11 @@ from .plan import LEAST_SIDE, TrainingPlan
 from .recipes import Recipe
 from .symmetry import SYMMETRIES
 
-STEP_SHARE = 0.5
-"""Beside a head, a network trains for this share of the recipe's steps."""
+STEP_SHARES = {"softmax": 0.5, "identity": 0.5, "sigmoid": 1.0}
+"""By link function: beside a head, a network trains for this share of the recipe's steps.
+
+Several findings in one image are slow to learn, and the head does not make up for fewer steps.
+"""
 
 FOLDS = 5
 COPIES, MOST_COPIES = 2, 2000

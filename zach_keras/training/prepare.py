@@ -34,7 +34,7 @@ from ..models.trained import network_of, package
 from ..tasks import stored_task
 from ..tasks.calibrator import Adjustment
 from .distillation import DistillationTargets, can_match_features, with_feature_outputs
-from .heads import STEP_SHARE, Head, blend, fit_heads, stem_for, takes_heads
+from .heads import STEP_SHARES, Head, blend, fit_heads, stem_for, takes_heads
 from .kinds import training_of
 from .labelled import Labelled, labelled, shape_for
 from .objective import TRAINING_METRICS, Objective, OnPlainLabels, TaskLoss
@@ -140,7 +140,8 @@ class Setup:
             targets = np.hstack([targets, matched := taught.teacher_features])
         self._has_heads, self._stem = takes_heads(recipe, network, images), stem
         if self._has_heads:
-            recipe = recipe.replace(steps_per_root_image=STEP_SHARE * recipe.steps_per_root_image)
+            steps = STEP_SHARES[task.link.name] * recipe.steps_per_root_image
+            recipe = recipe.replace(steps_per_root_image=steps)
         self.plan = plan = make_plan(recipe, images, labels, task, patients, xla)
         self.notes = (*self.notes, *plan.notes)
         mirrors = _start(network, plan, parts_of(self._split.images).images)

@@ -57,8 +57,8 @@ class Recipe:
         best_epoch: Keep the weights of the epoch with the best macro-F1 on the validation split.
             Only the benchmarks can, since they report on another.
         linear_head: Join a linear model on fixed wavelets to a network with `compact_cnn`'s stem,
-            for flat images; see `heads`. That network then takes half of the rule's steps, and the
-            head's cross-validation sets the scale of the logits, in place of `logit_scale`.
+            for flat images; see `heads`. That network then takes half of the rule's steps, unless
+            it learns findings. The head's cross-validation replaces `logit_scale`.
 
     Example:
         >>> zk.RECIPES["paper"].replace(batch_size=8, epochs=None).epochs is None
