@@ -62,6 +62,7 @@ def test_the_benchmark_stores_what_it_scored(finished, stripes_npz):
         assert zk.class_names_of(model).names == ("0", "1", "2")
 
 
+@pytest.mark.slow
 def test_after_a_kill_the_same_command_ends_as_an_unbroken_one(finished, stripes_npz, tmp_path):
     arguments = command(stripes_npz, tmp_path, "--jobs", 1)
     process = start(*arguments)
@@ -78,6 +79,7 @@ def test_after_a_kill_the_same_command_ends_as_an_unbroken_one(finished, stripes
         np.testing.assert_array_equal(ours.predictions()[1], theirs.predictions()[1])
 
 
+@pytest.mark.slow
 def test_a_dead_run_is_recorded_and_the_rest_go_on(stripes_npz, tmp_path, capfd):
     flags = ["--model", "helpers:dying_model", "logreg", "--shots", "2", "5", "--seeds", "3"]
     flags += ["--dataset", str(stripes_npz), "--out", str(tmp_path), "--discard-models"]

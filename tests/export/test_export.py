@@ -112,6 +112,7 @@ def test_onnx_and_int8_of_a_trained_model(trained, photos, tmp_path, runtimes):
         ("mdmlp", {"depth": 1, "attention_tool": True}),
     ],
 )
+@pytest.mark.slow
 def test_mixed_precision_models_export_in_float32(name, options, format, tmp_path, runtimes):
     with precision_policy("mixed_bfloat16"):
         model = zk.package(zk.create_model(name, (8, 8, 1), 2, **options), ["float16", "b"])

@@ -35,7 +35,12 @@ def program(tmp_path_factory):
     return path
 
 
-@pytest.fixture(scope="module", params=["default", "grades", "findings", "number", "16 bits"])
+OTHER_TASKS = [
+    pytest.param(task, marks=pytest.mark.slow) for task in ("grades", "findings", "number")
+]
+
+
+@pytest.fixture(scope="module", params=["default", "16 bits", *OTHER_TASKS])
 def exported(request, tmp_path_factory, trained, trained_export):
     folder, kind = tmp_path_factory.mktemp("exported"), request.param
     write_folder(

@@ -61,6 +61,7 @@ def test_features_change_the_student_and_leave_no_outputs_in_it(task):
 @pytest.mark.parametrize(
     ("cases", "precision"), [(True, "float32"), (False, "mixed_float16"), (False, "mixed_bfloat16")]
 )
+@pytest.mark.slow
 def test_features_reach_a_student_of_cases_or_in_mixed_precision(cases, precision):
     images, labels = striped(4)
     rows = [images[[n] * (1 + n % 2)] for n in range(12)] if cases else images

@@ -125,6 +125,7 @@ def test_tested_images_and_patients_are_kept_from_the_unlabelled(teacher, light_
         assert words in said(trained.assessment)
 
 
+@pytest.mark.slow
 def test_the_native_benchmark_scores_and_keeps_its_runs(light_probe, tmp_path, monkeypatch, capfd):
     monkeypatch.setattr(measures, "TUNED", QUICK.replace(epochs=1))
     monkeypatch.setattr(measures, "_MODELS", {"default": "compact-cnn", "probe": selection.PROBE})

@@ -143,6 +143,7 @@ def test_sizes_of_zach_vit_table_1(name):
     ("side", "classes"), [(32, 10), pytest.param(224, 102, marks=pytest.mark.slow)]
 )
 @pytest.mark.parametrize("name", papers.MDMLP_SIZES)
+@pytest.mark.slow
 def test_sizes_of_mdmlp_tables_1_and_2(name, side, classes):
     model = zk.create_model(name, (side, side, 3), classes)
     parameters, operations = papers.MDMLP_SIZES[name][side]

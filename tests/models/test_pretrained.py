@@ -35,6 +35,7 @@ def features(name, photo, weights="pretrained"):
 
 
 @pytest.mark.parametrize("name", zk.list_models("pretrained"))
+@pytest.mark.slow
 def test_sizes_of_table_1(name):
     size = trainable_parameters(zk.create_model(name, (28, 28, 1), 2))
     assert size / 1e6 == pytest.approx(papers.TABLE_1[name], rel=0.02)

@@ -181,6 +181,7 @@ def test_sizes_that_do_not_split_are_refused():
         zk.zach_vit((28, 28, 3))
 
 
+@pytest.mark.slow
 def test_every_variant_loads_in_a_new_process(tmp_path, random):
     images = random.randint(0, 256, (5, 8, 12, 1)).astype("float32")
     np.save(tmp_path / "images.npy", images)

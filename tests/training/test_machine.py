@@ -48,6 +48,7 @@ def test_an_unused_gpu_is_warned_of(tmp_path, monkeypatch):
     assert "cannot use this machine's NVIDIA GPU" in zk.Runtime().summary()[-1]
 
 
+@pytest.mark.slow
 def test_doctor(capfd):
     assert run("doctor") == 0
     assert capfd.readouterr().out.count(": ok, differs by") == 5

@@ -161,6 +161,7 @@ def trained():
 @pytest.mark.parametrize(
     "form, name", [("savedmodel", "1"), ("onnx", "m.onnx"), ("litert", "m.tflite")]
 )
+@pytest.mark.slow
 def test_every_export_trims_frames(trained, form, name, tmp_path):
     from zach_keras.export import converters
 

@@ -157,6 +157,7 @@ def test_exports_keep_the_rule(pair, tmp_path):
         assert answers == called
 
 
+@pytest.mark.slow
 def test_folds_and_a_threshold(pair, tmp_path):
     task, _, table, reading, _ = pair
     positive = {} if task == "multilabel" else {"positive_class": "mild"}
@@ -172,6 +173,7 @@ def test_folds_and_a_threshold(pair, tmp_path):
     assert all(done.assessment.class_scores[name]["sensitivity"].value > 0.6 for name in asked)
 
 
+@pytest.mark.slow
 def test_prepare_and_fine_tuning(pair, tmp_path):
     task, kind, table, reading, done = pair
     shape = done.model.input_shape[1:]

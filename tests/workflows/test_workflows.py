@@ -35,7 +35,7 @@ def test_the_report_is_self_contained_and_names_stay_text(trained):
     for words in (
         "<b>é $x^$",
         "not a medical device",
-        "Baseline: logistic regression",
+        "baseline is logistic regression",
         "PR-AUC",
         "NPV",
     ):
@@ -162,6 +162,7 @@ def test_explain_draws_a_picture_for_each_file(trained, photos, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["layout", "texture"])
+@pytest.mark.slow
 def test_the_probe_tells_position_from_texture(kind, tmp_path, random):
     images, labels = random.randint(0, 90, (90, 16, 16, 1)).astype("uint8"), np.arange(90) % 2
     for image, label in zip(images, labels, strict=True):
