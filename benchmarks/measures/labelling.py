@@ -19,6 +19,8 @@ from zach_keras.learners.second_opinion import fixed_features, linear_head, out_
 from zach_keras.reporting.tables import Table
 from zach_keras.tasks import Task
 
+from .folders import name_of, table_or_folder
+
 FIRST, EACH_ROUND, ROUNDS = 40, 20, 3
 """The number of labels at the start and in each round, and the number of rounds."""
 RAREST = 0.1
@@ -43,7 +45,7 @@ class Described:
 
     @classmethod
     def load(cls, source: Path, label_column: str | None = None) -> "Described":
-        table = source / "labels.csv" if (source / "labels.csv").is_file() else source
+        table = table_or_folder(source)
         dataset = zk.load_dataset(table, Area(USUAL_SIDE), label_column=label_column)
         dataset.split("test")
         whole = dataset.merged().split("train")
@@ -51,8 +53,7 @@ class Described:
         features = fixed_features(whole.images)
         blank = np.zeros((len(whole), 1, 1, 1), "uint8")
         whole = dataclasses.replace(whole, images=blank, paths=np.arange(len(whole)))
-        named = table.parent if table.name == "labels.csv" else table
-        return cls(named.resolve().stem, dataset.target, whole, features, sides)
+        return cls(name_of(source), dataset.target, whole, features, sides)
 
     def outputs(self, labelled: np.ndarray) -> np.ndarray:
         """Train on these rows, and predict all."""

@@ -25,6 +25,7 @@ from zach_keras.workflows.pool import Pool
 
 from .cost import seconds_a_batch
 from .damage import DAMAGE, each_damage
+from .folders import name_of, table_or_folder
 
 TUNED = zk.RECIPES["tuned"]
 ONE_SITE = TUNED.replace(site_changes=0.0)
@@ -75,14 +76,10 @@ class Outcome:
         )
 
 
-def _table_or_folder(source: Path) -> Path:
-    return source / "labels.csv" if (source / "labels.csv").is_file() else source
-
-
 class Study:
     def __init__(self, source: Path, split: str, out: Path, damage: bool = False) -> None:
-        self.name, self.split, self.out = source.resolve().stem, split, out
-        self.source, self.damage = _table_or_folder(source), damage
+        self.name, self.split, self.out = name_of(source), split, out
+        self.source, self.damage = table_or_folder(source), damage
         self.features = [FeatureCache(), FeatureCache()]
         self.at = functools.cache(self._load)
 
@@ -192,7 +189,7 @@ class OutsideStudy(Study):
 
     def __init__(self, home: Path, outside: Path, split: str, out: Path) -> None:
         super().__init__(home, split, out)
-        self.name, self.outside = outside.resolve().stem, _table_or_folder(outside)
+        self.name, self.outside = name_of(outside), table_or_folder(outside)
         self.away = functools.cache(lambda rule: zk.load_dataset(self.outside, rule))
 
     def _load(self, side: int) -> zk.Dataset:
