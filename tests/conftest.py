@@ -19,9 +19,11 @@ import pytest
 import tensorflow as tf
 from helpers import striped, write_folder
 from matplotlib.figure import Figure
+from safetensors.numpy import save_file
 
 import zach_keras as zk
 from zach_cli.main import main
+from zach_keras.models.pretrained import mobilenet
 from zach_keras.training.runtime import keep_freed_memory
 
 # Two logical devices, for the mirrored strategy. This must come before any operation.
@@ -101,6 +103,23 @@ def trained_export(trained, tmp_path_factory):
     out = tmp_path_factory.mktemp("served") / "1"
     assert main(["export", str(trained.out / "model.keras"), "--out", str(out)]) == 0
     return out
+
+
+@pytest.fixture(scope="session")
+def stem_file(tmp_path_factory):
+    """Random weights under the publisher's names and in PyTorch's order of axes."""
+    images, tensors = keras.Input((32, 32, 3)), {}
+    random = np.random.RandomState(0)
+    for layer in keras.Model(images, mobilenet._stages(images)).layers:
+        kinds = ("weight", "bias", "running_mean", "running_var")
+        for kind, value in zip(kinds, layer.get_weights(), strict=False):
+            if value.ndim == 4:
+                is_depthwise = isinstance(layer, keras.layers.DepthwiseConv2D)
+                value = value.transpose((2, 3, 0, 1) if is_depthwise else (3, 2, 0, 1))
+                value = random.randn(*value.shape) / np.sqrt(value[0].size)
+            tensors[f"{layer.name.replace('-', '.')}.{kind}"] = value.astype("float32")
+    save_file(tensors, path := tmp_path_factory.mktemp("stem") / "model.safetensors")
+    return path
 
 
 @pytest.fixture

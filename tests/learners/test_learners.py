@@ -54,9 +54,16 @@ TABLE = [
     ("teacher", "regression", "image"),
     ("init", "regression", "case"),
 ]
-WHOLE = [("whole", "multilabel", "image"), ("whole", "regression", "image")]
-"""The default with its whole recipe, on images that are large enough for every part of it."""
-EXPORTED = [*TABLE[:3], ("auto", "ordinal", "image"), ("init", "multilabel", "case"), WHOLE[1]]
+WHOLE = [
+    ("whole", "multilabel", "image"),
+    ("whole", "regression", "image"),
+    ("stem", "ordinal", "image"),
+]
+"""The default with its whole recipe, on images that are large enough for every part of it.
+
+"stem" adds `--weights`, with random ones in place of the pretrained.
+"""
+EXPORTED = [*TABLE[:3], ("auto", "ordinal", "image"), ("init", "multilabel", "case"), *WHOLE[1:]]
 """An export takes a third of a row's time, so these stand for each task and kind of input."""
 RECIPE = zk.RECIPES["tuned"].replace(
     epochs=1, symmetry="none", mixup="off", shift=0.0, exposure=0.0, tint=0.0, optimizer="adam"
@@ -110,13 +117,19 @@ def small_probe(monkeypatch):
 
 
 @pytest.mark.parametrize(("learner", "task", "kind"), TABLE + WHOLE)
-def test_the_same_outputs_at_every_step(learner, task, kind, small_probe, tmp_path, monkeypatch):
+def test_the_same_outputs_at_every_step(
+    learner, task, kind, small_probe, stem_file, tmp_path, monkeypatch
+):
     # `serve_bytes` takes most of an export's time, and does not depend on the learner.
     monkeypatch.setattr(saved_model, "reads_plain_files", lambda model: False)
-    table = write_table(tmp_path, task, kind, 32 if learner == "whole" else 8)
+    is_whole = (learner, task, kind) in WHOLE
+    table = write_table(tmp_path, task, kind, 32 if is_whole else 8)
     reading = TASKS[task] | KINDS[kind]
-    recipe = zk.RECIPES["tuned"].replace(epochs=1) if learner == "whole" else RECIPE
+    recipe = zk.RECIPES["tuned"].replace(epochs=1) if is_whole else RECIPE
     flags = {"model": learner} if learner in ("logreg", "auto") else {}
+    if learner == "stem":
+        monkeypatch.setattr("zach_keras.models.pretrained.mobilenet.SIDE", 32)
+        flags["weights"] = stem_file
     if learner == "teacher":
         flags["teacher"] = zk.fit(table, model="logreg", **reading).model
     if learner == "init":
@@ -125,7 +138,7 @@ def test_the_same_outputs_at_every_step(learner, task, kind, small_probe, tmp_pa
         flags["init"], reading = zk.calibrate(first, table, **goal), {}
     options = {} if learner in ("logreg", "init") else SMALL
     run = zk.train(table, tmp_path / "run", recipe=recipe, options=options, **flags, **reading)
-    assert any(isinstance(x, LinearHead) for x in run.model.layers) == (learner == "whole")
+    assert any(isinstance(x, LinearHead) for x in run.model.layers) == is_whole
 
     written = pd.read_csv(run.out / "predictions.csv", keep_default_na=False)
     names, first = (["value"], "low") if task == "regression" else (NAMES, "label")

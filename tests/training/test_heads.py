@@ -1,10 +1,8 @@
 """The wavelets, and the linear heads that stand beside the default network."""
 
-import keras
 import numpy as np
 import pytest
 from helpers import task_over
-from safetensors.numpy import save_file
 from scipy.ndimage import gaussian_filter
 from scipy.special import softmax
 from sklearn.linear_model import Ridge
@@ -139,23 +137,6 @@ def test_only_the_default_stem_on_flat_images_takes_half_the_steps():
     assert (
         zk.prepare(zk.compact_cnn((24, 24, 1), 2, **SMALL), (images, findings), recipe).epochs == 50
     )
-
-
-@pytest.fixture(scope="module")
-def stem_file(tmp_path_factory):
-    """Random weights under the publisher's names and in PyTorch's order of axes."""
-    images, tensors = keras.Input((32, 32, 3)), {}
-    random = np.random.RandomState(0)
-    for layer in keras.Model(images, mobilenet._stages(images)).layers:
-        kinds = ("weight", "bias", "running_mean", "running_var")
-        for kind, value in zip(kinds, layer.get_weights(), strict=False):
-            if value.ndim == 4:
-                is_depthwise = isinstance(layer, keras.layers.DepthwiseConv2D)
-                value = value.transpose((2, 3, 0, 1) if is_depthwise else (3, 2, 0, 1))
-                value = random.randn(*value.shape) / np.sqrt(value[0].size)
-            tensors[f"{layer.name.replace('-', '.')}.{kind}"] = value.astype("float32")
-    save_file(tensors, path := tmp_path_factory.mktemp("stem") / "model.safetensors")
-    return path
 
 
 def test_a_model_with_both_heads_is_one_mirror_invariant_file(stem_file, tmp_path, monkeypatch):
