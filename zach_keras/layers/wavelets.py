@@ -15,6 +15,12 @@ _SCALES, _DIRECTIONS = 4, 4
 _SIGMA, _FREQUENCY = 1.3, 1.8
 """A Gabor filter's deviation in pixels, and its frequency in radians a pixel."""
 
+_REACH = 4
+"""A filter takes in the pixels that lie nearer than this to its centre."""
+
+_LEAST_BLOCK = 7
+"""A line is filtered in blocks of at least so many outputs."""
+
 _CENTRE = 0.2
 """The deviation of the central window, as a share of each side."""
 
@@ -23,33 +29,54 @@ _NOISE = 0.05
 
 
 @functools.cache
-def _filters(side: int) -> np.ndarray:
-    """Build the matrix that filters a line and halves it: by a Gaussian, a cosine and a sine.
+def _filters(side: int) -> tuple[np.ndarray, np.ndarray]:
+    """Plan how to filter a line and halve it: by a Gaussian, a cosine and a sine.
 
     The filters lie alike from both ends of the line, which is reflected beyond them.
+
+    Returns:
+        The line's pixels in overlapping blocks, and the weights that every block shares, as
+        (outputs, filters, pixels).
     """
-    count, reach = ceil_div(side, 2), 4
-    centres = (side - 1) / 2 + 2 * (np.arange(count) - (count - 1) / 2)
-    offsets = np.arange(-reach, side + reach) - centres[:, None]
-    gaussian = np.exp(-(offsets**2) / (2 * _SIGMA**2)) * (np.abs(offsets) < reach)
+    count = ceil_div(side, 2)
+    size = next((size for size in range(_LEAST_BLOCK, count) if count % size == 0), count)
+    centres = (side - 1) / 2 + 2 * (np.arange(size) - (count - 1) / 2)
+    places = np.arange(1 - _REACH, 2 * size + _REACH - 1)
+    offsets = places - centres[:, None]
+    gaussian = np.exp(-(offsets**2) / (2 * _SIGMA**2)) * (np.abs(offsets) < _REACH)
     gaussian /= gaussian.sum(axis=1, keepdims=True)
     cosine, sine = (gaussian * wave(_FREQUENCY * offsets) for wave in (np.cos, np.sin))
     cosine -= gaussian * cosine.sum(axis=1, keepdims=True)  # A flat area must give zero.
-    reflection = np.eye(side)[np.pad(np.arange(side), reach, "symmetric")]
-    return (np.vstack([gaussian, cosine, sine]) @ reflection).astype("float32")
+    reflected = np.pad(np.arange(side, dtype="int32"), _REACH, "symmetric")
+    blocks = reflected[_REACH + places + np.arange(0, 2 * count, 2 * size)[:, None]]
+    return blocks, np.stack([gaussian, cosine, sine], axis=1).astype("float32")
 
 
-def _filtered(planes: Tensor, count: int) -> Tensor:
-    """Apply the first `count` of the `_filters` down and across (batch, height, planes, width).
+def _down(planes: Tensor, count: int) -> Tensor:
+    """Apply the first `count` of the `_filters` down (batch, height, planes, width).
 
     With this order of axes, each pass is one matrix product and nothing has to be transposed. On
-    a CPU, that is twice as fast as convolving so few channels.
+    a CPU, that is faster than convolving so few channels. The result has all planes under the
+    first filter, and then under the next.
     """
     _, height, depth, width = planes.shape
-    down, across = (_filters(side)[: count * ceil_div(side, 2)] for side in (height, width))
-    lines = ops.matmul(ops.reshape(planes, (-1, width)), across.T)
-    lines = ops.matmul(down[None], ops.reshape(lines, (-1, height, depth * len(across))))
-    return ops.reshape(lines, (-1, len(down), depth, len(across)))
+    blocks, filters = _filters(height)
+    lines = ops.take(ops.reshape(planes, (-1, height, depth * width)), blocks.ravel(), axis=1)
+    lines = ops.reshape(lines, (-1, blocks.shape[1], depth * width))
+    lines = ops.matmul(filters[:, :count].reshape(1, -1, blocks.shape[1]), lines)
+    return ops.reshape(lines, (-1, ceil_div(height, 2), count * depth, width))
+
+
+def _across(planes: Tensor, count: int) -> Tensor:
+    """Apply them across, with their results side by side.
+
+    Gathering along the last axis is slow, so one matrix holds all of the blocks.
+    """
+    _, height, depth, width = planes.shape
+    blocks, filters = _filters(width)
+    matrix = np.einsum("ofp,bpw->wfbo", filters[:, :count], np.eye(width, dtype="float32")[blocks])
+    lines = ops.matmul(ops.reshape(planes, (-1, width)), matrix.reshape(width, -1))
+    return ops.reshape(lines, (-1, height, depth, count * ceil_div(width, 2)))
 
 
 def _gabor(planes: Tensor) -> tuple[Tensor, Tensor]:
@@ -57,7 +84,8 @@ def _gabor(planes: Tensor) -> tuple[Tensor, Tensor]:
 
     The moduli of all planes come for 0 degrees, and then for 45, 90 and 135 degrees.
     """
-    low, cosine, sine = (ops.split(x, 3, axis=3) for x in ops.split(_filtered(planes, 3), 3, 1))
+    filtered = ops.split(_down(_across(planes, 3), 3), 3, axis=2)
+    low, cosine, sine = (ops.split(x, 3, axis=3) for x in filtered)
     real = [low[1], cosine[1] - sine[2], cosine[0], cosine[1] + sine[2]]
     imaginary = [low[2], sine[1] + cosine[2], sine[0], sine[1] - cosine[2]]
     squares = [ops.square(ops.concatenate(parts, axis=2)) for parts in (real, imaginary)]
@@ -129,10 +157,9 @@ class Wavelets(keras.layers.Layer):
         if channels == 1:
             planes, energies = _gabor(ops.reshape(inputs, (-1, height, 1, width)))
         else:
-            pixels = ops.matmul(ops.reshape(inputs, (-1, channels)), _opponents(channels))
-            whole = ops.transpose(ops.reshape(pixels, (-1, height, width, channels)), (0, 1, 3, 2))
-            grey, energies = _gabor(whole[:, :, :1])
-            planes = ops.concatenate([grey, _filtered(whole[:, :, 1:], 1)], axis=2)
+            colours = ops.transpose(inputs, (0, 1, 3, 2))
+            _, energies = _gabor(ops.mean(colours, axis=2, keepdims=True))
+            planes = ops.matmul(_opponents(channels).T[None, None], _across(_down(colours, 1), 1))
         levels = _means(planes)
         variances = _means(ops.square(planes - ops.expand_dims(levels[:, :1], 3)))
         statistics = [ops.concatenate([levels / 64, ops.log(variances + 1) / 2], axis=1)]
@@ -141,7 +168,8 @@ class Wavelets(keras.layers.Layer):
             means = ops.log(_means(moduli))
             statistics.append(ops.concatenate([means, ops.log(_means(energies)) / 2 - means], 1))
             if scale < _SCALES - 1:
-                of_grey = moduli[:, :, :: moduli.shape[2] // _DIRECTIONS]
+                greys = np.arange(_DIRECTIONS, dtype="int32") * (moduli.shape[2] // _DIRECTIONS)
+                of_grey = ops.take(moduli, greys, axis=2)
                 planes, energies = _gabor(ops.concatenate([planes, of_grey], axis=2))
         maps = ops.concatenate(statistics, axis=2)
         orders = sorted({tuple(_mirrored_order(channels, view)) for view in self.views})
