@@ -1,6 +1,5 @@
 """Whole commands, from start to exit."""
 
-import io
 import itertools
 import os
 import statistics
@@ -47,14 +46,16 @@ def five_seeds(data: str, plain: dict[str, str]) -> None:
 
 
 def _write_small_files(data: Path, folder: Path, count: int) -> None:
-    contents = []
+    """Write files that all differ, since `predict` runs its model once for equal images."""
+    pictures = []
     for item in images_below(str(data))[0][:count]:
         with Image.open(item.path) as image:
-            image.convert("RGB").resize((SIDE, SIDE)).save(file := io.BytesIO(), "JPEG")
-        contents.append(file.getvalue())
+            pictures.append(np.asarray(image.convert("RGB").resize((SIDE, SIDE))))
     folder.mkdir()
-    for number, content in zip(range(count), itertools.cycle(contents)):
-        (folder / f"{number}.jpg").write_bytes(content)
+    for number in range(count):
+        turn, row = divmod(number, len(pictures))
+        rolled = np.roll(pictures[row], divmod(turn, SIDE), axis=(0, 1))
+        Image.fromarray(rolled).save(folder / f"{number}.jpg")
 
 
 def write_mosaics(data: Path, folder: Path, times: int) -> None:
