@@ -119,12 +119,15 @@ def test_layers_and_models_on_jax_without_tensorflow():
 ON_DEMAND = """
 import sys
 from zach_cli.main import main
+from zach_cli.process import run_command
 
 assert main(["inspect", sys.argv[1]]) == 0
 assert not {"tensorflow", "matplotlib", "scipy.optimize", "requests"} & set(sys.modules)
 assert main(["predict", sys.argv[2], sys.argv[1], "--out", sys.argv[3]]) == 0
+assert "tensorflow" not in sys.modules
+run_command(lambda: 0)
+import keras, zach_keras.workflows.predict
 assert "jax" not in sys.modules
-import keras, zach_keras
 
 def layers():
     kinds = keras.saving.get_custom_objects().values()

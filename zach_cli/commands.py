@@ -91,7 +91,7 @@ def review(args: Namespace) -> None:
 
 def predict(args: Namespace) -> None:
     from zach_keras.inference.predictions import embeddings_suffix
-    from zach_keras.workflows.predict import predict
+    from zach_keras.workflows.predicting import predict_with
 
     if Path(args.out).is_dir() or Path(args.out).suffix.lower() not in ("", ".csv", ".txt"):
         raise InputError(f"--out must name a .csv file, not {args.out}.")
@@ -102,12 +102,12 @@ def predict(args: Namespace) -> None:
     if args.embeddings:
         embeddings_suffix(args.embeddings)
         check_replaceable(args.embeddings, args.overwrite)
-    predictions = predict(
-        args.model,
-        args.images,
-        embeddings=bool(args.embeddings),
-        verbose=True,
-        **arguments.reading_from(args),
+    if (model := args.model_process) is None:
+        from zach_keras.workflows.predict import LoadedModel
+
+        model = LoadedModel(args.model)
+    predictions = predict_with(
+        model, args.images, bool(args.embeddings), verbose=True, **arguments.reading_from(args)
     )
     _tell(predictions.notes)
     predictions.write_csv(args.out, details=args.details, overwrite=args.overwrite)

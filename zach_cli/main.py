@@ -2,12 +2,14 @@
 
 import argparse
 import runpy
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from . import arguments
 from .help import CommandParser
+from .model_process import ModelProcess
 from .process import run_command
 
 _DATA = "a folder of classes, a .csv or .xlsx table, a .npz, or a MedMNIST name"
@@ -342,4 +344,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         return getattr(commands, args.command)(args)
 
+    args.model_process = None
+    if args.command == "predict" and "keras" not in sys.modules:
+        with ModelProcess(args.model) as args.model_process:
+            return run_command(work, keras=False)
     return run_command(work, keras=args.command != "inspect")

@@ -11,6 +11,7 @@ import numpy as np
 import zach_keras as zk
 from zach_keras.data.copies.search import Copies
 from zach_keras.data.sampling import few_shot_rows
+from zach_keras.data.signature import Signature
 from zach_keras.data.splitting import hold_out
 from zach_keras.decoding.rule import Area
 from zach_keras.errors import InputError
@@ -18,7 +19,6 @@ from zach_keras.files import digest, write_json
 from zach_keras.inference.features import FeatureCache
 from zach_keras.learners import auto, make_learner
 from zach_keras.models import model_spec
-from zach_keras.models.signature import Signature
 from zach_keras.progress import console
 from zach_keras.training.result import FitResult, Tracking
 from zach_keras.workflows.pool import Pool

@@ -10,6 +10,7 @@ import pandas as pd
 
 import zach_keras as zk
 from zach_keras.data.sampling import few_shot_rows
+from zach_keras.data.signature import Signature
 from zach_keras.evaluation.assessment import Assessment
 from zach_keras.evaluation.cross_validation import cross_validate
 from zach_keras.evaluation.intervals import Estimate, estimate
@@ -18,7 +19,6 @@ from zach_keras.evaluation.protocols import drawn
 from zach_keras.inputs import parts_of
 from zach_keras.inputs.stores import Stacks
 from zach_keras.learners.network import Network
-from zach_keras.models.signature import Signature
 from zach_keras.progress import console
 from zach_keras.reporting.tables import Table
 from zach_keras.tasks import Task, stored_task

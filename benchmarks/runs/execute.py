@@ -9,11 +9,11 @@ import numpy as np
 
 from zach_keras.data.dataset import Dataset, Split
 from zach_keras.data.sampling import few_shot_rows
+from zach_keras.data.signature import Signature
 from zach_keras.errors import InputError, arg
 from zach_keras.evaluation.assessment import Assessment
 from zach_keras.files import atomic, remove_partials
 from zach_keras.inference.features import FeatureCache
-from zach_keras.models.signature import Signature
 from zach_keras.models.trained import save_model
 from zach_keras.progress import OnProgress
 from zach_keras.runs.record import make_record, write_record

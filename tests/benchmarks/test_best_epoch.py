@@ -5,7 +5,7 @@ from sklearn.metrics import f1_score
 
 import zach_keras as zk
 from benchmarks.runs.best_epoch import study_learner
-from zach_keras.models.signature import Signature
+from zach_keras.data.signature import Signature
 from zach_keras.training.result import Tracking
 
 

@@ -14,10 +14,10 @@ from scipy.sparse.csgraph import connected_components
 
 import zach_keras as zk
 from zach_keras.data.copies.search import Copies, _components
+from zach_keras.data.signature import Signature
 from zach_keras.evaluation.protocols import make_protocol
 from zach_keras.learners.distilled import Distilled
 from zach_keras.learners.linear import LinearProbe
-from zach_keras.models.signature import Signature
 from zach_keras.workflows.pool import Pool
 
 TURNS = {
@@ -188,7 +188,10 @@ def test_a_model_and_its_shareable_page_hold_no_path_and_no_patient(clinic, tmp_
 def test_the_folder_in_an_old_calibrated_model_is_not_repeated():
     rule = {"chosen_on": "40 images of the val split of Ward7", "calibrate": True}
     names = zk.ClassNames(["a", "b"], details={"format_version": 2, "rule": rule})
-    assert "calibrated on 40 images, and" in Signature.read(names, (8, 8, 3)).rule_in_words()[1]
+    assert (
+        "calibrated on 40 images, and"
+        in Signature.read(names.stored(), (8, 8, 3)).rule_in_words()[1]
+    )
 
 
 def test_groups_of_linked_rows_are_scipys(random):

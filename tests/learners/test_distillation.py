@@ -8,8 +8,8 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 
 import zach_keras as zk
+from zach_keras.data.signature import Signature
 from zach_keras.learners.network import Network
-from zach_keras.models.signature import Signature
 from zach_keras.training.distillation import DistillationTargets, principal_features
 from zach_keras.training.objective import Objective, TaskLoss
 from zach_keras.training.result import Tracking

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..common import release_freed_memory
 from ..data.dataset import Split
+from ..data.signature import Signature
 from ..errors import InputError, arg
-from ..models.signature import Signature
 from ..progress import OnProgress
 from ..tasks import Task
 from ..training.checkpoint import History

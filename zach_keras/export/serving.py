@@ -9,10 +9,11 @@ import numpy as np
 from ..common import Tensor, tf, traced
 from ..data.covariates import Covariate, input_names
 from ..data.familiarity import describe
+from ..data.signature import Signature
 from ..decoding.rule import Decoding
 from ..inference.answers import answers_of
 from ..inference.site_tests import rule_and_site
-from ..models.signature import Signature, image_model_of, is_packaged, signature_of
+from ..models.signature import image_model_of, is_packaged, signature_of
 from ..tasks import DEFAULT_TASK, TASKS
 from .categories import category_codes
 from .rules import rule_of

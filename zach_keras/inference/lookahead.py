@@ -4,6 +4,7 @@ Decoding small files is mostly Python, which keeps one core busy. The model runs
 """
 
 import hashlib
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
@@ -11,10 +12,14 @@ import numpy as np
 
 from ..inputs.stores import Images, batches
 from ..progress import OnProgress
-from .predictor import Predictor
 
 _MOST_WAITING = 8
-"""Decoding pauses while so many chunks of images wait for the model, which bounds the memory."""
+"""While so many chunks of images wait for the model, others are left for later, to bound memory."""
+
+
+def unpadded_batches(images: Images) -> Iterator[np.ndarray]:
+    """Read images in order. Rows whose lengths differ come one at a time."""
+    return batches(images, 1 if images.shape[1] is None else None)
 
 
 def _key(image: np.ndarray) -> bytes:
@@ -22,14 +27,14 @@ def _key(image: np.ndarray) -> bytes:
 
 
 class Lookahead:
-    """A `Predictor` that can be offered images before it is asked about them.
+    """Wraps a function of a batch, so that it can be offered images before it is asked about them.
 
     Answers are looked up by an image's pixels. It therefore does no harm if an offered image is
     later left out or changed, and an image that was never offered is predicted when it is needed.
     """
 
-    def __init__(self, predictor: Predictor) -> None:
-        self._predict, self._pool = predictor, ThreadPoolExecutor(1)
+    def __init__(self, predict: Callable[[np.ndarray], np.ndarray]) -> None:
+        self._predict, self._pool = predict, ThreadPoolExecutor(1)
         self._started: list[Future] = []
         self._answers: dict[bytes, np.ndarray] = {}
 
@@ -37,28 +42,33 @@ class Lookahead:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        self._pool.shutdown(wait=False, cancel_futures=True)
 
-    def _remember(self, images: np.ndarray) -> None:
-        self._answers.update(zip(map(_key, images), self._predict(images), strict=True))
+    def _start(self, images: np.ndarray, keys: list[bytes]) -> None:
+        def remember() -> None:
+            self._answers.update(zip(keys, self._predict(images), strict=True))
 
-    def offer(self, images: np.ndarray) -> None:
-        """Start on a batch of images, in another thread."""
-        self._started.append(self._pool.submit(self._remember, images))
-        if len(self._started) > _MOST_WAITING:
-            self._started.pop(0).result()
+        self._started.append(self._pool.submit(remember))
 
-    def __call__(self, images: Images, report: OnProgress | None = None) -> np.ndarray:
+    def _finish(self) -> None:
         while self._started:
             self._started.pop(0).result()
-        if not self._answers:
-            return self._predict(images, report)
-        outputs: list[np.ndarray] = []
-        for batch in batches(images):
-            keys = list(map(_key, batch))
-            if missing := [row for row, key in enumerate(keys) if key not in self._answers]:
-                self._remember(batch[missing])
-            outputs += [self._answers[key] for key in keys]
-            if report:
-                report(len(outputs), len(images))
-        return np.stack(outputs)
+
+    def offer(self, images: np.ndarray) -> None:
+        """Start on a batch of images in another thread, unless the model is far behind."""
+        while self._started and self._started[0].done():
+            self._started.pop(0).result()
+        if len(self._started) < _MOST_WAITING:
+            self._start(images, list(map(_key, images)))
+
+    def __call__(self, images: Images, report: OnProgress) -> np.ndarray:
+        keys: list[bytes] = []
+        for batch in unpadded_batches(images):
+            own = list(map(_key, batch))
+            self._finish()
+            report(len(keys), len(images))
+            if missing := [row for row, key in enumerate(own) if key not in self._answers]:
+                self._start(batch[missing], [own[row] for row in missing])
+            keys += own
+        self._finish()
+        return np.stack([self._answers[key] for key in keys])

@@ -12,10 +12,11 @@ import numpy as np
 
 from ..data.copies.digests import digests
 from ..data.dataset import Split
+from ..data.signature import Seen, Signature
 from ..decoding.rule import Decoding
 from ..inputs import kind_of, parts_of
 from ..inputs.stores import Images
-from ..models.signature import Seen, Signature, signature_of
+from ..models.signature import signature_of
 
 TRAINING, CALIBRATION, ADAPTATION = "training", "calibration", "adaptation"
 TEACHER, EARLIER = "teacher", "earlier"

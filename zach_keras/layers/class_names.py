@@ -8,9 +8,7 @@ import keras
 import numpy as np
 
 from ..common import Tensor
-from ..tasks import Task, stored_task
-
-ARGUMENTS = ("names", "positive_class", "threshold", "class_weights")
+from ..tasks import RULE_FIELDS, Task, stored_task
 
 
 @keras.saving.register_keras_serializable("zach_keras")
@@ -59,11 +57,11 @@ class ClassNames(keras.layers.Layer):
     def storing(cls, fields: Mapping[str, Any]) -> "ClassNames":
         """The inverse of `stored`."""
         details = dict(fields)
-        return cls(**{name: details.pop(name, None) for name in ARGUMENTS}, details=details)
+        return cls(**{name: details.pop(name, None) for name in RULE_FIELDS}, details=details)
 
     def stored(self) -> dict[str, Any]:
         """Return the layer's arguments and details together, for `Signature`."""
-        return self.details | {name: getattr(self, name) for name in ARGUMENTS}
+        return self.details | {name: getattr(self, name) for name in RULE_FIELDS}
 
     @property
     def details(self) -> dict[str, Any]:

@@ -4,13 +4,13 @@ import contextlib
 import dataclasses
 
 from ..data.dataset import Split
+from ..data.signature import Signature
 from ..decoding.rule import Area
 from ..errors import InputError
 from ..files import PathLike
 from ..inputs import InputKind
 from ..inputs.stores import for_random_access
 from ..models.registry import create_model, model_spec
-from ..models.signature import Signature
 from ..training.result import UNTRACKED, FitResult, Tracking
 from .ensemble import Ensemble, HalvedNetwork
 from .learner import Learner

@@ -4,9 +4,9 @@ import dataclasses
 
 from ..data import splitting
 from ..data.dataset import Split
+from ..data.signature import Signature
 from ..errors import InputError
 from ..evaluation.cross_validation import INNER_FOLDS, inner_folds
-from ..models.signature import Signature
 from ..tasks import Task
 from ..tasks.calibrator import Goal, HeldOut
 from ..training.result import UNTRACKED, FitResult, Tracking

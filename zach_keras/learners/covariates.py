@@ -11,12 +11,12 @@ import numpy as np
 from ..data import splitting
 from ..data.covariates import Covariate, coded, covariate_notes
 from ..data.dataset import Split
+from ..data.signature import Signature
 from ..evaluation.cross_validation import INNER_FOLDS, inner_folds
 from ..evaluation.protocols import drawn
 from ..layers import Calibration
 from ..layers.covariates import CovariateRegression
 from ..models.joint import joint_model
-from ..models.signature import Signature
 from ..tasks import Task
 from ..tasks.links import IDENTITY
 from ..training.result import UNTRACKED, FitResult, Tracking

@@ -10,6 +10,7 @@ import keras
 import numpy as np
 
 from ..data.dataset import Split, content_checksum
+from ..data.signature import Signature
 from ..decoding.rule import Decoding
 from ..errors import InputError
 from ..inference import seen
@@ -17,7 +18,7 @@ from ..inference.predictor import Predictor
 from ..inputs import InputKind
 from ..inputs.stores import Images
 from ..models.copying import fingerprint
-from ..models.signature import Signature, signature_of
+from ..models.signature import signature_of
 from ..training.distillation import DistillationTargets, principal_features
 from ..training.result import UNTRACKED, FitResult, Tracking
 from .learner import Learner

@@ -8,13 +8,13 @@ import keras
 import numpy as np
 
 from ..data.dataset import Split
+from ..data.signature import Signature
 from ..decoding.resize import to_bytes
 from ..inference.predictor import Predictor
 from ..inputs import kind_in
 from ..inputs.stores import Images, batches, on_disk
 from ..models.ensemble import ensemble_network
 from ..models.parts import image_input
-from ..models.signature import Signature
 from ..tasks import Task
 from ..training.prepare import described
 from ..training.result import UNTRACKED, FitResult, Tracking

@@ -9,6 +9,7 @@ from typing import Any
 import keras
 
 from ..data.dataset import Split
+from ..data.signature import Signature
 from ..errors import InputError, arg
 from ..files import PathLike, checksum
 from ..inference import seen
@@ -16,7 +17,7 @@ from ..inputs import KINDS
 from ..models.copying import copy_of, fingerprint
 from ..models.head import classifier_of, output_width
 from ..models.registry import ModelSpec, is_import_path, list_models, model_spec
-from ..models.signature import Signature, image_model_of, signature_of
+from ..models.signature import image_model_of, signature_of
 from ..models.trained import load_model, network_of, stem_of
 from ..training.recipes import Recipe
 from ..training.result import UNTRACKED, FitResult, Tracking

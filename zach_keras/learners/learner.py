@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import keras
 
 from ..data.dataset import Split
+from ..data.signature import Signature
 from ..decoding.rule import Area, Shape
 from ..errors import InputError
 from ..files import checksum, digest
@@ -17,7 +18,6 @@ from ..inputs import InputKind
 from ..models.copying import fingerprint
 from ..models.parts import seeded
 from ..models.registry import ModelSpec, create_model, model_spec
-from ..models.signature import Signature
 from ..training.labelled import area_for
 from ..training.prepare import check_seed
 from ..training.recipes import RECIPES, Recipe

@@ -13,12 +13,12 @@ from threadpoolctl import threadpool_limits
 
 from ..common import tf, traced
 from ..data.dataset import Split
+from ..data.signature import Signature
 from ..decoding.resize import to_bytes
 from ..inputs import parts_of
 from ..inputs.stores import Images, for_random_access, on_disk
 from ..models.head import use_link
 from ..models.parts import frozen_parts
-from ..models.signature import Signature
 from ..models.trained import package
 from ..tasks import Task
 from ..training.plan import make_plan

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..common import gpus, release_freed_memory
 from ..data.dataset import Split, content_checksum
+from ..data.signature import Signature
 from ..decoding.rule import Area, Shape
 from ..inference import seen
 from ..inference.predictor import Predictor
@@ -29,7 +30,7 @@ from ..models.registry import (
     model_spec,
     options_in,
 )
-from ..models.signature import Signature, is_packaged
+from ..models.signature import is_packaged
 from ..models.trained import load_model, stem_of
 from ..training.checkpoint import Checkpoint, Epoch
 from ..training.distillation import DistillationTargets, with_feature_outputs

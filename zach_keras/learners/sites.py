@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from ..data.dataset import Split
-from ..models.signature import Signature
+from ..data.signature import Signature
 from ..text import spelling_key
 from ..training.result import UNTRACKED, FitResult, Tracking
 from .learner import Wrapper

@@ -6,9 +6,10 @@ import keras
 import numpy as np
 
 from ..data.covariates import Cells, coded, input_names
+from ..data.signature import Signature
 from ..layers import Calibration
 from .parts import image_input
-from .signature import Signature, image_model_of, signature_of, with_signature
+from .signature import image_model_of, signature_of, with_signature
 
 
 def joint_model(

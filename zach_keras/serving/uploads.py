@@ -15,10 +15,10 @@ import pandas as pd
 
 from ..data.covariates import Cells, Covariate
 from ..data.reader import Inputs
+from ..data.signature import Signature
 from ..data.unlabelled import load_inputs
 from ..errors import InputError, counted
 from ..inputs.reading import UnusableFiles
-from ..models.signature import Signature
 from ..sources.cells import SUFFIXES
 from ..sources.reading import Reading
 from ..text import spelling_key, words

@@ -15,12 +15,23 @@ from .ordinal import Ordinal
 from .regression import Regression
 from .task import Task
 
-__all__ = ["DEFAULT_TASK", "TASKS", "UNKNOWN", "Task", "marks", "stored_task", "task_type"]
+__all__ = [
+    "DEFAULT_TASK",
+    "RULE_FIELDS",
+    "TASKS",
+    "UNKNOWN",
+    "Task",
+    "marks",
+    "stored_task",
+    "task_type",
+]
 
 TASKS: dict[str, type[Task]] = {
     task.name: task for task in (Multiclass, Ordinal, Multilabel, Regression)
 }
 DEFAULT_TASK = Multiclass.name
+RULE_FIELDS = ("names", "positive_class", "threshold", "class_weights")
+"""The fields of a task that a `ClassNames` layer takes as arguments, beside its details."""
 
 
 def task_type(labels: np.ndarray, stated: str | None = None) -> type[Task]:

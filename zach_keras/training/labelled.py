@@ -9,12 +9,12 @@ import numpy as np
 
 from ..data.dataset import Split, check_labels
 from ..data.loading import load_dataset
+from ..data.signature import Signature
 from ..data.streams import indexed_names, is_stream
 from ..decoding.rule import Area, Shape
 from ..errors import InputError, abbreviated, arg
 from ..layers import ClassNames
 from ..models.registry import ModelSpec
-from ..models.signature import Signature
 from ..notes import Note
 from ..tasks import DEFAULT_TASK
 
@@ -86,7 +86,7 @@ def _signature(layer: ClassNames, split: Split) -> Signature:
     """Read a layer's signature, but take the way of reading files from the split at hand."""
     stored = layer.stored() | {"task": split.task or DEFAULT_TASK}
     stored |= {key: value for key in ("decoding", "reading") if (value := getattr(split, key))}
-    return Signature.read(ClassNames.storing(stored), split.images.shape[1:])
+    return Signature.read(ClassNames.storing(stored).stored(), split.images.shape[1:])
 
 
 def _from_split(split: Split, layer: ClassNames, size: Shape | Area | None, task: Any) -> Labelled:

@@ -15,6 +15,7 @@ import numpy as np
 from ..common import ceil_div, gpus, tf
 from ..data.dataset import Split
 from ..data.familiarity import Familiar
+from ..data.signature import RecipeUsed, Signature
 from ..errors import InputError
 from ..files import PathLike
 from ..inference import seen
@@ -29,7 +30,6 @@ from ..models.copying import copy_of, stops_training
 from ..models.head import classifier_of, outputs_of, use_link
 from ..models.parts import walk
 from ..models.registry import is_pretrained, suits_xla
-from ..models.signature import RecipeUsed, Signature
 from ..models.trained import network_of, package
 from ..tasks import stored_task
 from ..tasks.calibrator import Adjustment

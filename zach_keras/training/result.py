@@ -10,11 +10,12 @@ import keras
 import numpy as np
 
 from ..data.dataset import Split
+from ..data.signature import Signature
 from ..inference.calibration import adjusted
 from ..inference.predictor import Predictor
 from ..inputs.stores import Images
 from ..models.joint import with_covariates
-from ..models.signature import Signature, signature_of
+from ..models.signature import signature_of
 from ..notes import Note
 from ..progress import OnProgress
 from ..tasks.calibrator import Adjustment

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 
 from ..data.familiarity import LEAST_IMAGES, Familiar
+from ..data.signature import Signature
 from ..errors import InputError, counted
 from ..files import PathLike
 from ..inference import seen
@@ -16,7 +17,7 @@ from ..inputs.levels import levels_of
 from ..inputs.stores import Images, for_random_access, taken
 from ..models.copying import copy_of
 from ..models.joint import with_image_model
-from ..models.signature import Signature, image_model_of, signature_of
+from ..models.signature import image_model_of, signature_of
 from ..models.trained import load_model
 from ..notes import shift as notes
 from ..progress import console

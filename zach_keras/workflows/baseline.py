@@ -4,6 +4,7 @@ import numpy as np
 
 from ..data.dataset import Split
 from ..data.sampling import rows_by_class
+from ..data.signature import Signature
 from ..decoding.rule import Decoding
 from ..evaluation.assessment import Assessment
 from ..evaluation.cross_validation import cross_validate
@@ -11,7 +12,6 @@ from ..evaluation.protocols import EvaluationProtocol
 from ..inputs import conform
 from ..learners.linear import LinearProbe
 from ..models.linear import LARGEST_VOLUME_SIDE
-from ..models.signature import Signature
 from ..tasks import Task
 from ..training.runtime import Runtime
 

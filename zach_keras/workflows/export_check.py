@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 from ..data.dataset import Split
+from ..data.signature import Signature
 from ..data.unlabelled import windowed
 from ..decoding.resize import resize, to_bytes
 from ..decoding.rule import Decoding
@@ -17,7 +18,7 @@ from ..export.converters import Runner
 from ..export.serving import exported_signature
 from ..inputs import conform
 from ..inputs.stores import Images, batches
-from ..models.signature import Signature, signature_of
+from ..models.signature import signature_of
 from ..notes import Note
 from ..tasks import Task
 from .loading import default_split, in_model_classes, load_for_model, novelty_of

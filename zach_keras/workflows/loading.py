@@ -10,12 +10,12 @@ from .. import units
 from ..data.dataset import Dataset, Split
 from ..data.loading import load_dataset
 from ..data.reader import Inputs
+from ..data.signature import Signature
 from ..data.unlabelled import load_inputs
 from ..errors import InputError, arg
 from ..inference.shift import Compared
 from ..inputs.levels import MANY, flat_note, flat_rows, range_note
 from ..inputs.stores import Images
-from ..models.signature import Signature
 from ..notes import Note
 from ..notes.numbers import unit_assumed, units_converted
 from ..notes.shift import group_shifted, unfamiliar_images

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data.covariates import Covariate, input_names
+from ..data.signature import Signature
 from ..decoding import formats
 from ..errors import InputError
 from ..evaluation.assessment import CLASS_METRICS
 from ..evaluation.metrics import TITLES
 from ..files import FORMULA
 from ..inference.answers import answers_of
-from ..models.signature import Signature
 from ..runs.record import read_record
 from ..tasks.regression import COVERAGE
 

@@ -12,11 +12,11 @@ import numpy as np
 from ..data.copies.search import Copies
 from ..data.dataset import Split, objects
 from ..data.reader import Inputs
+from ..data.signature import Signature
 from ..data.unlabelled import load_inputs
 from ..decoding.files import FileFacts
 from ..decoding.rule import Decoding
 from ..errors import InputError
-from ..models.signature import Signature
 from ..notes import Note
 from ..notes import protocols as say
 from ..sources.columns import header_key, patient_rank

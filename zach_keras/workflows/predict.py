@@ -1,18 +1,18 @@
 """Classes, probabilities and embeddings for images."""
 
+import functools
 from typing import Any
 
 import keras
 import numpy as np
 
-from ..data.covariates import Cells, covariate_notes
+from ..data.covariates import Cells
+from ..data.signature import Signature
 from ..errors import InputError
 from ..files import PathLike
-from ..inference.lookahead import Lookahead
 from ..inference.predictions import Predictions
 from ..inference.predictor import Predictor
 from ..inference.site_tests import site_notes
-from ..inputs.reading import watching
 from ..inputs.stores import Images
 from ..layers import MeanOverViews, Views
 from ..models.head import classifier_of, features_before
@@ -20,10 +20,10 @@ from ..models.joint import with_covariates
 from ..models.parts import walk
 from ..models.signature import image_model_of, signature_of
 from ..models.trained import network_of
-from ..notes.classes import no_interval
+from ..notes import Note
 from ..progress import progress
 from .checkpoints import load_for_prediction
-from .loading import inputs_for, novelty
+from .predicting import predict_with
 
 
 def outputs_of_model(
@@ -32,13 +32,15 @@ def outputs_of_model(
     verbose: bool = False,
     device: str | None = None,
     columns: Cells | None = None,
-    started: Lookahead | None = None,
 ) -> np.ndarray:
-    """Compute a model's outputs, with any covariates. `started` may know some of them already."""
-    predictor = started or Predictor(image_model_of(model), device=device)
+    """Compute a model's outputs, with any covariates."""
     with progress("Predicting", verbose) as report:
-        outputs = predictor(images, report)
-    outputs = with_covariates(model, outputs, columns or {})
+        outputs = Predictor(image_model_of(model), device=device)(images, report)
+    return _whole_outputs(model, outputs, columns or {})
+
+
+def _whole_outputs(model: keras.Model, image_outputs: np.ndarray, columns: Cells) -> np.ndarray:
+    outputs = with_covariates(model, image_outputs, columns)
     if not np.isfinite(outputs).all():
         raise InputError("The model returns NaN, so its weights are damaged. Train it again.")
     return outputs
@@ -52,6 +54,33 @@ def embedding_model(model: keras.Model) -> keras.Model:
     copies = (len(layer.views) for layer in walk(features) if isinstance(layer, Views))
     x = keras.layers.Flatten(dtype="float32")(features.output)
     return keras.Model(features.input, MeanOverViews(next(copies, 1))(x))
+
+
+class LoadedModel:
+    """A model in this process, as `predict_with` takes it."""
+
+    def __init__(self, source: PathLike | keras.Model) -> None:
+        self._model, self._notes = load_for_prediction(source)
+        self._predictor = Predictor(image_model_of(self._model))
+
+    @functools.cached_property
+    def _embedder(self) -> Predictor:
+        return Predictor(embedding_model(image_model_of(self._model)))
+
+    def signature(self) -> Signature:
+        return signature_of(self._model)
+
+    def notes(self) -> list[Note]:
+        return [*self._notes, *site_notes(self._model)]
+
+    def image_outputs(self, images: np.ndarray) -> np.ndarray:
+        return self._predictor(images)
+
+    def whole_outputs(self, image_outputs: np.ndarray, columns: Cells) -> np.ndarray:
+        return _whole_outputs(self._model, image_outputs, columns)
+
+    def embeddings(self, images: np.ndarray) -> np.ndarray:
+        return self._embedder(images)
 
 
 def predict(
@@ -77,26 +106,4 @@ def predict(
         >>> predictions.paths, predictions.probabilities.shape
         (['row 0', 'row 1'], (2, 3))
     """
-    model, model_notes = load_for_prediction(model)
-    signature = signature_of(model)
-    with Lookahead(Predictor(image_model_of(model))) as ahead, watching(ahead.offer):
-        inputs = inputs_for(signature, images, verbose=verbose, **load_options)
-        outputs = outputs_of_model(model, inputs.images, verbose, None, inputs.columns, ahead)
-    inputs.notes.extend(covariate_notes(signature.covariates, inputs.columns))
-    unlike = novelty(signature, inputs.images, inputs.names, inputs.patients)
-    notes = [*inputs.notes, *unlike.notes, *model_notes, *site_notes(model)]
-    if signature.task.calibrator().is_required and not signature.calibration:
-        notes.append(no_interval())
-    return Predictions(
-        inputs.names,
-        signature.task,
-        outputs,
-        signature.task.decide(outputs),
-        Predictor(embedding_model(image_model_of(model)))(inputs.images) if embeddings else None,
-        tuple(notes),
-        unlike.flags,
-        inputs.columns,
-        unlike.reasons,
-        unlike.shift,
-        inputs.masks,
-    )
+    return predict_with(LoadedModel(model), images, embeddings, verbose, **load_options)

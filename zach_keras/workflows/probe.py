@@ -11,6 +11,7 @@ from keras import ops
 from ..data.dataset import Dataset, Split
 from ..data.loading import load_dataset
 from ..data.sampling import rows_by_class
+from ..data.signature import Signature
 from ..data.splitting import check_classes
 from ..data.summary import Inspection
 from ..decoding.rule import Decoding
@@ -24,7 +25,6 @@ from ..layers import PatchWhitening
 from ..learners.network import Network
 from ..models.parts import classify, image_input
 from ..models.registry import ModelSpec
-from ..models.signature import Signature
 from ..progress import console, progress
 from ..tasks.scores import Score
 from ..training.plan import make_plan

@@ -10,10 +10,10 @@ import numpy as np
 from ..data.copies.search import Copies
 from ..data.dataset import Dataset, Split
 from ..data.loading import load_dataset
+from ..data.signature import Signature
 from ..data.unlabelled import load_inputs
 from ..errors import InputError, arg
 from ..inputs.levels import flat_rows
-from ..models.signature import Signature
 from ..notes import Note
 from ..notes import rounds as say
 from ..runs.earlier_run import EarlierRun

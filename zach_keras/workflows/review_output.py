@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from ..data.dataset import Dataset, Split
+from ..data.signature import Signature
 from ..decoding.source import Source
 from ..evaluation.kept_protocols import BY_MODEL, CHOSEN_COLUMN
 from ..files import digest
 from ..inputs.reading import original
-from ..models.signature import Signature
 from ..notes import Note
 from ..reporting.review_page import Card, ReviewPage
 from ..runs.earlier_run import EarlierRun

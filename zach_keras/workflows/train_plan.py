@@ -11,6 +11,7 @@ from ..data.confounding import GIVEN_AWAY
 from ..data.covariates import Covariate, header_in
 from ..data.dataset import Dataset, content_checksum
 from ..data.loading import load_for_training
+from ..data.signature import Signature
 from ..data.summary import Inspection
 from ..decoding.rule import Decoding, Shape, as_size
 from ..errors import InputError, arg
@@ -26,7 +27,7 @@ from ..learners.finetuned import EarlierModel, FineTuned, slowed
 from ..learners.learner import Learner
 from ..learners.sites import WithoutLeftOutSites, site_keys
 from ..models.registry import list_models, options_in
-from ..models.signature import Signature, is_packaged, signature_of
+from ..models.signature import is_packaged, signature_of
 from ..models.trained import load_model
 from ..notes import protocols as say
 from ..progress import console
