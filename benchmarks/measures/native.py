@@ -19,8 +19,9 @@ from zach_keras.files import digest, write_json
 from zach_keras.inference.features import FeatureCache
 from zach_keras.learners import auto, make_learner
 from zach_keras.models import model_spec
+from zach_keras.models.pretrained import mobilenet
 from zach_keras.progress import console
-from zach_keras.training.result import FitResult, Tracking
+from zach_keras.training.result import FitResult
 from zach_keras.workflows.pool import Pool
 
 from .cost import seconds_a_batch
@@ -100,10 +101,8 @@ class Study:
         return {"data": dataset.checksum, **({"damage": [*DAMAGE]} if self.damage else {})}
 
     def _dataset(self, way: str) -> zk.Dataset:
-        large = way in ("auto", "probe")
-        return self.at(
-            auto.SIDE if large else model_spec(_MODELS.get(way, _MODELS["default"])).side
-        )
+        sides = {"auto": auto.SIDE, "probe": auto.SIDE, "pretrained": mobilenet.SIDE}
+        return self.at(sides.get(way) or model_spec(_MODELS.get(way, _MODELS["default"])).side)
 
     def _scored_and_unlabelled(self, dataset: zk.Dataset) -> tuple[zk.Split, zk.Split]:
         """When developing, half of the validation split is kept aside to be scored."""
@@ -118,7 +117,7 @@ class Study:
         unlabelled = Pool.read(spare, Signature.for_data(spare, dataset.target))
         return unlabelled.without_tested(scored).split
 
-    def _fit(self, way: str, shots: int, seed: int, key: str) -> FitResult:
+    def _fit(self, way: str, shots: int, seed: int) -> FitResult:
         dataset = self._dataset(way)
         train = dataset.split("train").take(few_shot_rows(dataset, shots, seed))
         signature, features = (
@@ -127,12 +126,9 @@ class Study:
         )
         shared: dict[str, Any] = {"seed": seed, "features": features}
         if way in ("default", "pretrained"):
-            # Both train the same network, so the second resumes from the first's last epoch.
             weights = None if way == "default" else "pretrained"
             learner = make_learner(_MODELS["default"], recipe=TUNED, weights=weights, **shared)
-            network = self.out / "networks" / f"{self.name}-{shots}-{key}-{seed}.npz"
-            return learner.fit(train, signature, Tracking(network))
-        if way in _MODELS:
+        elif way in _MODELS:
             recipe = FINE_TUNING if way == "resnet18" else TUNED
             learner = make_learner(_MODELS[way], recipe=recipe, weights="pretrained", **shared)
         elif way == "one-site":
@@ -154,7 +150,7 @@ class Study:
         name = f"{self.name}-{way}-{shots}-{self.split}-{digest(settings)}-{seed}.json"
         if (path := self.out / "runs" / name).exists():
             return Outcome(**json.loads(path.read_bytes()))
-        fitted, scored = self._fit(way, shots, seed, digest(settings)), self._scored(dataset)
+        fitted, scored = self._fit(way, shots, seed), self._scored(dataset)
         task, predict = fitted.signature.task, fitted.predictor()
         spoilt = each_damage(scored, dataset.read_by) if self.damage else ()
         units = np.arange(len(scored)) if scored.groups is None else scored.groups

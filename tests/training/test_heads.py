@@ -10,7 +10,9 @@ from sklearn.metrics import roc_auc_score
 
 import zach_keras as zk
 from zach_keras.data.dataset import Split
+from zach_keras.decoding.rule import Area
 from zach_keras.layers import LinearHead, MapStatistics, Wavelets
+from zach_keras.learners import make_learner
 from zach_keras.models.pretrained import mobilenet
 from zach_keras.models.trained import stem_of
 from zach_keras.training import heads
@@ -50,6 +52,11 @@ def test_wavelets_ignore_the_mirrors_that_they_are_given_and_no_others(shape, ra
         assert np.abs(plain(images) - plain(mirrored)).max() > 0.01
         np.testing.assert_allclose(blind(images), (plain(images) + plain(mirrored)) / 2, atol=1e-4)
     assert np.isfinite(Wavelets()(0 * images)).all()
+
+
+def test_files_are_read_at_the_stems_size_if_it_is_asked_for():
+    assert make_learner(weights="pretrained").image_size() == Area(160)
+    assert make_learner().image_size() == Area(112)
 
 
 def test_map_statistics_are_means_and_deviations(random):

@@ -22,6 +22,7 @@ from ..inputs import kind_of
 from ..inputs.stores import Images, for_random_access
 from ..models.copying import fingerprint, precision_policy
 from ..models.parts import frozen_parts, seeded
+from ..models.pretrained import mobilenet
 from ..models.registry import (
     ModelSpec,
     create_model,
@@ -66,7 +67,8 @@ class Network(Learner):
         return super().spec if self.model is None else model_spec(self.model)
 
     def image_size(self) -> Shape | Area | None:
-        return shape_for(self.model) or super().image_size()
+        usual = Area(mobilenet.SIDE) if self._weights_are_a_stem else super().image_size()
+        return shape_for(self.model) or usual
 
     def lanes(self) -> Sequence[str | None]:
         runtime = self.runtime.for_batch(self.recipe.batch_size)
