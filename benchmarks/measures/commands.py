@@ -46,7 +46,7 @@ def five_seeds(data: str, plain: dict[str, str]) -> None:
 
 
 def _write_small_files(data: Path, folder: Path, count: int) -> None:
-    """Write files that all differ, since `predict` runs its model once for equal images."""
+    """Write files that all differ, so that remembering an answer saves no time."""
     pictures = []
     for item in images_below(str(data))[0][:count]:
         with Image.open(item.path) as image:

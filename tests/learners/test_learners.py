@@ -15,6 +15,7 @@ from scans import write_nifti
 from scipy.special import expit
 
 import zach_keras as zk
+from zach_keras.data.signature import signature_in_file
 from zach_keras.export import saved_model
 from zach_keras.export.saved_model import signatures
 from zach_keras.inference.answers import answers_of
@@ -22,6 +23,7 @@ from zach_keras.layers import LinearHead
 from zach_keras.learners import auto as selection
 from zach_keras.models import registry
 from zach_keras.models.pretrained import vit
+from zach_keras.models.signature import signature_of
 from zach_keras.workflows import train_output
 
 NAMES = ["low", "mid", "top"]
@@ -152,6 +154,7 @@ def test_the_same_outputs_at_every_step(
     saved, tested = zk.load_model(run.out), pd.read_csv(table).query("split == 'test'")
     predicted = zk.predict(saved, tested, image_root=tmp_path)
     close(predicted.outputs, scored)
+    assert signature_in_file(run.out).layer().stored() == signature_of(saved).layer().stored()
 
     evaluated = zk.evaluate(saved, table)
     close(evaluated.outputs, scored)

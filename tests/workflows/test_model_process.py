@@ -14,9 +14,9 @@ from zach_keras.models.signature import signature_of
 STORED = ROOT / "tests/formats/4/train"
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4])
-def test_a_files_signature_is_that_of_its_loaded_model(version):
-    folder = ROOT / f"tests/formats/{version}/train"
+@pytest.mark.parametrize("name", ["1/train", "1/train-deep", "2/train", "3/study", "4/study"])
+def test_a_files_signature_is_that_of_its_loaded_model(name):
+    folder = ROOT / "tests/formats" / name
     loaded = signature_of(zk.load_model(folder))
     assert signature_in_file(folder).layer().stored() == loaded.layer().stored()
 

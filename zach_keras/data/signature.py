@@ -176,7 +176,9 @@ def signature_in_file(source: PathLike) -> Signature | None:
         kinds = [layer["registered_name"] for layer in layers]
         if kinds[-1] != "zach_keras>ClassNames":
             return None
-        names, shape = layers[-1]["config"], layers[0]["config"]["batch_shape"][1:]
+        names = layers[-1]["config"]
+        shapes = (layer["config"].get("batch_shape", ())[1:] for layer in layers)
+        shape = max(shapes, key=len)  # Any other inputs are covariates.
         stored = json.loads(names["details"]) | {key: names.get(key) for key in RULE_FIELDS}
         return Signature.read(stored, shape, "zach_keras>Views" in kinds)
     except Exception:  # A bad file raises many kinds. Loading it will name the fault.

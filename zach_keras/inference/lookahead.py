@@ -13,8 +13,8 @@ import numpy as np
 from ..inputs.stores import Images, batches
 from ..progress import OnProgress
 
-_MOST_WAITING = 8
-"""While so many chunks of images wait for the model, others are left for later, to bound memory."""
+_WAITING_BYTES = 2**28
+"""Decoding pauses while so many pixels wait for the model, which bounds the memory."""
 
 
 def unpadded_batches(images: Images) -> Iterator[np.ndarray]:
@@ -44,31 +44,23 @@ class Lookahead:
     def __exit__(self, *error: object) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
-    def _start(self, images: np.ndarray, keys: list[bytes]) -> None:
-        def remember() -> None:
-            self._answers.update(zip(keys, self._predict(images), strict=True))
-
-        self._started.append(self._pool.submit(remember))
-
-    def _finish(self) -> None:
-        while self._started:
-            self._started.pop(0).result()
+    def _remember(self, images: np.ndarray, keys: list[bytes]) -> None:
+        self._answers.update(zip(keys, self._predict(images), strict=True))
 
     def offer(self, images: np.ndarray) -> None:
-        """Start on a batch of images in another thread, unless the model is far behind."""
-        while self._started and self._started[0].done():
+        """Start on a batch of images, in another thread."""
+        self._started.append(self._pool.submit(self._remember, images, list(map(_key, images))))
+        if len(self._started) * images.nbytes > _WAITING_BYTES:
             self._started.pop(0).result()
-        if len(self._started) < _MOST_WAITING:
-            self._start(images, list(map(_key, images)))
 
     def __call__(self, images: Images, report: OnProgress) -> np.ndarray:
-        keys: list[bytes] = []
+        while self._started:
+            self._started.pop(0).result()
+        outputs: list[np.ndarray] = []
         for batch in unpadded_batches(images):
-            own = list(map(_key, batch))
-            self._finish()
-            report(len(keys), len(images))
-            if missing := [row for row, key in enumerate(own) if key not in self._answers]:
-                self._start(batch[missing], [own[row] for row in missing])
-            keys += own
-        self._finish()
-        return np.stack([self._answers[key] for key in keys])
+            keys = list(map(_key, batch))
+            if missing := [row for row, key in enumerate(keys) if key not in self._answers]:
+                self._remember(batch[missing], [keys[row] for row in missing])
+            outputs += [self._answers[key] for key in keys]
+            report(len(outputs), len(images))
+        return np.stack(outputs)
