@@ -143,8 +143,9 @@ def test_the_native_benchmark_scores_and_keeps_its_runs(light_probe, tmp_path, m
     assert (tmp_path / "out/shots.png").exists()
 
 
-def test_predicting_ahead_of_the_decoder_changes_no_answer(tmp_path):
+def test_predicting_ahead_of_the_decoder_changes_no_answer(tmp_path, monkeypatch):
     """A broken file is skipped, and a deep one cannot be offered until all have been read."""
+    monkeypatch.setattr("zach_keras.inference.lookahead._GATHERED", 50)
     images, labels = striped(30, classes=3)
     model = zk.fit((images, labels), model="logreg").model
     folder = write_folder(tmp_path, images, labels)

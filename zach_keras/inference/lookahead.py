@@ -10,8 +10,11 @@ from typing import Self
 
 import numpy as np
 
-from ..inputs.stores import Images, batches
+from ..inputs.stores import BATCH_BYTES, Images, batches
 from ..progress import OnProgress
+
+_GATHERED = 512
+"""Offers are gathered up to so many images, or `BATCH_BYTES`: a short call leaves cores idle."""
 
 _WAITING_BYTES = 2**28
 """Decoding pauses while so many pixels wait for the model, which bounds the memory."""
@@ -35,6 +38,7 @@ class Lookahead:
 
     def __init__(self, predict: Callable[[np.ndarray], np.ndarray]) -> None:
         self._predict, self._pool = predict, ThreadPoolExecutor(1)
+        self._offered: list[np.ndarray] = []
         self._started: list[Future] = []
         self._answers: dict[bytes, np.ndarray] = {}
 
@@ -48,7 +52,11 @@ class Lookahead:
         self._answers.update(zip(keys, self._predict(images), strict=True))
 
     def offer(self, images: np.ndarray) -> None:
-        """Start on a batch of images, in another thread."""
+        """Take some images, and start on them in another thread once there are enough."""
+        self._offered.extend(images)
+        if len(self._offered) < min(_GATHERED, BATCH_BYTES / images[0].nbytes):
+            return
+        images, self._offered = np.stack(self._offered), []
         self._started.append(self._pool.submit(self._remember, images, list(map(_key, images))))
         if len(self._started) * images.nbytes > _WAITING_BYTES:
             self._started.pop(0).result()
