@@ -29,8 +29,9 @@ def textures(count, seed=0, side=24):
     return images.astype("uint8"), labels
 
 
-def test_the_first_moduli_are_those_of_complex_gabor_filters(random):
-    image = random.uniform(0, 255, (13, 13))
+@pytest.mark.parametrize("shape", [(13, 13), (27, 47)], ids=["one block", "several"])
+def test_the_first_moduli_are_those_of_complex_gabor_filters(shape, random):
+    image = random.uniform(0, 255, shape)
     offsets = np.arange(-3, 4)
     gaussian = np.exp(-(offsets**2) / (2 * 1.3**2))
     gaussian /= gaussian.sum()
