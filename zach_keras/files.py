@@ -112,6 +112,11 @@ def read_csv(path: PathLike) -> "pd.DataFrame":
     return table.map(text).rename(columns=text)
 
 
+def model_file(source: PathLike) -> Path:
+    """Give the model's file in a run's folder, and any other path as it is."""
+    return Path(source, "model.keras") if Path(source).is_dir() else Path(source)
+
+
 def checksum(path: PathLike, algorithm: str = "md5") -> str:
     """The hex digest of a file. MD5 is the default because MedMNIST publishes MD5."""
     with open(path, "rb") as file:

@@ -5,14 +5,13 @@ import dataclasses
 import json
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from .. import migration
 from ..decoding.rule import Decoding
-from ..files import PathLike
+from ..files import PathLike, model_file
 from ..inputs import InputKind, kind_of
 from ..inputs.levels import Levels
 from ..sources.reading import StoredReading
@@ -169,7 +168,7 @@ _STORED: dict[str, tuple[str, Callable[[Any], Any]]] = {
 
 def signature_in_file(source: PathLike) -> Signature | None:
     """Read the signature of a `.keras` file or of a run's, if it can be told without loading it."""
-    path = Path(source, "model.keras") if Path(source).is_dir() else source
+    path = model_file(source)
     try:
         with zipfile.ZipFile(path) as archive:
             layers = json.loads(archive.read("config.json"))["config"]["layers"]

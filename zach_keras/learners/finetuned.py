@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -11,7 +10,7 @@ import keras
 from ..data.dataset import Split
 from ..data.signature import Signature
 from ..errors import InputError, arg
-from ..files import PathLike, checksum
+from ..files import PathLike, checksum, model_file
 from ..inference import seen
 from ..inputs import KINDS
 from ..models.copying import copy_of, fingerprint
@@ -39,7 +38,7 @@ class EarlierModel:
         model = image_model_of(load_model(source))
         if isinstance(source, keras.Model):
             return cls(model, f"an earlier model, sha256:{fingerprint(model)}")
-        file = Path(source) / "model.keras" if Path(source).is_dir() else Path(source)
+        file = model_file(source)
         return cls(model, f"an earlier model, sha256:{checksum(file, 'sha256')}")
 
     @functools.cached_property

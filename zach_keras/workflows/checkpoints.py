@@ -2,12 +2,11 @@
 
 import json
 import zipfile
-from pathlib import Path
 from typing import Any
 
 import keras
 
-from ..files import PathLike
+from ..files import PathLike, model_file
 from ..layers import Calibration, ClassNames
 from ..models.copying import in_float32
 from ..models.signature import is_packaged
@@ -34,7 +33,7 @@ def _task_loss(source: PathLike | keras.Model) -> TaskLoss | None:
     if isinstance(source, keras.Model):
         loss: Any = getattr(source, "loss", None)
         return loss if isinstance(loss, TaskLoss) else None
-    path = Path(source) / "model.keras" if Path(source).is_dir() else source
+    path = model_file(source)
     with zipfile.ZipFile(path) as archive:
         compiled = json.loads(archive.read("config.json")).get("compile_config") or {}
     loss = compiled.get("loss")

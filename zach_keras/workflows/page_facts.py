@@ -3,7 +3,6 @@
 import contextlib
 import math
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from ..decoding import formats
 from ..errors import InputError
 from ..evaluation.assessment import CLASS_METRICS
 from ..evaluation.metrics import TITLES
-from ..files import FORMULA
+from ..files import FORMULA, model_file
 from ..inference.answers import answers_of
 from ..runs.record import read_record
 from ..tasks.regression import COVERAGE
@@ -160,7 +159,7 @@ def _field(covariate: Covariate, input_name: str) -> dict[str, Any]:
 def scores_beside(source: Any, signature: Signature) -> Scores | None:
     """Read the record of the run that made a model, if the model's file lies in its folder."""
     with contextlib.suppress(TypeError, OSError, InputError):
-        file = Path(source) / "model.keras" if Path(source).is_dir() else Path(source)
+        file = model_file(source)
         record = read_record(file.with_name("run.json"))
         if record["settings_id"] == signature.run:
             if record.get("model_bytes") == file.stat().st_size:
